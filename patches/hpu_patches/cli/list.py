@@ -1,0 +1,101 @@
+"""`hpu-patches list`: every entry, and whether and why it applies."""
+
+import argparse
+from collections.abc import Sequence
+
+from pydantic import BaseModel, Field
+
+from hpu_patches import settings
+from hpu_patches.cli import common
+from hpu_patches.cli.table import print_table
+from hpu_patches.errors import ManifestError
+from hpu_patches.manifest import Decision, Kernel, Patch, Phase, find_conflicts, select
+from hpu_patches.manifest.model import Action, Registry, Section
+
+
+class ListedEntry(BaseModel):
+    id: str
+    section: Section
+    target: str
+    vllm: str = Field(description="The entry's range.")
+    phase: Phase
+    applies: bool
+    why: str = Field(description="Why it applies or does not, for people to read.")
+    action: Action | None
+    registry: Registry | None
+    impl: str | None
+    optional: bool
+    when: str | None
+    reason: str
+    upstream: str | None
+    proof: str | None
+    file: str
+    line: int
+
+
+class Listing(BaseModel):
+    """The output of `hpu-patches list --format json`."""
+
+    vllm: str = Field(description="The release that the ranges were matched against.")
+    digest: str = Field(description="The digest that the loader logs for the same manifest.")
+    entries: list[ListedEntry]
+
+
+SCHEMA = Listing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_vllm_argument(parser)
+    common.add_common_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    manifest = common.manifest_from(args)
+    disabled = settings.disabled_ids()
+    if conflicts := find_conflicts(e for e in manifest.entries if e.id not in disabled):
+        raise ManifestError(conflict.fault for conflict in conflicts)
+    release = common.release_from(args.vllm)
+    entries = [_listed(decision) for decision in select(manifest, release, disabled)]
+    if args.format == "json":
+        common.print_json(Listing(vllm=str(release), digest=manifest.digest, entries=entries))
+        return 0
+    _print(entries)
+    count = sum(entry.applies for entry in entries)
+    print(f"{count} of {len(entries)} entries apply to vLLM {release}. Manifest {manifest.digest}.")
+    return 0
+
+
+def _listed(decision: Decision) -> ListedEntry:
+    entry = decision.entry
+    return ListedEntry(
+        **entry.model_dump(include=set(ListedEntry.model_fields) - {"action", "registry", "impl"}),
+        section=entry.section,
+        applies=decision.applies,
+        why=decision.why,
+        action=entry.action if isinstance(entry, Patch) else None,
+        registry=entry.registry if isinstance(entry, Kernel) else None,
+        impl=getattr(entry, "impl", None),
+        file=str(entry.file),
+        line=entry.line,
+    )
+
+
+def _print(entries: Sequence[ListedEntry]) -> None:
+    for section in dict.fromkeys(entry.section for entry in entries):
+        rows = [
+            (
+                "" if entry.applies else "dim",
+                [
+                    entry.id,
+                    entry.action or entry.registry or "",
+                    entry.vllm,
+                    entry.phase,
+                    f"{'yes' if entry.applies else 'no'}, {entry.why}",
+                    entry.target,
+                ],
+            )
+            for entry in entries
+            if entry.section == section
+        ]
+        how = "registry" if section == "kernels" else "action"
+        print_table([section, how, "vllm", "phase", "applies", "target"], rows)

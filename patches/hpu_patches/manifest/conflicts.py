@@ -1,0 +1,66 @@
+"""Find entries that cannot both have their way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple
+
+from hpu_patches.errors import Fault
+from hpu_patches.manifest.conditions import Condition
+from hpu_patches.manifest.model import Entry, Kernel
+from hpu_patches.versions import ranges_overlap
+
+# These go around whatever is there, so any number of them can share a target.
+LAYERS = ("wrap", "adapt")
+
+
+class Conflict(NamedTuple):
+    first: Entry
+    second: Entry
+
+    @property
+    def fault(self) -> Fault:
+        first, second = self
+        subject = second.target
+        if first.target != second.target:
+            subject += f", which is also named {first.target}"
+        return second.fault(
+            f"conflicts with `{first.id}` ({first.location}): both decide {subject}, and the "
+            f'ranges "{second.vllm}" and "{first.vllm}" overlap. Narrow a range, make one a '
+            "`wrap`, or reuse the id in an overlay to take the other's place."
+        )
+
+
+def find_conflicts(
+    entries: Iterable[Entry], identify: Callable[[Entry], Hashable] = lambda entry: entry.target
+) -> list[Conflict]:
+    """Pair the entries that decide one target on some release.
+
+    `identify` gives equal results for two spellings of a target, to see through re-exports.
+    """
+    claims: dict[Hashable, list[Entry]] = defaultdict(list)
+    conflicts = []
+    for entry in entries:
+        if entry.kind in LAYERS:
+            continue
+        rivals = claims[_slot(entry), identify(entry)]
+        rival = next((rival for rival in rivals if _can_meet(rival, entry)), None)
+        if rival is None:
+            rivals.append(entry)
+        else:
+            conflicts.append(Conflict(rival, entry))
+    return conflicts
+
+
+def _slot(entry: Entry) -> Hashable:
+    if not isinstance(entry, Kernel):
+        return entry.section
+    # Lists of kernels take many classes, each of them once.
+    is_list = entry.registry in ("linear_kernel", "platform_table")
+    return entry.registry, entry.name, entry.impl if is_list else None
+
+
+def _can_meet(first: Entry, second: Entry) -> bool:
+    one, other = (Condition.parse(e.when) if e.when else None for e in (first, second))
+    if one and other and one.excludes(other):
+        return False
+    return ranges_overlap(first.vllm, second.vllm)

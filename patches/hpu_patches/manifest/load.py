@@ -1,0 +1,72 @@
+"""Load a manifest and lay overlays over it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpu_patches.errors import Fault, ManifestError
+from hpu_patches.manifest import document
+from hpu_patches.manifest.model import Entry, PluginSection
+from hpu_patches.manifest.source import read_text
+from hpu_patches.manifest.validation import FileChecker
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A manifest with its overlays. `entries` are in the order in which they were written."""
+
+    path: Path | None
+    overlays: tuple[Path, ...]
+    plugin: PluginSection | None
+    entries: tuple[Entry, ...]
+
+    def is_overlaid(self, entry: Entry) -> bool:
+        return entry.file in self.overlays
+
+    @property
+    def digest(self) -> str:
+        """A short hash of the content, the same whatever the layout, encoding or location."""
+        content = [
+            (type(part).__name__, part.model_dump(exclude_defaults=True))
+            for part in (self.plugin, *self.entries)
+            if part is not None
+        ]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def default_manifest_path() -> Path:
+    """Our own manifest: inside the package in a wheel, at the root in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    packaged = package / "patches.yaml"
+    in_checkout = package.parent.name == "patches" and not packaged.exists()
+    return package.parent.parent / "patches.yaml" if in_checkout else packaged
+
+
+def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
+    """Load `path` (None for overlays alone), or raise one ManifestError with every fault."""
+    overlays = tuple(overlays)
+    faults: list[Fault] = []
+    plugin = None
+    entries: dict[str, Entry] = {}
+    files = [(path, False)] if path is not None else []
+    for file, is_overlay in files + [(overlay, True) for overlay in overlays]:
+        checked = _check_file(file, is_overlay)
+        faults += sorted(checked.faults, key=lambda fault: fault.line or 0)
+        plugin = plugin or checked.plugin
+        # An id that is there already keeps its position, and so its place among wraps.
+        entries.update((entry.id, entry) for entry in checked.entries)
+    if faults:
+        raise ManifestError(faults)
+    return Manifest(path, overlays, plugin, tuple(entries.values()))
+
+
+def _check_file(path: Path, overlay: bool) -> FileChecker:
+    try:
+        root, faults = document.parse(read_text(path), path)
+    except ManifestError as error:
+        return FileChecker(path, list(error.faults))
+    checker = FileChecker(path, faults)
+    checker.check(root, overlay=overlay)
+    return checker

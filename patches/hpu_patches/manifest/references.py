@@ -1,0 +1,24 @@
+"""Names of Python objects, written `module` or `module:qualified.name`."""
+
+from typing import NamedTuple
+
+
+class Reference(NamedTuple):
+    module: str
+    qualname: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        module, colon, qualname = text.partition(":")
+        parts = module.split(".") + (qualname.split(".") if colon else [])
+        if not all(part.isidentifier() for part in parts):
+            raise ValueError(f"`{text}` is not written `module` or `module:qualified.name`.")
+        return cls(module, qualname)
+
+    @property
+    def path(self) -> list[str]:
+        """The attributes that lead from the module to the object."""
+        return self.qualname.split(".") if self.qualname else []
+
+    def __str__(self) -> str:
+        return f"{self.module}:{self.qualname}" if self.qualname else self.module
