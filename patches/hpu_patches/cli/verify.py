@@ -1,0 +1,67 @@
+"""`hpu-patches verify`: say what a vLLM release breaks, without importing it."""
+
+import argparse
+from pathlib import Path
+
+from hpu_patches import settings
+from hpu_patches.cli import common
+from hpu_patches.manifest import load_manifest
+from hpu_patches.manifest.selection import check_ids
+from hpu_patches.upstream import open_release
+from hpu_patches.verify import report
+from hpu_patches.verify.checks import run_checks
+from hpu_patches.verify.context import Context
+from hpu_patches.verify.findings import Finding
+
+SCHEMA = report.Report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_vllm_argument(parser)
+    parser.add_argument(
+        "--since",
+        metavar="V",
+        help="the release to compare with, given like --vllm "
+        "(default: the nearest release in the lock file)",
+    )
+    parser.add_argument(
+        "--source",
+        type=Path,
+        metavar="DIR",
+        help="check this plugin's package in place of ours; it needs no manifest",
+    )
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    common.add_common_arguments(parser, formats=("text", "json", "github"))
+
+
+def run(args: argparse.Namespace) -> int:
+    context = _context(args)
+    findings = run_checks(context)
+    _print(args.format, context, findings)
+    return int(any(args.strict or finding.severity == "error" for finding in findings))
+
+
+def _context(args: argparse.Namespace) -> Context:
+    disabled = settings.disabled_ids()
+    if args.source and not args.manifest:
+        manifest = load_manifest(None, common.overlays_from(args))
+    else:
+        manifest = common.manifest_from(args)
+        check_ids(manifest, disabled, settings.DISABLE_VARIABLE)
+    release = open_release(args.vllm)
+    since = open_release(args.since) if args.since else None
+    return Context(manifest, release, since, args.source, disabled)
+
+
+def _print(style: str, context: Context, findings: list[Finding]) -> None:
+    release = str(context.release)
+    if style == "json":
+        common.print_json(report.as_report(release, findings))
+        return
+    console = common.console()
+    for finding in findings:
+        if style == "github":
+            print(report.as_annotation(finding))
+        else:
+            console.print(report.as_text(finding), end="\n\n", soft_wrap=True)
+    print(report.summary(release, str(context.since) if context.since else None, findings))

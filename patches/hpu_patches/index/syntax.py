@@ -1,0 +1,111 @@
+"""Small questions about syntax trees."""
+
+import ast
+import warnings
+from collections.abc import Iterable, Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+def parse(source: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Somebody else's invalid escape sequences.
+        return ast.parse(source)
+
+
+def parse_expression(source: str) -> ast.expr | None:
+    try:
+        statement = parse(f"({source}\n)").body[0]
+    except PARSE_ERRORS:
+        return None
+    return statement.value if isinstance(statement, ast.Expr) else None
+
+
+def dotted(node: ast.AST | None) -> str | None:
+    """`a.b.c` for a chain of attributes on a name, else None."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
+        return f"{owner}.{node.attr}"
+    return None
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`c` for `a.b.c`, `a.b.c(...)` and `a.b.c[...]`."""
+    while isinstance(node, (ast.Call, ast.Subscript)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def string(node: ast.AST | None) -> str | None:
+    """The value of a string literal, else None."""
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def keyword(call: ast.AST | None, name: str) -> ast.expr | None:
+    keywords = call.keywords if isinstance(call, (ast.Call, ast.ClassDef)) else []
+    return next((item.value for item in keywords if item.arg == name), None)
+
+
+def is_constant(node: ast.AST | None, value: object) -> bool:
+    return isinstance(node, ast.Constant) and node.value is value
+
+
+def blocks(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+    """The lists of statements directly inside a compound statement."""
+    if body := getattr(statement, "body", None):
+        yield body
+    for clause in getattr(statement, "handlers", None) or getattr(statement, "cases", ()):
+        yield clause.body
+    for name in ("orelse", "finalbody"):
+        if body := getattr(statement, name, None):
+            yield body
+
+
+def statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """Every statement of one scope: nested functions and classes are yielded, but not entered."""
+    for statement in body:
+        yield statement
+        if hasattr(statement, "body") or hasattr(statement, "cases"):
+            if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+                continue
+            for block in blocks(statement):
+                yield from statements(block)
+
+
+def assigned(statement: ast.stmt) -> Iterator[ast.expr]:
+    """The names, attributes and subscripts that a statement assigns, with tuples flattened."""
+    pending: list[ast.expr] = []
+    if isinstance(statement, ast.Assign):
+        pending = statement.targets[::-1]
+    elif isinstance(statement, (ast.AnnAssign, ast.For, ast.AsyncFor)):
+        pending = [statement.target]
+    elif isinstance(statement, (ast.With, ast.AsyncWith)):
+        pending = [item.optional_vars for item in statement.items if item.optional_vars]
+    while pending:
+        target = pending.pop()
+        if isinstance(target, (ast.Tuple, ast.List)):
+            pending += target.elts[::-1]
+        elif isinstance(target, ast.Starred):
+            pending.append(target.value)
+        else:
+            yield target
+
+
+def effective_body(function: Function) -> list[ast.stmt]:
+    """A function's statements, less its docstring, `pass` and `...`."""
+    return [
+        statement
+        for statement in function.body
+        if not isinstance(statement, ast.Pass)
+        and not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant))
+    ]
+
+
+def first_parameter(function: Function) -> str | None:
+    positional = function.args.posonlyargs or function.args.args
+    return positional[0].arg if positional else None
