@@ -1,0 +1,33 @@
+// Counts what would cost time on a card: new shapes outside compiled graphs, and reads.
+#include <mutex>
+#include <unordered_set>
+
+#include "simulator.h"
+
+namespace hpu_simulator {
+
+std::atomic<int64_t> device_reads = 0;
+std::unordered_set<size_t> eager_shapes;
+std::mutex eager_shapes_mutex;
+thread_local bool in_compiled_graph = false;
+
+void count_device_read() { ++device_reads; }
+
+void count_eager_shape(size_t hash) {
+  if (in_compiled_graph) return;
+  std::lock_guard lock(eager_shapes_mutex);
+  eager_shapes.insert(hash);
+}
+
+extern "C" int64_t hpu_simulator_device_reads() { return device_reads; }
+
+extern "C" int64_t hpu_simulator_eager_shapes() {
+  std::lock_guard lock(eager_shapes_mutex);
+  return eager_shapes.size();
+}
+
+extern "C" bool hpu_simulator_exchange_compiled(bool compiled) {
+  return std::exchange(in_compiled_graph, compiled);
+}
+
+}  // namespace hpu_simulator

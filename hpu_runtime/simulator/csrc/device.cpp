@@ -1,0 +1,170 @@
+// What torch asks of a device type: a guard, streams, events, generators and pinned memory.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <ATen/detail/HPUHooksInterface.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <c10/core/impl/alloc_cpu.h>
+
+#include <chrono>
+#include <mutex>
+#include <unordered_set>
+
+#include "simulator.h"
+
+namespace hpu_simulator {
+
+void check_device(c10::Device device) {
+  TORCH_CHECK(device.index() <= 0, "A process owns one card and sees it as hpu:0, not ", device);
+}
+
+// Every op has finished when it returns, so streams are only names and events only times.
+// Like Habana's guard, this one has no synchronizeDevice.
+class Guard final : public c10::impl::DeviceGuardImplInterface {
+  using Clock = std::chrono::steady_clock;
+  static inline thread_local c10::StreamId current_stream = 0;
+  static inline std::atomic<c10::StreamId> last_stream = 0;
+
+  static c10::Stream stream(c10::StreamId id) {
+    return c10::Stream(c10::Stream::UNSAFE, kDevice, id);
+  }
+  static Clock::time_point* time_of(void* event) { return static_cast<Clock::time_point*>(event); }
+
+ public:
+  c10::DeviceType type() const override { return c10::kHPU; }
+  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
+  c10::Device getDevice() const override { return kDevice; }
+  void setDevice(c10::Device device) const override { check_device(device); }
+  void uncheckedSetDevice(c10::Device) const noexcept override {}
+  c10::Device exchangeDevice(c10::Device device) const override {
+    check_device(device);
+    return kDevice;
+  }
+
+  c10::Stream getStream(c10::Device) const override { return stream(current_stream); }
+  c10::Stream getDefaultStream(c10::Device) const override { return stream(0); }
+  c10::Stream getNewStream(c10::Device, int) const override { return stream(++last_stream); }
+  c10::Stream exchangeStream(c10::Stream next) const override {
+    return stream(std::exchange(current_stream, next.id()));
+  }
+  bool queryStream(const c10::Stream&) const override { return true; }
+  void synchronizeStream(const c10::Stream&) const override {}
+
+  void record(void** event, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {
+    if (!*event) *event = new Clock::time_point;
+    *time_of(*event) = Clock::now();
+  }
+  void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
+    delete time_of(event);
+  }
+  void block(void*, const c10::Stream&) const override {}
+  bool queryEvent(void*) const override { return true; }
+  void synchronizeEvent(void*) const override {}
+  double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
+    return std::chrono::duration<double, std::milli>(*time_of(end) - *time_of(start)).count();
+  }
+};
+
+struct DeviceGenerator final : c10::GeneratorImpl {
+  at::Generator host;
+
+  explicit DeviceGenerator(at::Generator generator = at::detail::createCPUGenerator())
+      : GeneratorImpl(kDevice, c10::DispatchKeySet(DispatchKey::HPU)), host(std::move(generator)) {}
+
+  void set_current_seed(uint64_t seed) override { host.set_current_seed(seed); }
+  uint64_t current_seed() const override { return host.current_seed(); }
+  uint64_t seed() override { return host.seed(); }
+  void set_offset(uint64_t offset) override { host.set_offset(offset); }
+  uint64_t get_offset() const override { return host.get_offset(); }
+  void set_state(const c10::TensorImpl& state) override {
+    host.unsafeGetGeneratorImpl()->set_state(state);
+  }
+  c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
+    return host.unsafeGetGeneratorImpl()->get_state();
+  }
+  DeviceGenerator* clone_impl() const override { return new DeviceGenerator(host.clone()); }
+};
+
+// Never destroyed: it owns a Python object, and Python is gone when static destructors run.
+at::Generator& default_generator = *new at::Generator(at::make_generator<DeviceGenerator>());
+
+at::Generator host_generator(const c10::IValue& generator_or_none) {
+  auto generator = generator_or_none.isNone() ? default_generator : generator_or_none.toGenerator();
+  TORCH_CHECK(generator.device().is_hpu(), "Expected a 'hpu' device type for generator but found '",
+              generator.device().type(), "'");
+  return generator.get<DeviceGenerator>()->host;
+}
+
+class PinnedAllocator final : public c10::Allocator {
+  static inline std::mutex mutex;
+  static inline auto& live = *new std::unordered_set<const void*>;
+
+  static void release(void* data) {
+    {
+      std::lock_guard lock(mutex);
+      live.erase(data);
+    }
+    c10::free_cpu(data);
+  }
+
+ public:
+  at::DataPtr allocate(size_t bytes) override {
+    void* data = c10::alloc_cpu(bytes);
+    std::lock_guard lock(mutex);
+    if (data) live.insert(data);
+    return {data, data, release, c10::Device(c10::kCPU)};
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+  static bool owns(const void* data) {
+    std::lock_guard lock(mutex);
+    return live.count(data);
+  }
+};
+
+// torch finds the hooks by this class name.
+struct HPUHooks final : at::HPUHooksInterface {
+  explicit HPUHooks(at::HPUHooksArgs) {}
+
+  void init() const override {}
+  bool hasHPU() const override { return true; }
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
+  c10::Device getDeviceFromPtr(void*) const override { return kDevice; }
+  bool isPinnedPtr(const void* data) const override { return PinnedAllocator::owns(data); }
+  c10::Allocator* getPinnedMemoryAllocator() const override {
+    static auto* allocator = new PinnedAllocator;
+    return allocator;
+  }
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override {
+    return default_generator;
+  }
+  at::Generator getNewGenerator(c10::DeviceIndex) const override {
+    return at::make_generator<DeviceGenerator>();
+  }
+};
+
+C10_REGISTER_GUARD_IMPL(HPU, Guard);
+
+TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {
+  library.def("set_default_generator(Generator? generator) -> ()",
+              [](std::optional<at::Generator> generator) { default_generator = *generator; });
+}
+
+// Returns whether torch took the hooks. It looks for them once, so it may be too late.
+extern "C" bool hpu_simulator_become_accelerator() {
+  if (!at::detail::getHPUHooks().hasHPU()) return false;
+  // A CUDA build of torch refuses a second accelerator, and has no way to unregister the first.
+  // So its hooks are overwritten with the empty ones that a CPU build has.
+  new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) at::CUDAHooksInterface();
+  c10::SetAllocator(c10::kHPU, device_allocator());
+  return true;
+}
+
+}  // namespace hpu_simulator
+
+namespace at {
+using hpu_simulator::HPUHooks;
+REGISTER_HPU_HOOKS(HPUHooks);
+}  // namespace at

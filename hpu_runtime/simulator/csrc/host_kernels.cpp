@@ -1,0 +1,59 @@
+// The ops for which torch's CPU kernel alone is not what the device should do.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "simulator.h"
+
+namespace hpu_simulator {
+
+void run_cpu_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  op.redispatchBoxed(c10::DispatchKeySet(DispatchKey::CPU), stack);
+}
+
+constexpr double kTorchFp8Max = 448;
+std::atomic<double> fp8_max = kTorchFp8Max;
+
+// Conversions to FP8 saturate. Gaudi 2 has no numbers above 240: those bit patterns are not finite.
+void copy_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  c10::IValue& source = torch::jit::peek(*stack, 1, 3);
+  auto from = source.toTensor().scalar_type();
+  auto to = torch::jit::peek(*stack, 0, 3).toTensor().scalar_type();
+  double limit = fp8_max;
+  if (from != to && to == at::kFloat8_e4m3fn) {
+    source = source.toTensor().to(at::kFloat).clamp(-limit, limit);
+  } else if (from != to && from == at::kFloat8_e4m3fn && limit < kTorchFp8Max) {
+    Tensor values = source.toTensor().to(at::kFloat);
+    source = values.masked_fill_(values.abs().gt(limit), NAN);
+  }
+  run_cpu_kernel(op, stack);
+}
+
+// Hands whole pages back to the system, which reads them as zeros. So a KV cache of many GiB
+// takes host memory only where it is written.
+void zero_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  constexpr size_t kLargeBytes = 4 << 20;
+  const Tensor& tensor = stack->back().toTensor();
+  if (tensor.nbytes() < kLargeBytes || !tensor.is_contiguous()) return run_cpu_kernel(op, stack);
+  static const size_t page = sysconf(_SC_PAGESIZE);
+  char* begin = static_cast<char*>(tensor.data_ptr());
+  size_t head = -reinterpret_cast<uintptr_t>(begin) % page;
+  size_t pages = (tensor.nbytes() - head) / page * page;
+  if (madvise(begin + head, pages, MADV_DONTNEED) != 0) return run_cpu_kernel(op, stack);
+  std::memset(begin, 0, head);
+  std::memset(begin + head + pages, 0, tensor.nbytes() - head - pages);
+}
+
+HostKernel host_kernel_for(const c10::OperatorName& name) {
+  static const std::unordered_map<std::string, HostKernel> kernels = {
+      {"aten::copy_", copy_kernel},
+      {"aten::zero_", zero_kernel},
+  };
+  auto found = kernels.find(c10::toString(name));
+  return found == kernels.end() ? run_cpu_kernel : found->second;
+}
+
+extern "C" void hpu_simulator_set_fp8_max(double limit) { fp8_max = limit; }
+
+}  // namespace hpu_simulator

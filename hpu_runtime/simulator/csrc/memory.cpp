@@ -1,0 +1,123 @@
+// Device memory: a host storage, kept alive by a pointer tagged `hpu`, and charged to a budget.
+#include <c10/core/CPUAllocator.h>
+
+#include <mutex>
+
+#include "simulator.h"
+
+namespace hpu_simulator {
+
+// native.py mirrors this layout.
+struct MemoryStats {
+  int64_t limit, in_use, peak, allocations, frees;
+};
+
+MemoryStats memory;
+std::mutex memory_mutex;
+
+// Holds bytes of the budget for as long as it lives.
+class Reservation {
+  int64_t bytes_;
+
+ public:
+  explicit Reservation(int64_t bytes) : bytes_(bytes) {
+    std::lock_guard lock(memory_mutex);
+    TORCH_CHECK_WITH(OutOfMemoryError, bytes <= memory.limit - memory.in_use,
+                     "PT_DEVMEM Allocation failed for size::", bytes,
+                     ". The simulated hpu is out of memory: ", memory.in_use, " of ", memory.limit,
+                     " bytes are in use. HPU_PATCHES_SIM_MEMORY sets its size in GiB.");
+    memory.in_use += bytes;
+    memory.peak = std::max(memory.peak, memory.in_use);
+    ++memory.allocations;
+  }
+  Reservation(const Reservation&) = delete;
+  ~Reservation() {
+    std::lock_guard lock(memory_mutex);
+    memory.in_use -= bytes_;
+    ++memory.frees;
+  }
+};
+
+struct Block {
+  Reservation reservation;  // First, so that the host is never asked for more than the budget.
+  c10::Storage host;
+
+  explicit Block(const c10::Storage& storage) : reservation(storage.nbytes()), host(storage) {}
+  explicit Block(size_t bytes)
+      : reservation(bytes),
+        host(c10::Storage::use_byte_size_t(), bytes, c10::GetCPUAllocator(), /*resizable=*/true) {}
+
+  static void release(void* block) { delete static_cast<Block*>(block); }
+  at::DataPtr owning_pointer() { return {host.mutable_data(), this, release, kDevice}; }
+};
+
+// Like Habana's, this is not a DeviceAllocator, so torch.accelerator's memory calls raise.
+struct DeviceMemory final : c10::Allocator {
+  at::DataPtr allocate(size_t bytes) override { return (new Block(bytes))->owning_pointer(); }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+c10::Allocator* device_allocator() {
+  static auto* allocator = new DeviceMemory;
+  return allocator;
+}
+
+const c10::Storage& host_storage(const c10::Storage& device_storage) {
+  auto* block = device_storage.data_ptr().cast_context<Block>(Block::release);
+  TORCH_CHECK(block, "This hpu tensor's memory did not come from the simulated device");
+  return block->host;
+}
+
+// Makes a host kernel's result device memory, without a copy.
+c10::Storage adopt(const c10::Storage& host) {
+  return c10::Storage(c10::Storage::use_byte_size_t(), host.nbytes(),
+                      (new Block(host))->owning_pointer(), device_allocator(), /*resizable=*/true);
+}
+
+// A host kernel that grows a tensor (resize_, out=) moves its memory. If the budget refuses the
+// growth, the device storage keeps its old size; kernels reach the data through the host's.
+void follow_resize(const c10::Storage& device_storage) {
+  c10::Storage host = host_storage(device_storage);
+  if (host.data() == device_storage.data()) return;
+  device_storage.set_data_ptr_noswap((new Block(host))->owning_pointer());
+  device_storage.set_nbytes(host.nbytes());
+}
+
+Tensor with_layout_of(const Tensor& layout, c10::Storage storage, DispatchKey key) {
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage),
+                                                         c10::DispatchKeySet(key), layout.dtype());
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(layout.sizes(), layout.strides(),
+                                                      layout.storage_offset());
+  return tensor;
+}
+
+Tensor host_alias(const Tensor& tensor) {
+  return with_layout_of(tensor, host_storage(tensor.storage()), DispatchKey::CPU);
+}
+
+Tensor device_tensor(const Tensor& layout, c10::Storage storage) {
+  return with_layout_of(layout, std::move(storage), DispatchKey::HPU);
+}
+
+TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {
+  library.def("host_alias(Tensor tensor) -> Tensor", torch::dispatch(DispatchKey::HPU, host_alias));
+}
+
+extern "C" void hpu_simulator_memory_stats(MemoryStats* stats) {
+  std::lock_guard lock(memory_mutex);
+  *stats = memory;
+}
+
+extern "C" void hpu_simulator_set_memory_limit(int64_t bytes) {
+  std::lock_guard lock(memory_mutex);
+  memory.limit = bytes;
+}
+
+extern "C" void hpu_simulator_reset_peak() {
+  std::lock_guard lock(memory_mutex);
+  memory.peak = memory.in_use;
+}
+
+}  // namespace hpu_simulator

@@ -1,0 +1,54 @@
+// What the parts of the simulated device share. They are compiled as one unit (see build.py).
+#pragma once
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <atomic>
+
+namespace hpu_simulator {
+
+using at::Tensor;
+using c10::DispatchKey;
+using torch::jit::Stack;
+
+inline const c10::Device kDevice(c10::kHPU, 0);
+
+// device.cpp
+void check_device(c10::Device device);
+at::Generator host_generator(const c10::IValue& generator_or_none);
+
+// memory.cpp
+c10::Allocator* device_allocator();
+const c10::Storage& host_storage(const c10::Storage& device_storage);
+c10::Storage adopt(const c10::Storage& host);
+void follow_resize(const c10::Storage& device_storage);
+Tensor host_alias(const Tensor& device_tensor);
+Tensor device_tensor(const Tensor& layout, c10::Storage storage);
+
+// counters.cpp
+void count_device_read();
+void count_eager_shape(size_t hash);
+
+// host_kernels.cpp
+using HostKernel = void (*)(const c10::OperatorHandle&, Stack*);
+HostKernel host_kernel_for(const c10::OperatorName& name);
+
+// Calls `visit` on each defined tensor in an argument or result, and stores what it returns.
+template <class Visitor>
+void map_tensors(c10::IValue& value, Visitor&& visit) {
+  if (value.isTensor()) {
+    if (value.toTensor().defined()) value = visit(value.toTensor());
+  } else if (value.isTensorList() || value.isOptionalTensorList()) {
+    auto list = value.toList().copy();  // The caller may still hold the original.
+    for (size_t i = 0; i < list.size(); ++i) {
+      c10::IValue item = list.get(i);
+      if (item.isTensor() && item.toTensor().defined()) list.set(i, visit(item.toTensor()));
+    }
+    value = std::move(list);
+  }
+}
+
+}  // namespace hpu_simulator

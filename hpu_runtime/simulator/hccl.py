@@ -1,0 +1,75 @@
+"""The `hccl` backend of torch.distributed: gloo, on host aliases of the device's tensors."""
+
+import functools
+import os
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._pytree import tree_map_only
+
+_libraries: list[torch.library.Library] = []
+
+
+def initialize_distributed_hpu(
+    world_size: int | None = None, rank: int | None = None, local_rank: int | None = None
+) -> tuple[int, int, int]:
+    """Names this rank's card in `HLS_MODULE_ID`. What is not given comes from the environment."""
+    if world_size is None or rank is None or local_rank is None:
+        world_size = int(os.environ.get("WORLD_SIZE", 1))
+        rank = int(os.environ.get("RANK", -1))
+        local_rank = int(os.environ.get("LOCAL_RANK", -1))
+    if world_size > 1 and local_rank >= 0 and "HLS_MODULE_ID" not in os.environ:
+        visible = os.environ.get("HABANA_VISIBLE_MODULES")
+        modules = visible.split(",") if visible else [str(module) for module in range(8)]
+        if local_rank >= len(modules):
+            raise AssertionError(
+                f"Local rank {local_rank} has no card in HABANA_VISIBLE_MODULES={','.join(modules)}"
+            )
+        os.environ["HLS_MODULE_ID"] = modules[local_rank]
+    return world_size, rank, local_rank
+
+
+def register() -> None:
+    # For `hpu` only, so that a host tensor in an hccl group fails as it does on a card.
+    dist.Backend.register_backend("hccl", _create_backend, devices=["hpu"])
+    library = torch.library.Library("c10d", "IMPL")
+    _libraries.append(library)
+    for qualified in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = qualified.partition("::")
+        if namespace == "c10d" and torch._C._dispatch_has_kernel_for_dispatch_key(qualified, "CPU"):
+            library.impl(name, functools.partial(_run_on_host, name), "HPU")
+
+
+def _create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+    return dist.ProcessGroupGloo(store, rank, size, timeout)
+
+
+def _run_on_host(name: str, *args: Any, **kwargs: Any) -> Any:
+    originals: dict[int, torch.Tensor] = {}
+
+    def to_host(value: torch.Tensor | torch.ScriptObject) -> torch.Tensor | torch.ScriptObject:
+        if not isinstance(value, torch.Tensor):
+            is_group = value._type().name() == "ProcessGroup"  # type: ignore[attr-defined]
+            return _host_group(dist.ProcessGroup.unbox(value)).boxed() if is_group else value
+        if value.device.type != "hpu":
+            raise RuntimeError(f"hccl takes hpu tensors, but {name} got one on {value.device}")
+        alias = torch.ops.hpu_simulator.host_alias(value.detach())
+        originals[id(alias)] = value
+        return alias
+
+    # gloo's threads write the results, and are not in inference mode even if the caller is.
+    with torch.inference_mode(False):
+        args, kwargs = tree_map_only((torch.Tensor, torch.ScriptObject), to_host, (args, kwargs))
+        result = getattr(torch.ops.c10d, name)(*args, **kwargs)
+    return tree_map_only(torch.Tensor, lambda alias: originals[id(alias)], result)
+
+
+def _host_group(group: dist.ProcessGroup) -> dist.ProcessGroup:
+    """A group that offers `group`'s connections to host tensors."""
+    twin = dist.ProcessGroup(dist.HashStore(), group.rank(), group.size())
+    gloo = dist.ProcessGroup.BackendType.GLOO
+    twin._register_backend(torch.device("cpu"), gloo, group._get_backend(torch.device("hpu")))
+    twin._set_default_backend(gloo)
+    return twin

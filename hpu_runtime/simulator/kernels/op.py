@@ -1,0 +1,48 @@
+"""Turns a function of host tensors into an op that exists on the device only."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .. import native
+
+FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+FP32_OR_BF16 = (torch.float32, torch.bfloat16)
+
+
+@dataclass(frozen=True)
+class Op:
+    schema: str
+    kernel: Callable[..., Any]
+    fake: Callable[..., Any]
+    """Gives empty results of the right shape, so that dynamo can trace the op."""
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise RuntimeError(message)
+
+
+def require_dtype(what: str, dtype: torch.dtype | None, allowed: tuple[torch.dtype, ...]) -> None:
+    if dtype not in allowed:
+        raise RuntimeError(f"{what} must be {' or '.join(map(str, allowed))}, not {dtype}")
+
+
+@functools.cache
+def _library(namespace: str) -> torch.library.Library:
+    return torch.library.Library(namespace, "FRAGMENT")
+
+
+def define(op: Op) -> None:
+    namespace, _, signature = op.schema.partition("::")
+    full_name = signature.partition("(")[0]
+    _library(namespace).define(signature)
+    _library(namespace).impl(full_name, op.fake, "Meta")
+    # The kernel goes on a twin, since Habana's ops take no host tensors.
+    _library("hpu_host").define(signature)
+    _library("hpu_host").impl(full_name, torch._disable_dynamo(op.kernel), "CPU")
+    name, _, overload = full_name.partition(".")
+    native.library().bind(namespace.encode(), name.encode(), overload.encode())

@@ -1,0 +1,54 @@
+"""The C functions of the compiled library."""
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Iterator
+
+from .build import library_path
+
+_SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "become_accelerator": (ctypes.c_bool, []),
+    "bind": (None, [ctypes.c_char_p] * 3),
+    "bind_aten": (None, []),
+    "device_reads": (ctypes.c_int64, []),
+    "eager_shapes": (ctypes.c_int64, []),
+    "exchange_compiled": (ctypes.c_bool, [ctypes.c_bool]),
+    "memory_stats": (None, [ctypes.c_void_p]),
+    "reset_peak": (None, []),
+    "set_fp8_max": (None, [ctypes.c_double]),
+    "set_memory_limit": (None, [ctypes.c_int64]),
+}
+
+
+class MemoryStats(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_int64) for name in ("limit", "in_use", "peak", "allocations", "frees")
+    )
+
+
+@functools.cache
+def library() -> ctypes.PyDLL:
+    """Loads the library, which registers the device type with torch and cannot be undone."""
+    loaded = ctypes.PyDLL(str(library_path()))
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(loaded, f"hpu_simulator_{name}")
+        function.restype, function.argtypes = result, arguments
+        setattr(loaded, name, function)
+    return loaded
+
+
+def memory_stats() -> MemoryStats:
+    stats = MemoryStats()
+    library().memory_stats(ctypes.byref(stats))
+    return stats
+
+
+@contextlib.contextmanager
+def compiled(inside: bool) -> Iterator[None]:
+    """Says whether this thread's ops belong to a compiled graph, or count as eager shapes."""
+    previous = library().exchange_compiled(inside)
+    try:
+        yield
+    finally:
+        library().exchange_compiled(previous)
