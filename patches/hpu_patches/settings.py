@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-OVERLAY_VARIABLE = "HPU_PATCHES_OVERLAY"
-DISABLE_VARIABLE = "HPU_PATCHES_DISABLE"
+PREFIX = "HPU_PATCHES"
+OVERLAY_VARIABLE = f"{PREFIX}_OVERLAY"
+DISABLE_VARIABLE = f"{PREFIX}_DISABLE"
 
 
 def overlay_paths(variable: str = OVERLAY_VARIABLE) -> list[Path]:

@@ -1,0 +1,47 @@
+"""What an action or a registry works with: one entry, and a record of how to take it back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from hpu_patches.loader import targets
+from hpu_patches.loader.sites import Layer, Site
+from hpu_patches.manifest import Entry, Reference
+
+EntryType = TypeVar("EntryType", bound=Entry)
+
+
+@dataclass
+class Change(Generic[EntryType]):
+    entry: EntryType
+    order: tuple[int, int]
+    # The entry's references, with aliased modules replaced by the real ones.
+    target: Reference
+    other: Reference | None
+    # The parameters that `adapt` entries translate, on the target or on the implementation.
+    adapted: frozenset[str] = frozenset()
+    # The owner and name of the implementation, once it is imported.
+    impl_at: tuple[Any, str] | None = None
+    undo: list[Callable[[], object]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    note: str = ""
+
+    @property
+    def impl(self) -> Any:
+        """Looked up each time, since another entry may patch the implementation itself."""
+        assert self.impl_at is not None
+        return targets.value_of(*self.impl_at)
+
+    def decide(self, site: Site, build: Callable[[Any], Any]) -> None:
+        self._add(site, Layer(self.entry, self.order, build, True, self.impl_at))
+
+    def surround(self, site: Site, build: Callable[[Any], Any], *, innermost: bool = False) -> None:
+        order = (-self.order[0], self.order[1]) if innermost else self.order
+        self._add(site, Layer(self.entry, order, build, False, self.impl_at))
+
+    def _add(self, site: Site, layer: Layer) -> None:
+        site.add(layer)
+        if self.impl_at is not None and self.other is not None:
+            site.impl_modules.add(self.other.module)
+            site.impl_modules.add(getattr(self.impl, "__module__", None) or self.other.module)
+        self.undo.append(lambda: site.remove(layer.order))

@@ -1,0 +1,34 @@
+"""Get a start-up error past vLLM, which swallows whatever `register()` raises.
+
+Another platform would then take over, or vLLM would die later of something obscure. So `register()`
+returns the name of `stop` as its platform class. vLLM calls that outside any `try`, and again each
+time that it asks for the platform.
+"""
+
+import sys
+from types import TracebackType
+from typing import NoReturn
+
+_errors: list[Exception] = []
+
+
+def stop() -> NoReturn:
+    raise _errors[-1]
+
+
+def name_that_raises(error: Exception) -> str:
+    _errors[:] = [error]
+    return f"{__name__}.{stop.__name__}"
+
+
+def report_without_traceback(error: Exception) -> None:
+    """If this mistake in a setting or a manifest ends the process, print only its message."""
+    previous = sys.excepthook
+
+    def hook(kind: type[BaseException], value: BaseException, trace: TracebackType | None) -> None:
+        if value is error:
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            previous(kind, value, trace)
+
+    sys.excepthook = hook

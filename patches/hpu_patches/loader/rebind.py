@@ -1,0 +1,72 @@
+"""Update the names that were from-imported before a function or class was patched."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from hpu_patches.loader import import_hook, sites
+from hpu_patches.loader.sites import ABSENT, Site
+
+# Reads a module's globals without waking a lazy module.
+_globals_of = ModuleType.__dict__["__dict__"].__get__
+
+
+def rebind_changed() -> None:
+    """One pass over the loaded modules serves every site that changed."""
+    with sites.lock:
+        changed = [site for site in sites.take_changed() if site.versions]
+        by_version: dict[int, list[Site]] = {}
+        for site in changed:
+            for version in site.versions or ():
+                by_version.setdefault(version, []).append(site)
+        stale = set(by_version)
+        for module in _possible_holders(changed):
+            names = _globals_of(module)
+            if stale.isdisjoint(map(id, tuple(names.values()))):
+                continue
+            for name, value in tuple(names.items()):
+                for site in by_version.get(id(value), ()):
+                    if not sites.is_patched(module, name):
+                        _rebind(site, names, name)
+
+
+def stale_copies(site: Site) -> list[str]:
+    """The modules that seem to have from-imported a constant before it changed."""
+    if not isinstance(site.owner, ModuleType) or site.saved is ABSENT:
+        return []
+    package = site.owner.__name__.partition(".")[0]
+    return [
+        name
+        for name, module in tuple(sys.modules.items())
+        if name.startswith(package)
+        and issubclass(type(module), ModuleType)
+        and module is not site.owner
+        and _globals_of(module).get(site.name, ABSENT) is site.saved
+        and not sites.is_patched(module, site.name)
+    ]
+
+
+def _possible_holders(changed: list[Site]) -> list[ModuleType]:
+    if not changed:
+        return []
+    modules = sys.modules.copy()
+    loaded = list(modules.values())
+    homes = {getattr(site.original, "__module__", None) or "" for site in changed}
+    if len(homes) == 1 and import_hook.is_fresh(home := homes.pop()):
+        # Only the modules that it imported itself can have seen it, and they come after it.
+        loaded = loaded[list(modules).index(home) :]
+    return [module for module in loaded if issubclass(type(module), ModuleType)]
+
+
+def _rebind(site: Site, names: dict[str, Any], name: str) -> None:
+    module = names.get("__name__", "")
+    is_impl_module = module in site.impl_modules
+    # A replacement class has names of its own, which have nothing to do with the target.
+    is_ours = (module, name) in site.rebound or (name == site.name and not is_impl_module)
+    if id(names[name]) in site.borrowed and not is_ours:
+        return
+    # An implementation's own reference to its target is how it calls the original.
+    value = site.original if is_impl_module or not site.layers else site.installed
+    if value is not ABSENT and names[name] is not value:
+        names[name] = value
+        site.rebound.add((module, name))

@@ -1,0 +1,32 @@
+"""Find the other platform plugins. vLLM accepts only one that is active."""
+
+import importlib.metadata
+import os
+from typing import NamedTuple
+
+PLATFORM_GROUP = "vllm.platform_plugins"
+
+
+class PlatformPlugin(NamedTuple):
+    name: str
+    # The class that its entry point returned, or None if it stood down or was not asked.
+    platform: str | None
+    detail: str
+
+
+def ask_platform_plugins() -> list[PlatformPlugin]:
+    """Call each entry point as vLLM does. The caller's own must answer None meanwhile."""
+    allowed = os.environ.get("VLLM_PLUGINS")
+    plugins = []
+    for entry_point in importlib.metadata.entry_points(group=PLATFORM_GROUP):
+        platform = None
+        if allowed is not None and entry_point.name not in allowed.split(","):
+            detail = "left out by VLLM_PLUGINS"
+        else:
+            try:
+                platform = entry_point.load()()
+                detail = "stands down" if platform is None else f"active: {platform}"
+            except Exception as error:
+                detail = f"fails, so vLLM ignores it: {type(error).__name__}: {error}"
+        plugins.append(PlatformPlugin(entry_point.name, platform, detail))
+    return plugins

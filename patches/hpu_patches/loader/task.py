@@ -1,0 +1,120 @@
+"""One entry on its way from armed to applied."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hpu_patches.loader import fields, import_hook, modules, sites, targets
+from hpu_patches.loader.actions import ACTIONS
+from hpu_patches.loader.aliases import alias_member
+from hpu_patches.loader.change import Change
+from hpu_patches.loader.kernels import register_kernel
+from hpu_patches.loader.platform_class import Placeholder, override_site
+from hpu_patches.loader.refusals import Missing, NotYet, Refusal
+from hpu_patches.loader.sites import ABSENT, Site
+from hpu_patches.manifest import Kernel, Override, Reference
+
+State = Literal["skipped", "pending", "armed", "applied", "missing", "failed"]
+
+
+@dataclass(eq=False)
+class Task:
+    change: Change[Any]
+    state: State = "pending"
+    detail: str = ""
+    platform: type | None = None
+    placeholder: Placeholder | None = None
+    # The tasks that wait for the member that this one adds.
+    followers: list["Task"] = field(default_factory=list)
+
+    @property
+    def is_module_alias(self) -> bool:
+        return not self.change.target.qualname
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the entry's `to` or `impl` is only named here, and imported on first use."""
+        return self.change.entry.kind in ("alias", "attention_backend")
+
+    @property
+    def needs_import(self) -> bool:
+        other = self.change.other
+        return other is not None and not self.is_lazy and not import_hook.is_loaded(other.module)
+
+    def import_impl(self, *, half_built_will_do: bool = False) -> None:
+        impl = self.change.other
+        if impl is None or self.is_lazy:
+            return
+        if isinstance(self.change.entry, Kernel):
+            self._wait_for_outer_import(impl)
+        try:
+            modules.import_finished(impl.module)
+        except NotYet:
+            if not half_built_will_do or not _is_defined(impl):
+                raise
+        try:
+            self.change.impl_at = targets.owner_of(impl)
+            targets.value_of(*self.change.impl_at)
+        except Missing as error:
+            raise Refusal(f"the implementation does not exist: {error}") from None
+
+    def _wait_for_outer_import(self, impl: Reference) -> None:
+        """Kernels import much of vLLM, and are not needed until its imports are over."""
+        packages = {name.partition(".")[0] for name in (self.change.target.module, impl.module)}
+        for name in import_hook.imports_under_way():
+            if name.partition(".")[0] in packages:
+                raise NotYet(name)
+
+    def apply(self) -> None:
+        entry = self.change.entry
+        if isinstance(entry, Kernel):
+            register_kernel(self.change)
+        elif entry.action == "alias":
+            alias_member(self.change)
+        else:
+            site = self._site()
+            fields.check_patchable(site)
+            ACTIONS[entry.action](self.change, site)
+            self._follow_home(site)
+
+    def remove_placeholder(self) -> None:
+        if self.placeholder is not None:
+            self.placeholder.remove()
+            self.placeholder = None
+
+    def _site(self) -> Site:
+        if isinstance(self.change.entry, Override):
+            assert self.platform is not None
+            self.remove_placeholder()
+            return override_site(self.change, self.platform)
+        if self.change.entry.action != "add":
+            return targets.existing_site(self.change.target)
+        site = sites.site_at(*targets.owner_of(self.change.target))
+        if not site.layers and (
+            site.original is not ABSENT or targets.is_declared(site.owner, site.name)
+        ):
+            raise Refusal("the target exists, and `add` is for a new member. Narrow the range.")
+        return site
+
+    def _follow_home(self, site: Site) -> None:
+        """From now on, name the target where it is defined: that is the module to see reloaded."""
+        owner = site.owner
+        if isinstance(owner, type) and self.platform is None:
+            home = Reference(owner.__module__, f"{owner.__qualname__}.{site.name}")
+        elif site.versions is not None:
+            home = Reference(owner.__name__, site.name)
+        else:
+            return
+        if home != self.change.target and _is_held_by(home, owner):
+            self.change.target = home
+
+
+def _is_defined(reference: Reference) -> bool:
+    return reference.path[0] in getattr(sys.modules.get(reference.module), "__dict__", ())
+
+
+def _is_held_by(reference: Reference, owner: Any) -> bool:
+    try:
+        return reference.module in sys.modules and targets.owner_of(reference)[0] is owner
+    except Missing:
+        return False
