@@ -1,0 +1,5 @@
+"""Bridges from older vLLM releases to the runtime, which is written for the newest.
+
+Nothing imports these modules: ranged entries of `patches.yaml` attach each function. A module is
+named for the release that made it unnecessary, and goes when its entries do.
+"""

@@ -1,0 +1,1 @@
+"""One engine step: from the scheduler's output, through static shapes, to sampled tokens."""

@@ -1,0 +1,50 @@
+"""Drafts by lookup: what followed the sequence's last few tokens when they occurred before."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpu_runtime.speculation.drafter import Drafter
+
+if TYPE_CHECKING:
+    import torch
+    from vllm.config import VllmConfig
+
+    from hpu_runtime.runner.plan import Pass
+    from hpu_runtime.runner.requests import Request
+    from hpu_runtime.runner.runner import Runner
+
+
+def continuation(tokens: list[int], shortest: int, longest: int, count: int) -> list[int]:
+    """Up to `count` tokens after the first earlier occurrence of the longest matching suffix."""
+    history = np.array(tokens)
+    ends = np.arange(len(tokens) - 1)  # Where earlier occurrences end.
+    matched = 0
+    while matched < min(longest, len(tokens)):
+        longer = ends[ends >= matched]
+        longer = longer[history[longer - matched] == history[-1 - matched]]
+        if not len(longer):
+            break
+        ends, matched = longer, matched + 1
+    return tokens[ends[0] + 1 : ends[0] + 1 + count] if matched >= shortest else []
+
+
+class NgramDrafter(Drafter):
+    def __init__(self, config: VllmConfig) -> None:
+        speculation = config.speculative_config
+        self.count = speculation.num_speculative_tokens
+        self._lengths = speculation.prompt_lookup_min, speculation.prompt_lookup_max
+
+    def propose(
+        self,
+        runner: Runner,
+        requests: list[Request],
+        passes: list[Pass],
+        states: list[torch.Tensor],
+    ) -> dict[str, list[int]]:
+        return {
+            request.id: continuation(request.tokens, *self._lengths, self.count)
+            for request in requests
+        }

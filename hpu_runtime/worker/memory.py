@@ -1,0 +1,83 @@
+"""Divides the card's memory between the weights, a step's work and the KV cache."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from vllm.config import VllmConfig
+from vllm.logger import init_logger
+
+from hpu_runtime import settings
+from hpu_runtime.runner.runner import Runner
+from hpu_runtime.runner.warmup import run_largest
+
+logger = init_logger("vllm.hpu")
+
+# Decode copies the blocks that it reads, one layer at a time. This much of the card is for that.
+_GATHER_SHARE = 0.05
+_ADVICE = (
+    "Use more cards (--tensor-parallel-size) or an FP8 checkpoint, raise "
+    "--gpu-memory-utilization, or lower --max-num-batched-tokens, --max-num-seqs or "
+    "--max-model-len."
+)
+
+
+def _gib(size: float) -> str:
+    return f"{size / 2**30:.3g} GiB"
+
+
+def _card_size() -> int:
+    return torch.hpu.mem_get_info()[1]
+
+
+@contextmanager
+def must_fit(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # The bridge has no exception class for this; its message names the allocator.
+        if not isinstance(error, torch.OutOfMemoryError) and "PT_DEVMEM" not in str(error):
+            raise
+        raise ValueError(
+            f"The model does not fit: {what} needs more than the {_gib(_card_size())} "
+            f"of one HPU. {_ADVICE}"
+        ) from None
+
+
+def most_decode_blocks(config: VllmConfig) -> int:
+    """From the configuration alone, so that every rank has the same buckets."""
+    model = config.model_config
+    width = 2 * model.get_num_kv_heads(config.parallel_config) * model.get_head_size()
+    block = config.cache_config.block_size * width * model.dtype.itemsize
+    return int(_GATHER_SHARE * _card_size() // block)
+
+
+def allowed_share(config: VllmConfig) -> float:
+    return config.cache_config.resolved_gpu_memory_utilization
+
+
+def kv_cache_budget(runner: Runner) -> int:
+    """The bytes left after a profiled run of the largest shapes."""
+    config = runner.config
+    if config.cache_config.kv_cache_memory_bytes:
+        return config.cache_config.kv_cache_memory_bytes
+    torch.hpu.reset_peak_memory_stats()
+    with must_fit("running its largest step"):
+        for model in runner.models:
+            model.allocate_caches(blocks=1)
+        run_largest(runner)
+    torch.hpu.synchronize()
+    peak = torch.hpu.max_memory_allocated()
+    allowed = _card_size() * allowed_share(config)
+    if peak >= allowed:
+        raise ValueError(
+            f"The model does not fit: its weights and its largest step need {_gib(peak)}, and "
+            f"--gpu-memory-utilization allows {_gib(allowed)} of one HPU. {_ADVICE}"
+        )
+    graphs = (allowed - peak) * (settings.graph_reserved_share() if runner.compiler.enabled else 0)
+    budget = int(allowed - peak - graphs)
+    logger.info(
+        "HPU memory: %s for the weights and a step, %s for compiled graphs, %s for the KV cache.",
+        *map(_gib, (peak, graphs, budget)),
+    )
+    return budget

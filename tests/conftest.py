@@ -1,0 +1,51 @@
+import os
+from importlib import metadata
+
+import pytest
+
+# Set before anything imports vLLM or torch, and inherited by every process that a test starts.
+os.environ.setdefault("HPU_PATCHES_DEVICE", "sim")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.update(
+    VLLM_NO_USAGE_STATS="1",
+    VLLM_HOST_IP="127.0.0.1",
+    GLOO_SOCKET_IFNAME="lo",
+    RAY_USAGE_STATS_ENABLED="0",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+
+def pytest_runtest_setup(item):
+    releases = [release for mark in item.iter_markers("release") for release in mark.args]
+    if releases and metadata.version("vllm").partition("+")[0] not in releases:
+        pytest.skip(f"needs vLLM {' or '.join(releases)}")
+
+
+@pytest.fixture(scope="session")
+def hpu():
+    """The device: a card under HPU_PATCHES_DEVICE=gaudi, and otherwise the simulator."""
+    import torch
+
+    from hpu_runtime.startup import activate
+
+    assert activate(), "set HPU_PATCHES_DEVICE to sim or gaudi"
+    return torch.device("hpu")
+
+
+@pytest.fixture(scope="session")
+def simulator(hpu):
+    if os.environ["HPU_PATCHES_DEVICE"] != "sim":
+        pytest.skip("needs the simulator's counters or settings")
+    from hpu_runtime import simulator
+
+    return simulator
+
+
+@pytest.fixture(scope="session")
+def plugin(hpu):
+    """vLLM's platform, after vLLM has loaded both of our entry points in this process."""
+    from vllm.platforms import current_platform
+    from vllm.plugins import load_general_plugins
+
+    load_general_plugins()
+    return current_platform
