@@ -1,4 +1,8 @@
-"""`hpu_backend` for torch.compile: one recipe for each graph and set of input shapes."""
+"""`hpu_backend` for torch.compile: one recipe for each graph and set of input shapes.
+
+A recipe here is dynamo's graph, run op by op on the device. Nothing is lowered or fused, so it
+costs no time to build, and device checks, mutation and memory accounting are those of eager mode.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -12,6 +16,7 @@ from . import native
 
 _REGISTRY = "torch._dynamo.backends.registry"
 _OPTIONS = {"force_static_compile"}
+_COMPILED_NAMESPACES = {"aten", "prims", "hpu", "hpu_simulator"}
 _compilations = 0
 
 
@@ -24,28 +29,52 @@ def hpu_backend(
 ) -> Callable[..., Any]:
     if unknown := set(options or ()) - _OPTIONS:
         raise ValueError(f"The simulated hpu_backend has no option {sorted(unknown)}")
-    _refuse_unbacked_sizes(graph)
-    recipes = set()
+    _refuse_dynamic_shapes(graph)
+    _keep_foreign_ops_eager(graph)
+    forward = graph.forward
+    # Dynamo passes each symbolic size as an integer input, so these tell the shapes apart.
+    sizes = [i for i, example in enumerate(example_inputs) if isinstance(example, torch.SymInt)]
+    recipes: set[tuple[int, ...]] = set()
 
     def run(*inputs: Any) -> Any:
         global _compilations
-        key = tuple(x.shape if isinstance(x, torch.Tensor) else x for x in inputs)
-        if key not in recipes:
-            recipes.add(key)
+        recipe = tuple([inputs[i] for i in sizes])
+        if recipe not in recipes:
+            recipes.add(recipe)
             _compilations += 1
-        with native.compiled(True):
-            return graph.forward(*inputs)
+        return native.call(forward, inputs, {}, compiled=True)
 
     return run
 
 
-def _refuse_unbacked_sizes(graph: torch.fx.GraphModule) -> None:
-    from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+def _refuse_dynamic_shapes(graph: torch.fx.GraphModule) -> None:
+    """A card specializes the sizes that dynamo found to vary, but not those declared dynamic."""
+    from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 
+    declared_dynamic = not torch._dynamo.config.assume_static_by_default
+    refused_symbols = free_symbols if declared_dynamic else free_unbacked_symbols
     for node in graph.graph.nodes:
         value = node.meta.get("example_value")
-        if isinstance(value, torch.Tensor) and free_unbacked_symbols(value):
+        if isinstance(value, torch.Tensor | torch.SymInt) and refused_symbols(value):
             raise TypeError("Cannot convert symbols to int")
+
+
+def _keep_foreign_ops_eager(graph: torch.fx.GraphModule) -> None:
+    """A card's compiler cannot see into other libraries' ops, so what they do is eager work."""
+    for node in graph.graph.nodes:
+        op = getattr(node.target, "overloadpacket", node.target)
+        if not isinstance(op, torch._ops.OpOverloadPacket):
+            continue
+        if op._qualified_op_name.partition("::")[0] not in _COMPILED_NAMESPACES:
+            node.target = _eagerly(node.target)
+    graph.recompile()
+
+
+def _eagerly(op: Callable[..., Any]) -> Callable[..., Any]:
+    def foreign_op(*args: Any, **kwargs: Any) -> Any:
+        return native.call(op, args, kwargs, compiled=False)
+
+    return foreign_op
 
 
 def register() -> None:

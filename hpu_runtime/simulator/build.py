@@ -46,7 +46,7 @@ def library_path(sources: Path = SOURCES) -> Path:
 
 def _flags() -> list[str]:
     abi = int(torch.compiled_with_cxx11_abi())
-    return ["-std=c++20", "-O1", "-DNDEBUG", "-shared", "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
+    return ["-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
 
 
 def _fingerprint(sources: Path) -> str:

@@ -1,9 +1,9 @@
 """The C functions of the compiled library."""
 
-import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 from .build import library_path
 
@@ -44,11 +44,12 @@ def memory_stats() -> MemoryStats:
     return stats
 
 
-@contextlib.contextmanager
-def compiled(inside: bool) -> Iterator[None]:
-    """Says whether this thread's ops belong to a compiled graph, or count as eager shapes."""
-    previous = library().exchange_compiled(inside)
+def call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, compiled: bool
+) -> Any:
+    """Calls `function`, whose ops belong to a compiled graph or else count as eager shapes."""
+    previous = library().exchange_compiled(compiled)
     try:
-        yield
+        return function(*args, **kwargs)
     finally:
         library().exchange_compiled(previous)

@@ -165,7 +165,8 @@ void run_on_metadata(const c10::OperatorHandle& op, Stack* stack) {
   if (stack->back().isTensor()) check_dtype(stack->back().toTensor().scalar_type());
 }
 
-at::ScalarType checked_dtype(std::optional<at::ScalarType> dtype, std::optional<at::Device> device) {
+at::ScalarType checked_dtype(std::optional<at::ScalarType> dtype,
+                             std::optional<at::Device> device) {
   check_device(device.value_or(kDevice));
   check_dtype(c10::dtype_or_default(dtype));
   return c10::dtype_or_default(dtype);
@@ -194,7 +195,8 @@ Tensor& set_empty(Tensor& self) {
 
 // Registrations last as long as their library, and the device cannot be unloaded.
 torch::Library& permanent_library(const std::string& name_space) {
-  return *new torch::Library(torch::Library::IMPL, name_space, DispatchKey::HPU, __FILE__, __LINE__);
+  using torch::Library;
+  return *new Library(Library::IMPL, name_space, DispatchKey::HPU, __FILE__, __LINE__);
 }
 
 void bind(torch::Library& library, const c10::OperatorName& name, const c10::OperatorHandle& host) {
@@ -214,6 +216,7 @@ extern "C" void hpu_simulator_bind_aten() {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
   library.impl("set_", set_empty);
+  library.impl("record_stream", [](Tensor&, c10::Stream) {});
 
   auto& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
@@ -235,7 +238,8 @@ extern "C" void hpu_simulator_bind_aten() {
 // Serves a device-only op with the CPU kernel of the op of the same name in `hpu_host`.
 extern "C" void hpu_simulator_bind(const char* name_space, const char* name, const char* overload) {
   std::string suffix = std::string("::") + name;
-  auto host = c10::Dispatcher::singleton().findSchemaOrThrow(("hpu_host" + suffix).c_str(), overload);
+  auto& dispatcher = c10::Dispatcher::singleton();
+  auto host = dispatcher.findSchemaOrThrow(("hpu_host" + suffix).c_str(), overload);
   bind(permanent_library(name_space), {name_space + suffix, overload}, host);
 }
 

@@ -45,9 +45,29 @@ void zero_kernel(const c10::OperatorHandle& op, Stack* stack) {
   std::memset(begin + head + pages, 0, tensor.nbytes() - head - pages);
 }
 
+// torch's exp is ten times slower where it underflows, which is every masked attention score.
+// Results below the smallest normal number are flushed to zero.
+void exp_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  constexpr float kUnderflow = -87.3365f;
+  Tensor input = stack->back().toTensor();
+  if (input.scalar_type() != at::kFloat || !input.is_contiguous()) return run_cpu_kernel(op, stack);
+  Tensor output = input.new_empty(input.sizes());
+  const float* x = input.const_data_ptr<float>();
+  float* y = output.data_ptr<float>();
+  const int64_t count = input.numel();
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] < kUnderflow ? 0 : x[i];
+  output.exp_();
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] < kUnderflow ? 0 : y[i];
+  stack->back() = std::move(output);
+}
+
 HostKernel host_kernel_for(const c10::OperatorName& name) {
   static const std::unordered_map<std::string, HostKernel> kernels = {
+      {"aten::addmm", addmm_kernel},
+      {"aten::bmm", bmm_kernel},
       {"aten::copy_", copy_kernel},
+      {"aten::exp", exp_kernel},
+      {"aten::mm", mm_kernel},
       {"aten::zero_", zero_kernel},
   };
   auto found = kernels.find(c10::toString(name));

@@ -15,6 +15,14 @@ struct MemoryStats {
 MemoryStats memory;
 std::mutex memory_mutex;
 
+// The caller holds the mutex.
+void check_room_for(int64_t bytes) {
+  TORCH_CHECK_WITH(OutOfMemoryError, bytes <= memory.limit - memory.in_use,
+                   "PT_DEVMEM Allocation failed for size::", bytes,
+                   ". The simulated hpu is out of memory: ", memory.in_use, " of ", memory.limit,
+                   " bytes are in use. HPU_PATCHES_SIM_MEMORY sets its size in GiB.");
+}
+
 // Holds bytes of the budget for as long as it lives.
 class Reservation {
   int64_t bytes_;
@@ -22,10 +30,7 @@ class Reservation {
  public:
   explicit Reservation(int64_t bytes) : bytes_(bytes) {
     std::lock_guard lock(memory_mutex);
-    TORCH_CHECK_WITH(OutOfMemoryError, bytes <= memory.limit - memory.in_use,
-                     "PT_DEVMEM Allocation failed for size::", bytes,
-                     ". The simulated hpu is out of memory: ", memory.in_use, " of ", memory.limit,
-                     " bytes are in use. HPU_PATCHES_SIM_MEMORY sets its size in GiB.");
+    check_room_for(bytes);
     memory.in_use += bytes;
     memory.peak = std::max(memory.peak, memory.in_use);
     ++memory.allocations;
@@ -35,6 +40,18 @@ class Reservation {
     std::lock_guard lock(memory_mutex);
     memory.in_use -= bytes_;
     ++memory.frees;
+  }
+};
+
+// Host kernels grow a tensor with this, so that the budget can refuse while the old data is intact.
+struct GrowthAllocator final : c10::Allocator {
+  at::DataPtr allocate(size_t bytes) override {
+    std::lock_guard lock(memory_mutex);
+    check_room_for(bytes);
+    return c10::GetCPUAllocator()->allocate(bytes);
+  }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
   }
 };
 
@@ -48,7 +65,12 @@ struct Block {
         host(c10::Storage::use_byte_size_t(), bytes, c10::GetCPUAllocator(), /*resizable=*/true) {}
 
   static void release(void* block) { delete static_cast<Block*>(block); }
-  at::DataPtr owning_pointer() { return {host.mutable_data(), this, release, kDevice}; }
+
+  at::DataPtr owning_pointer() {
+    static auto* growth_allocator = new GrowthAllocator;
+    host.unsafeGetStorageImpl()->set_allocator(growth_allocator);
+    return {host.mutable_data(), this, release, kDevice};
+  }
 };
 
 // Like Habana's, this is not a DeviceAllocator, so torch.accelerator's memory calls raise.
@@ -76,8 +98,7 @@ c10::Storage adopt(const c10::Storage& host) {
                       (new Block(host))->owning_pointer(), device_allocator(), /*resizable=*/true);
 }
 
-// A host kernel that grows a tensor (resize_, out=) moves its memory. If the budget refuses the
-// growth, the device storage keeps its old size; kernels reach the data through the host's.
+// A host kernel that grows a tensor (resize_, out=) moves its memory.
 void follow_resize(const c10::Storage& device_storage) {
   c10::Storage host = host_storage(device_storage);
   if (host.data() == device_storage.data()) return;

@@ -35,6 +35,16 @@ void count_eager_shape(size_t hash);
 // host_kernels.cpp
 using HostKernel = void (*)(const c10::OperatorHandle&, Stack*);
 HostKernel host_kernel_for(const c10::OperatorName& name);
+void run_cpu_kernel(const c10::OperatorHandle& op, Stack* stack);
+
+// matmul.cpp
+void mm_kernel(const c10::OperatorHandle& op, Stack* stack);
+void addmm_kernel(const c10::OperatorHandle& op, Stack* stack);
+void bmm_kernel(const c10::OperatorHandle& op, Stack* stack);
+
+inline bool is_float(at::ScalarType dtype) {
+  return dtype == at::kFloat || dtype == at::kBFloat16 || dtype == at::kHalf;
+}
 
 // Calls `visit` on each defined tensor in an argument or result, and stores what it returns.
 template <class Visitor>

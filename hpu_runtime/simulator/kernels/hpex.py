@@ -77,4 +77,7 @@ def apply_rotary_pos_emb(
     mode: RotaryPosEmbeddingMode = RotaryPosEmbeddingMode.BLOCKWISE,
     /,
 ) -> Tensor:
+    if not p.dtype == cos.dtype == sin.dtype:
+        dtype = torch.float32 if torch.float32 in (cos.dtype, sin.dtype) else p.dtype
+        p, cos, sin = p.to(dtype), cos.to(dtype), sin.to(dtype)
     return torch.ops.hpu.rotary_pos_embedding.default(p, sin, cos, position_ids, offset, mode.value)

@@ -16,7 +16,8 @@ FP32_OR_BF16 = (torch.float32, torch.bfloat16)
 @dataclass(frozen=True)
 class Op:
     schema: str
-    kernel: Callable[..., Any]
+    kernel: Callable[..., Any] | None
+    """None if the compiled library has it."""
     fake: Callable[..., Any]
     """Gives empty results of the right shape, so that dynamo can trace the op."""
 
@@ -43,6 +44,7 @@ def define(op: Op) -> None:
     _library(namespace).impl(full_name, op.fake, "Meta")
     # The kernel goes on a twin, since Habana's ops take no host tensors.
     _library("hpu_host").define(signature)
-    _library("hpu_host").impl(full_name, torch._disable_dynamo(op.kernel), "CPU")
+    if op.kernel is not None:
+        _library("hpu_host").impl(full_name, torch._disable_dynamo(op.kernel), "CPU")
     name, _, overload = full_name.partition(".")
     native.library().bind(namespace.encode(), name.encode(), overload.encode())

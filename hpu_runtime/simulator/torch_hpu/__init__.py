@@ -1,6 +1,8 @@
 """`torch.hpu`, with the signatures and quirks of Habana's. Like it, this has no `empty_cache`."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 import torch
 
@@ -82,6 +84,12 @@ def set_device(device: Device) -> None:
     if not 0 <= index < len(modules):
         raise AssertionError(f"Device {index} is not among HABANA_VISIBLE_MODULES={visible or ''}")
     os.environ.setdefault("HLS_MODULE_ID", modules[index])
+
+
+@contextlib.contextmanager
+def device(device: Device) -> Iterator[None]:
+    _use(device)
+    yield
 
 
 def synchronize() -> None:
