@@ -134,7 +134,37 @@ patches:
       each bucket.
     proof: tests/hpu_runtime/attention/test_layer.py::test_layers_share_one_graph
 
+  # ---- KV offloading ----
+
+  - id: offload-host-cache
+    target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.worker:OffloadingConnectorWorker.register_kv_caches
+    action: replace
+    impl: hpu_runtime.offload.host_cache:register_kv_caches
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Upstream reinterprets the caches' storage as bytes, and then builds a CUDA-only worker.
+    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
+
+  - id: offload-by-block-id
+    target: vllm.v1.kv_offload.pointer_utils:resolve_device_pointers
+    action: replace
+    impl: hpu_runtime.offload.host_cache:keep_block_ids
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: Upstream turns block ids into raw addresses, which a Gaudi tensor does not have.
+    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
+
   # ---- Before 0.35 ----
+
+  - id: offload-chunks-were-blocks
+    target: hpu_runtime.offload.host_cache:host_chunks
+    action: replace
+    impl: hpu_runtime.releases.before_0_35:host_chunks
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: CPUOffloadingSpec counts its chunks in num_blocks.
+    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
 
   - id: worker-kv-cache-spec
     target: hpu_runtime.worker.worker:HPUWorker.get_kv_cache_spec

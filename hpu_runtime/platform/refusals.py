@@ -60,6 +60,7 @@ def refuse_unsupported_config(config: VllmConfig) -> None:
         *_model_faults(config.model_config),
         *_option_faults(config),
         *_speculation_faults(config),
+        *_transfer_faults(config),
     ]
     if unsupported:
         raise ValueError(f"hpu-patches does not support: {'; '.join(unsupported)}.")
@@ -110,6 +111,21 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
         value = getattr(speculation, field, off)
         if value and value != off:
             yield f"{field}={value}"
+
+
+def _transfer_faults(config: VllmConfig) -> Iterator[str]:
+    cache, transfer = config.cache_config, config.kv_transfer_config
+    # vLLM turns --kv-offloading-size into a connector only after it has asked the platform.
+    if cache.kv_offloading_size:
+        if cache.kv_offloading_backend != "native":
+            yield f"KV offloading through {cache.kv_offloading_backend}"
+        if os.environ.get("VLLM_USE_SIMPLE_KV_OFFLOAD", "0") != "0":
+            yield "VLLM_USE_SIMPLE_KV_OFFLOAD"
+    elif transfer is not None and transfer.kv_connector != "OffloadingConnector":
+        yield f"the KV connector {transfer.kv_connector} (only OffloadingConnector runs)"
+    extra = transfer.kv_connector_extra_config if transfer is not None else {}
+    if extra.get("spec_name", "CPUOffloadingSpec") != "CPUOffloadingSpec":
+        yield f"KV offloading with {extra['spec_name']}"
 
 
 def validate_request(cls: type, processed_inputs: Any, params: Any) -> None:

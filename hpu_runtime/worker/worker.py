@@ -17,6 +17,7 @@ from vllm.v1.worker.worker_base import WorkerBase
 
 from hpu_runtime import settings
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.offload.connector import Offloading
 from hpu_runtime.runner.outputs import new_output
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import warm_up
@@ -39,6 +40,8 @@ def _runs_model(method: F) -> F:
 
 class HPUWorker(WorkerBase):
     runner: Runner
+    _offloading: Offloading | None = None
+    _transfers: Any = None  # The outcome of the current step's transfers.
 
     def init_device(self) -> None:
         self.device = DEVICE
@@ -79,10 +82,16 @@ class HPUWorker(WorkerBase):
         blocks = self.cache_config.num_gpu_blocks = kv_cache_config.num_blocks
         limits = self.runner.buckets.limits
         self.runner.set_limits(min(limits.decode_blocks, blocks * (1 + limits.drafts)))
+        caches = {}
         with memory.must_fit(f"adding a KV cache of {blocks} blocks"):
             for model in self.runner.models:
-                model.allocate_caches(blocks)
+                caches |= model.allocate_caches(blocks)
                 model.layers.compile()
+        if self.vllm_config.kv_transfer_config is not None:
+            self._offloading = Offloading(self.vllm_config, kv_cache_config, caches)
+
+    def get_kv_connector_handshake_metadata(self) -> None:
+        """Offloading has no peer to greet."""
 
     @_runs_model
     def compile_or_warm_up_model(self) -> Any:
@@ -93,12 +102,19 @@ class HPUWorker(WorkerBase):
 
     @_runs_model
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
+        if self._offloading is not None:
+            self._transfers = self._offloading.transfer(scheduler_output)
         self.runner.execute(scheduler_output)
-        return None if scheduler_output.total_num_scheduled_tokens else new_output(req_ids=[])
+        if scheduler_output.total_num_scheduled_tokens:
+            return None
+        return new_output(req_ids=[], kv_connector_output=self._transfers)
 
     @_runs_model
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput | None:
-        return self.runner.sample(grammar_output)
+        output = self.runner.sample(grammar_output)
+        if output is not None:
+            output.kv_connector_output = self._transfers
+        return output
 
     def take_draft_token_ids(self) -> DraftTokenIds | None:
         return self.runner.take_drafts()
@@ -108,6 +124,9 @@ class HPUWorker(WorkerBase):
 
     def shutdown(self) -> None:
         """Lets go of the weights and caches, for an engine that runs inside its caller."""
+        if self._offloading is not None:
+            self._offloading.shutdown()
+            self._offloading = None
         vars(self).pop("runner", None)
         self.compilation_config.static_forward_context.clear()
 

@@ -43,13 +43,14 @@ def engine(model, *, spawn=False, env=None, **options):
             gc.collect()
 
 
-def import_architecture(model):
+def import_architecture(model, prefix=""):
     """vLLM inspects a class that it has not imported in a new process, which takes seconds."""
     from vllm import ModelRegistry
 
     config = Path(model, "config.json")
     if config.exists():
-        for name in json.loads(config.read_text()).get("architectures", ()):
+        for architecture in json.loads(config.read_text()).get("architectures", ()):
+            name = prefix + architecture
             if name in ModelRegistry.models:
                 ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
 

@@ -1,0 +1,1 @@
+"""KV offloading to host memory, under vLLM's OffloadingConnector."""
