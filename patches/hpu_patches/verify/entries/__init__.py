@@ -8,7 +8,10 @@ from hpu_patches.verify.entries.conflicts import check_conflicts
 from hpu_patches.verify.entries.drift import check_drift
 from hpu_patches.verify.entries.existence import check_plugin_section
 from hpu_patches.verify.entries.fit import misfits
+from hpu_patches.verify.entries.orphans import check_orphans
+from hpu_patches.verify.entries.reentry import check_reentry
 from hpu_patches.verify.entries.resolution import Resolver
+from hpu_patches.verify.entries.undeclared import check_undeclared
 from hpu_patches.verify.findings import Finding
 
 __all__ = ["check_entries"]
@@ -22,7 +25,10 @@ def check_entries(context: Context) -> Iterator[Finding]:
     the lock file is corrupt.
     """
     lock = read_lock(context.manifest.path)
-    yield from check_release(Resolver(context), lock)
+    resolver = Resolver(context)
+    yield from check_release(resolver, lock)
+    yield from check_orphans(context, lock)
+    yield from check_undeclared(context)
 
 
 def check_release(
@@ -31,6 +37,7 @@ def check_release(
     """The checks whose outcome depends on the release. Without `diffs`, no other one is opened."""
     yield from check_plugin_section(resolver)
     yield from check_conflicts(resolver)
+    yield from check_reentry(resolver)
     for resolved in resolver.entries:
         # One cause, one finding: code that no longer fits has of course changed too.
         yield from misfits(resolved, resolver) or check_drift(resolved, resolver, lock, diffs=diffs)

@@ -97,6 +97,11 @@ def _check_platform_base(resolved: Resolved, resolver: Resolver) -> Iterator[Fin
     if not isinstance(resolved.entry, Override) or owner is None or owner.kind == "unknown":
         return
     platform = resolver.find(plugin.platform) if plugin and plugin.platform else None
+    if not (plugin and plugin.platform):
+        message = "A `platform` entry needs a class to be set on. Name it in `plugin.platform`."
+        # An overlay that is checked alone will lie over a manifest that names one.
+        if resolver.context.manifest.path:
+            yield resolved.finding("error", "unpatchable", message)
     if platform is None or platform.kind != "class":
         return
     lineage = resolver.index.mro(platform)
