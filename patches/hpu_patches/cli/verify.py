@@ -1,10 +1,12 @@
 """`hpu-patches verify`: say what a vLLM release breaks, without importing it."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from hpu_patches import settings
 from hpu_patches.cli import common
+from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
 from hpu_patches.manifest.selection import check_ids
 from hpu_patches.upstream import open_release
@@ -12,6 +14,7 @@ from hpu_patches.verify import report
 from hpu_patches.verify.checks import run_checks
 from hpu_patches.verify.context import Context
 from hpu_patches.verify.findings import Finding
+from hpu_patches.verify.fix import write_fixes
 
 SCHEMA = report.Report
 
@@ -31,13 +34,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="check this plugin's package in place of ours; it needs no manifest",
     )
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    parser.add_argument(
+        "--fix",
+        type=Path,
+        metavar="FILE",
+        help="add `alias` and `adapt` entries to this overlay, for what needs no code",
+    )
     common.add_common_arguments(parser, formats=("text", "json", "github"))
 
 
 def run(args: argparse.Namespace) -> int:
     context = _context(args)
     findings = run_checks(context)
+    added = write_fixes(args.fix, context, findings) if args.fix else 0
     _print(args.format, context, findings)
+    if args.fix:
+        # Standard output holds nothing but the JSON, or the annotations.
+        stream = sys.stdout if args.format == "text" else sys.stderr
+        print(*report.fix_summary(args.fix, added, findings), sep="\n", file=stream)
     return int(any(args.strict or finding.severity == "error" for finding in findings))
 
 
@@ -48,8 +62,11 @@ def _context(args: argparse.Namespace) -> Context:
     else:
         manifest = common.manifest_from(args)
         check_ids(manifest, disabled, settings.DISABLE_VARIABLE)
+    lock = read_lock(manifest.path)
     release = open_release(args.vllm)
-    since = open_release(args.since) if args.since else None
+    since = open_release(args.since) if args.since is not None else None
+    if since is None and lock and (nearest := lock.nearest(release.version)):
+        since = None if nearest == release.version else open_release(str(nearest))
     return Context(manifest, release, since, args.source, disabled)
 
 

@@ -1,6 +1,7 @@
 """What classes from outside the index provide, for the few that vLLM's classes derive from."""
 
 import builtins
+import collections.abc
 import enum
 from functools import cache
 
@@ -19,6 +20,7 @@ _MODULE_MEMBERS = """
     _non_persistent_buffers_set _parameters _save_to_state_dict _state_dict_hooks _version
     _wrapped_call_impl
 """
+_STANDARD = {module.__name__: module for module in (builtins, collections, collections.abc)}
 TORCH_MODULE = {"torch:nn.Module", "torch.nn:Module", "torch.nn.modules.module:Module"}
 #: Bases that add neither members nor a constructor.
 MARKERS = {"abc:ABC", "builtins:object"} | {
@@ -43,6 +45,8 @@ def foreign_members(target: str) -> frozenset[str] | None:
     if module == "enum":
         mixed_in = [*dir(int), *dir(str)] if name != "Enum" else []
         return frozenset([*vars(enum.Enum), *mixed_in, "_name_", "_value_", "_value2member_map_"])
-    if module == "builtins" and name != "type":
-        return frozenset(dir(getattr(builtins, name)))
+    if module in _STANDARD and name != "type":
+        found = getattr(_STANDARD[module], name, None)
+        own = ["data"] if name.startswith("User") else []
+        return frozenset([*dir(found), *own]) if isinstance(found, type) else None
     return None

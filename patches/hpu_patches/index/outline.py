@@ -84,6 +84,10 @@ def import_bindings(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[st
             yield package, package
 
 
+def definition(node: Function | ast.ClassDef) -> Binding:
+    return _class(node) if isinstance(node, ast.ClassDef) else _at("function", node)
+
+
 def _at(kind: str, statement: ast.stmt, detail: str = "") -> Binding:
     decorators = getattr(statement, "decorator_list", ())
     start = decorators[0].lineno if decorators else statement.lineno
@@ -113,10 +117,8 @@ def _bindings(body: Iterable[ast.stmt], conditions: Conditions) -> Iterator[tupl
 
 
 def _own_bindings(statement: ast.stmt) -> Iterator[tuple[str, Binding]]:
-    if isinstance(statement, FUNCTIONS):
-        yield statement.name, _at("function", statement)
-    elif isinstance(statement, ast.ClassDef):
-        yield statement.name, _class(statement)
+    if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+        yield statement.name, definition(statement)
     elif isinstance(statement, (ast.Import, ast.ImportFrom)):
         for name, source in import_bindings(statement):
             yield name, _at("import", statement, source)

@@ -1,10 +1,58 @@
 """Run every check."""
 
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from hpu_patches.verify.code import check_code
 from hpu_patches.verify.context import Context
-from hpu_patches.verify.findings import Finding
+from hpu_patches.verify.entries import check_entries
+from hpu_patches.verify.findings import Finding, Repair
+from hpu_patches.verify.successors import Successors
+
+_RECURSION_LIMIT = 3000
 
 
 def run_checks(context: Context) -> list[Finding]:
     """All findings, errors first, then by place."""
-    findings: list[Finding] = []
+    with _room_for_syntax_trees():
+        findings = []
+        if context.manifest.path or context.manifest.entries:
+            findings += [_with_successor(context, finding) for finding in check_entries(context)]
+        findings += check_code(context)
     return sorted(findings, key=lambda f: (f.severity, str(f.file), f.line or 0, f.message))
+
+
+def _with_successor(context: Context, finding: Finding) -> Finding:
+    """Say where the target of an entry went."""
+    target = finding.symbol
+    if finding.kind != "target-missing" or not target or not context.baseline:
+        return finding
+    successors = Successors(context.baseline.index, context.index)
+    successor = mended = successors.of(target)
+    module, _, qualname = target.partition(":")
+    if qualname and context.index.module(module) is None:
+        target, mended = module, successors.of(module, [qualname.partition(".")[0]])
+    repairs: tuple[Repair, ...] = ()
+    if mended.drop_in:
+        reason = f"vLLM {context.release} has it as {mended.target}."
+        repairs = (Repair("alias", target, {"to": mended.target}, reason),)
+    message = f"{finding.message} {successor}".strip()
+    return replace(finding, message=message, successor=successor.target, repairs=repairs)
+
+
+@contextmanager
+def _room_for_syntax_trees() -> Iterator[None]:
+    """A run makes millions of nodes and hardly any garbage: collecting it would double the time."""
+    was_enabled, limit = gc.isenabled(), sys.getrecursionlimit()
+    gc.disable()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if was_enabled:
+            gc.freeze()
+            gc.enable()
