@@ -46,10 +46,9 @@ def sdpa(
     # torch's fast kernel needs one head size, and is slow in 16 bits on most CPUs.
     width = max(q.shape[3], v.shape[3])
     output = scaled_dot_product_attention(
-        *(
-            pad(x.float(), (0, width - x.shape[3])) if x.shape[3] < width else x.float()
-            for x in (q, k, v)
-        ),
+        _widen(q, width),
+        _widen(k, width),
+        _widen(v, width),
         attn_mask=mask,
         is_causal=is_causal,
         scale=q.shape[3] ** -0.5 if scale is None else scale,
@@ -61,6 +60,10 @@ def sdpa(
         if blind.any():
             output = output.masked_fill(blind, torch.nan)
     return output.to(q.dtype).contiguous()
+
+
+def _widen(x: Tensor, width: int) -> Tensor:
+    return x.float() if x.shape[3] == width else pad(x.float(), (0, width - x.shape[3]))
 
 
 def _check_operands(q: Tensor, k: Tensor, v: Tensor, softmax_mode: str) -> None:

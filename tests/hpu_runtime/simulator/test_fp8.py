@@ -17,7 +17,7 @@ def stored(*shape):
 
 
 def value_of(code):
-    """An e4m3 bit pattern by its definition: a sign, four bits of exponent and three of fraction."""
+    """An e4m3 bit pattern by definition: a sign, four bits of exponent and three of fraction."""
     exponent, fraction = code >> 3 & 15, code & 7
     size = (8 + fraction) * 2.0 ** (exponent - 10) if exponent else fraction * 2.0**-9
     return -size if code & 128 else size
