@@ -89,7 +89,7 @@ def _changed(
     if str(since) == str(context.release):
         message = f"{resolved.entry.target} differs from the vLLM {since} that was reviewed."
     if old is None:
-        message += " The reviewed code is not at hand, so there is no diff."
+        message += " The reviewed code is not at hand for a diff."
         notes = (Note("upstream", f"{code.file}:{code.line}"),)
         return resolved.finding("warning", "target-changed", message, notes=notes)
     diff = review.diff(old, since, code, context.release)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Override, Reference
 from hpu_patches.verify.entries.resolution import Resolved, Resolver, other_name
-from hpu_patches.verify.findings import Finding, Note, Severity
+from hpu_patches.verify.findings import Finding, Note
+from hpu_patches.verify.successors import Successor, Successors
 
 # Libraries that every vLLM installation has. Their source is not read.
 _ALWAYS_THERE = {"hpu_patches", "numpy", "torch", "transformers", *sys.stdlib_module_names}
@@ -15,7 +16,6 @@ _ALWAYS_THERE = {"hpu_patches", "numpy", "torch", "transformers", *sys.stdlib_mo
 
 def check_existence(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, release = resolved.entry, resolver.context.release
-    severity: Severity = "warning" if entry.optional else "error"
     if resolved.creates and resolved.target and resolved.target.kind != "unknown":
         yield resolved.finding(
             "error",
@@ -25,20 +25,13 @@ def check_existence(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]
             advice=f"Take {release} out of the entry's range.",
         )
     elif not (resolved.owner if resolved.creates else resolved.target) and ":" in entry.target:
-        message = f"The target {entry.target} does not exist on vLLM {release}: "
-        advice = f"Point the entry at the target's new name, or take {release} out of its range."
-        yield resolved.finding(
-            severity, "target-missing", message + _why(entry.target, resolver), advice=advice
-        )
+        yield _missing(resolved, entry.target, "The target", resolver)
     else:
         yield from _check_package(resolved, resolver)
         yield from _check_platform_base(resolved, resolver)
     name = other_name(entry)
     if name and entry.kind == "alias" and resolved.other is None:
-        message = f"`to` names {name}, which does not exist on vLLM {release}: "
-        yield resolved.finding(
-            severity, "target-missing", message + _why(name, resolver), symbol=name
-        )
+        yield _missing(resolved, name, "The alias's destination", resolver)
     elif name and entry.kind != "alias" and (why := _why_no_code(name, resolver)):
         message = f"The implementation {name} does not exist: {why}"
         yield resolved.finding("error", "impl-missing", message, symbol=name)
@@ -52,6 +45,22 @@ def check_plugin_section(resolver: Resolver) -> Iterator[Finding]:
             message = f"`plugin.{key}` names {name}, which does not exist: {why}"
             line = plugin.line_of(key)
             yield Finding("error", "impl-missing", message, plugin.file, line, symbol=name)
+
+
+def _missing(resolved: Resolved, name: str, role: str, resolver: Resolver) -> Finding:
+    context, successor = resolver.context, Successor()
+    if context.baseline:
+        successor = Successors(context.baseline.index, context.index).of(name)
+    message = f"{role} {name} does not exist on vLLM {context.release}: {_why(name, resolver)}"
+    advice = f"Point the entry at the new name, or take {context.release} out of its range."
+    return resolved.finding(
+        "warning" if resolved.entry.optional else "error",
+        "target-missing",
+        f"{message} {successor}".rstrip(),
+        symbol=name,
+        successor=successor.target,
+        advice=advice,
+    )
 
 
 def _why_no_code(name: str, resolver: Resolver) -> str | None:
