@@ -1,7 +1,6 @@
 """`hpu_backend` for torch.compile: one recipe for each graph and set of input shapes.
 
-A recipe here is dynamo's graph, run op by op on the device. Nothing is lowered or fused, so it
-costs no time to build, and device checks, mutation and memory accounting are those of eager mode.
+A recipe here is dynamo's graph as it is. Nothing is lowered or fused, so it costs no time to build.
 """
 
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from . import native
+from .recipe import Recipe, only_computes
 
 _REGISTRY = "torch._dynamo.backends.registry"
 _OPTIONS = {"force_static_compile"}
@@ -30,19 +30,23 @@ def hpu_backend(
     if unknown := set(options or ()) - _OPTIONS:
         raise ValueError(f"The simulated hpu_backend has no option {sorted(unknown)}")
     _refuse_dynamic_shapes(graph)
-    _keep_foreign_ops_eager(graph)
-    forward = graph.forward
+    # A card's compiler cannot see into other libraries' ops, so what they do is eager work.
+    foreign = [node for node in graph.graph.nodes if _is_foreign(node.target)]
+    for node in foreign:
+        node.target = _eagerly(node.target)
+    graph.recompile()
+    forward, replayable = graph.forward, not foreign and only_computes(graph.graph)
     # Dynamo passes each symbolic size as an integer input, so these tell the shapes apart.
     sizes = [i for i, example in enumerate(example_inputs) if isinstance(example, torch.SymInt)]
-    recipes: set[tuple[int, ...]] = set()
+    recipes: dict[tuple[int, ...], Recipe] = {}
 
     def run(*inputs: Any) -> Any:
         global _compilations
-        recipe = tuple([inputs[i] for i in sizes])
-        if recipe not in recipes:
-            recipes.add(recipe)
+        shapes = tuple([inputs[i] for i in sizes])
+        if shapes not in recipes:
+            recipes[shapes] = Recipe(forward, replayable)
             _compilations += 1
-        return native.call(forward, inputs, {}, compiled=True)
+        return recipes[shapes](inputs)
 
     return run
 
@@ -59,15 +63,12 @@ def _refuse_dynamic_shapes(graph: torch.fx.GraphModule) -> None:
             raise TypeError("Cannot convert symbols to int")
 
 
-def _keep_foreign_ops_eager(graph: torch.fx.GraphModule) -> None:
-    """A card's compiler cannot see into other libraries' ops, so what they do is eager work."""
-    for node in graph.graph.nodes:
-        op = getattr(node.target, "overloadpacket", node.target)
-        if not isinstance(op, torch._ops.OpOverloadPacket):
-            continue
-        if op._qualified_op_name.partition("::")[0] not in _COMPILED_NAMESPACES:
-            node.target = _eagerly(node.target)
-    graph.recompile()
+def _is_foreign(target: object) -> bool:
+    op = getattr(target, "overloadpacket", target)
+    return (
+        isinstance(op, torch._ops.OpOverloadPacket)
+        and op._qualified_op_name.partition("::")[0] not in _COMPILED_NAMESPACES
+    )
 
 
 def _eagerly(op: Callable[..., Any]) -> Callable[..., Any]:

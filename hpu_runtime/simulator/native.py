@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .build import library_path
@@ -14,10 +14,12 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "device_reads": (ctypes.c_int64, []),
     "eager_shapes": (ctypes.c_int64, []),
     "exchange_compiled": (ctypes.c_bool, [ctypes.c_bool]),
+    "free_recording": (None, [ctypes.c_void_p]),
     "memory_stats": (None, [ctypes.c_void_p]),
     "reset_peak": (None, []),
     "set_fp8_max": (None, [ctypes.c_double]),
     "set_memory_limit": (None, [ctypes.c_int64]),
+    "stop_recorder": (None, []),
 }
 
 
@@ -45,7 +47,7 @@ def memory_stats() -> MemoryStats:
 
 
 def call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], *, compiled: bool
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], *, compiled: bool
 ) -> Any:
     """Calls `function`, whose ops belong to a compiled graph or else count as eager shapes."""
     previous = library().exchange_compiled(compiled)

@@ -65,11 +65,13 @@ class Aliases {
       if (pair.host.is_same(result)) return pair.device;
     }
     for (Pair& pair : pairs_) {
-      if (pair.host.is_alias_of(result)) return device_tensor(result, pair.device.storage());
+      if (!pair.host.is_alias_of(result)) continue;
+      return with_layout_of(result, pair.device.storage(), DispatchKey::HPU);
     }
     narrow_float64(result);
-    pairs_.push_back({device_tensor(result, adopt(result.storage())), result, false});
-    return pairs_.back().device;
+    Tensor tensor = with_layout_of(result, adopt(result.storage()), DispatchKey::HPU);
+    pairs_.push_back({tensor, result, false});
+    return tensor;
   }
 
   size_t hash_shapes(size_t hash) const {
@@ -144,14 +146,22 @@ class DeviceOp final : public c10::OperatorKernel {
     {
       // Autograd and the version counters have already seen this op, on the device's tensors.
       at::AutoDispatchBelowADInplaceOrView below_autograd;
+      record_call(host_op_, kernel_, torch::jit::last(*stack, count));
       kernel_(host_op_, stack);
       aliases.carry_back_writes();
       for (size_t i = first; i < stack->size() && !(is_copy_ && reads); ++i) {
-        map_tensors((*stack)[i], [&](const Tensor& result) { return aliases.to_device(result); });
+        map_tensors((*stack)[i], [&](const Tensor& result) {
+          Tensor tensor = aliases.to_device(result);
+          record_result(result);
+          return tensor;
+        });
       }
     }
 
-    if (reads) count_device_read();
+    if (reads) {
+      count_device_read();
+      spoil_recording();
+    }
     bool is_transfer = is_copy_ ? uses_host_tensor : reads && !stack->back().isTensor();
     if (!is_transfer && !is_resize_) {
       count_eager_shape(aliases.hash_shapes(reinterpret_cast<size_t>(this)));

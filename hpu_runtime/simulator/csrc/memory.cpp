@@ -23,25 +23,24 @@ void check_room_for(int64_t bytes) {
                    " bytes are in use. HPU_PATCHES_SIM_MEMORY sets its size in GiB.");
 }
 
-// Holds bytes of the budget for as long as it lives.
-class Reservation {
-  int64_t bytes_;
+Reservation::Reservation(int64_t bytes) : bytes_(bytes) {
+  std::lock_guard lock(memory_mutex);
+  check_room_for(bytes);
+  memory.in_use += bytes;
+  memory.peak = std::max(memory.peak, memory.in_use);
+  ++memory.allocations;
+}
 
- public:
-  explicit Reservation(int64_t bytes) : bytes_(bytes) {
-    std::lock_guard lock(memory_mutex);
-    check_room_for(bytes);
-    memory.in_use += bytes;
-    memory.peak = std::max(memory.peak, memory.in_use);
-    ++memory.allocations;
-  }
-  Reservation(const Reservation&) = delete;
-  ~Reservation() {
-    std::lock_guard lock(memory_mutex);
-    memory.in_use -= bytes_;
-    ++memory.frees;
-  }
-};
+Reservation::~Reservation() {
+  std::lock_guard lock(memory_mutex);
+  memory.in_use -= bytes_;
+  ++memory.frees;
+}
+
+int64_t bytes_in_use() {
+  std::lock_guard lock(memory_mutex);
+  return memory.in_use;
+}
 
 // Host kernels grow a tensor with this, so that the budget can refuse while the old data is intact.
 struct GrowthAllocator final : c10::Allocator {
@@ -75,7 +74,11 @@ struct Block {
 
 // Like Habana's, this is not a DeviceAllocator, so torch.accelerator's memory calls raise.
 struct DeviceMemory final : c10::Allocator {
-  at::DataPtr allocate(size_t bytes) override { return (new Block(bytes))->owning_pointer(); }
+  at::DataPtr allocate(size_t bytes) override {
+    auto* block = new Block(bytes);
+    record_allocation(block->host);
+    return block->owning_pointer();
+  }
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(to, from, bytes);
   }
@@ -118,12 +121,12 @@ Tensor host_alias(const Tensor& tensor) {
   return with_layout_of(tensor, host_storage(tensor.storage()), DispatchKey::CPU);
 }
 
-Tensor device_tensor(const Tensor& layout, c10::Storage storage) {
-  return with_layout_of(layout, std::move(storage), DispatchKey::HPU);
-}
-
 TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {
-  library.def("host_alias(Tensor tensor) -> Tensor", torch::dispatch(DispatchKey::HPU, host_alias));
+  library.def("host_alias(Tensor tensor) -> Tensor",
+              torch::dispatch(DispatchKey::HPU, [](const Tensor& tensor) {
+                spoil_recording();  // The caller's work on the alias would be missing from it.
+                return host_alias(tensor);
+              }));
 }
 
 extern "C" void hpu_simulator_memory_stats(MemoryStats* stats) {

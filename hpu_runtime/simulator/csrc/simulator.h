@@ -26,7 +26,18 @@ const c10::Storage& host_storage(const c10::Storage& device_storage);
 c10::Storage adopt(const c10::Storage& host);
 void follow_resize(const c10::Storage& device_storage);
 Tensor host_alias(const Tensor& device_tensor);
-Tensor device_tensor(const Tensor& layout, c10::Storage storage);
+Tensor with_layout_of(const Tensor& layout, c10::Storage storage, DispatchKey key);
+int64_t bytes_in_use();
+
+// Holds bytes of the device's budget for as long as it lives.
+class Reservation {
+  int64_t bytes_;
+
+ public:
+  explicit Reservation(int64_t bytes);
+  Reservation(const Reservation&) = delete;
+  ~Reservation();
+};
 
 // counters.cpp
 void count_device_read();
@@ -36,6 +47,13 @@ void count_eager_shape(size_t hash);
 using HostKernel = void (*)(const c10::OperatorHandle&, Stack*);
 HostKernel host_kernel_for(const c10::OperatorName& name);
 void run_cpu_kernel(const c10::OperatorHandle& op, Stack* stack);
+
+// recording.cpp. These take host tensors, and do nothing unless this thread is recording.
+void record_allocation(const c10::Storage& host);
+void record_call(const c10::OperatorHandle& op, HostKernel kernel,
+                 at::ArrayRef<c10::IValue> arguments);
+void record_result(const Tensor& host);
+void spoil_recording();
 
 // matmul.cpp
 void mm_kernel(const c10::OperatorHandle& op, Stack* stack);
