@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        args = _parse(sys.argv[1:] if argv is None else list(argv))
+        args = _parse(sys.argv[1:] if argv is None else argv)
         status = args.run(args)
         sys.stdout.flush()
         return status
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="hpu-patches",
         description="Inspect and verify the manifest of a vLLM plugin's patches.",

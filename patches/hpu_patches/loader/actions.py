@@ -63,7 +63,8 @@ def add(change: Change[Patch], site: Site) -> None:
 
 
 def set_value(change: Change[Patch], site: Site) -> None:
-    original, value = site.underlying, copy.deepcopy(change.entry.value)
+    original = site.underlying
+    value: Any = copy.deepcopy(change.entry.value)
     if fields.is_field(site):
         fields.set_default(change, site, lambda: copy.deepcopy(value))
         return

@@ -36,6 +36,7 @@ def keyword_translator(entry: Patch, called: Any) -> Function:
     first = 1 if isinstance(called, type) else 0
     positions = {p.name: i for i, p in enumerate(parameters, first) if p.kind in POSITIONAL}
     rename, drop, defaults, label = entry.rename, tuple(entry.drop), entry.defaults, entry.target
+    mutable = [name for name, value in defaults.items() if isinstance(value, list | dict)]
 
     def translate(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         translated = {}
@@ -47,7 +48,7 @@ def keyword_translator(entry: Patch, called: Any) -> Function:
                 translated[name] = value
         for name, value in defaults.items():
             if name not in translated and positions.get(name, len(args)) >= len(args):
-                translated[name] = copy.deepcopy(value) if isinstance(value, list | dict) else value
+                translated[name] = copy.deepcopy(value) if name in mutable else value
         return original(*args, **translated)
 
     return translate

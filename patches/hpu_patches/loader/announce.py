@@ -4,8 +4,9 @@ import logging
 import os
 import sys
 
-from hpu_patches.errors import printable
+from hpu_patches.errors import InputError, printable
 from hpu_patches.loader.startup import Plan
+from hpu_patches.lock import read_lock
 
 # A child of vLLM's logger, so that it follows vLLM's logging settings.
 logger = logging.getLogger("vllm.hpu_patches")
@@ -15,6 +16,7 @@ _lines: dict[object, str] = {}
 def announce(plugin: object, plan: Plan) -> None:
     _lines[plugin] = _summary(plan)
     _info(_lines[plugin])
+    _warn_if_unverified(plan)
 
 
 def forget(plugin: object) -> None:
@@ -31,6 +33,25 @@ def _summary(plan: Plan) -> str:
         f"{selected} of {len(plan.decisions)} entries selected, {disabled} disabled, "
         f"{overlaid} from overlays"
     )
+
+
+def _warn_if_unverified(plan: Plan) -> None:
+    if plan.release is None or plan.stands_down is not None:
+        return
+    try:
+        lock = read_lock(plan.manifest.path)
+    except InputError as error:
+        # The lock file changes nothing at run time, so it is no reason not to start.
+        logger.warning("hpu-patches cannot tell which releases are verified: %s", error)
+        return
+    if lock is not None and lock.releases and plan.release > max(lock.releases):
+        logger.warning(
+            "vLLM %s is newer than %s, the last release that %s was verified against. "
+            "Run `hpu-patches verify` to see what has changed.",
+            plan.release,
+            max(lock.releases),
+            printable(plan.manifest.path),
+        )
 
 
 def _info(line: str) -> None:

@@ -25,7 +25,6 @@ ASYNC_GENERATOR = "an async generator function"
 CONTEXT_MANAGER = "a context manager"
 ASYNC_CONTEXT_MANAGER = "an async context manager"
 
-# With its marks, torch.compile would go straight to the function that was compiled before.
 _NOT_INHERITED = ("_torchdynamo", "_dynamo", "__wrapped__", "__signature__", "__isabstractmethod__")
 _CACHE_METHODS = ("cache_clear", "cache_info", "cache_parameters")
 
@@ -132,7 +131,9 @@ def disguise(function: Any, original: Any, home: tuple[str, str] | None = None) 
             setattr(function, attribute, value)
     if home is not None:
         function.__module__, function.__qualname__ = home
-    inherited = dict(getattr(original, "__dict__", {}))
+    # With its marks, torch.compile would go straight to the function that it compiled before.
+    uncompiled = getattr(original, "_torchdynamo_orig_callable", original)
+    inherited = dict(getattr(uncompiled, "__dict__", {}))
     inherited.update((m, getattr(original, m)) for m in _CACHE_METHODS if hasattr(original, m))
     for attribute, value in inherited.items():
         if not attribute.startswith(_NOT_INHERITED) and not hasattr(function, attribute):

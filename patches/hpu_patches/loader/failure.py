@@ -23,6 +23,9 @@ def name_that_raises(error: Exception) -> str:
 
 def report_without_traceback(error: Exception) -> None:
     """If this mistake in a setting or a manifest ends the process, print only its message."""
+    if error.__cause__ is not None:
+        # An implementation raised, and its author needs to see where.
+        return
     previous = sys.excepthook
 
     def hook(kind: type[BaseException], value: BaseException, trace: TracebackType | None) -> None:

@@ -36,6 +36,11 @@ def check_patchable(site: Site) -> None:
             "pydantic compiled this validator or serializer into the class, so a patch would have "
             "no effect. Patch a function that it calls, or `__post_init__`."
         )
+    if name == "__post_init__" and hasattr(cls, "__struct_fields__"):
+        raise Refusal(
+            "msgspec keeps its own reference to this method, so a patch would have no effect. "
+            "Patch a method that it calls."
+        )
     if isinstance(cls, enum.EnumMeta) and name in cls.__members__:
         raise Refusal("an enum's members cannot be changed.")
     is_slot = inspect.ismemberdescriptor(site.original) or inspect.isgetsetdescriptor(site.original)

@@ -109,7 +109,7 @@ def _intercept_end(name: str) -> None:
     we can reach is to clear `spec._initializing`.
     """
     spec: Any = _spec_of(name)
-    plain = type(spec)
+    plain: Any = type(spec)
     if getattr(plain, "_intercepts", False):
         return
 
@@ -173,7 +173,7 @@ class _Finder(importlib.abc.MetaPathFinder):
         if spec is not None:
             if spec.loader is None:
                 # A namespace package: importlib makes its loader along with the module.
-                spec.loader = importlib.util.module_from_spec(spec).__loader__
+                spec.loader = vars(importlib.util.module_from_spec(spec))["__loader__"]
             spec.loader = _Loader(spec)
         return spec
 

@@ -1,6 +1,7 @@
 """A manifest as a vLLM plugin: both entry points, each entry's status, and undoing."""
 
 import os
+import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from hpu_patches.loader.schedule import Schedule
 from hpu_patches.loader.startup import Plan, Startup
 from hpu_patches.loader.task import State
 from hpu_patches.manifest import Phase
+
+# For `doctor`, which is given a manifest and has to find the plugin that owns it.
+instances: "weakref.WeakSet[Plugin]" = weakref.WeakSet()
 
 
 class Status(NamedTuple):
@@ -33,6 +37,7 @@ class Plugin:
         self._phases: set[Phase] = set()
         self._error: Exception | None = None
         self._starting = False
+        instances.add(self)
 
     def register(self) -> str | None:
         """The `vllm.platform_plugins` entry point. Returns the platform class's name, if any."""
@@ -50,8 +55,8 @@ class Plugin:
         """The `vllm.general_plugins` entry point."""
         if self._plan is None and self._error is None:
             self._startup.let_vllm_choose_platform()
-        elif self._plan is not None and workers.settings_changed(self._plan.settings):
-            self.undo()
+        elif self._plan is not None and "load_general_plugins" not in self._phases:
+            self._follow_late_settings(self._plan)
         self._arm("register")
         self._arm("load_general_plugins")
 
@@ -67,9 +72,12 @@ class Plugin:
 
     def force(self) -> None:
         """Run both phases and import every target, so that each entry applies or fails now."""
-        self.load_general_plugins()
-        if self._schedule is not None:
-            self._schedule.force()
+        try:
+            self.load_general_plugins()
+        finally:
+            # One entry's failure is no reason to hide the next, unless vLLM has no platform.
+            if self._schedule is not None and "load_general_plugins" in self._phases:
+                self._schedule.force()
 
     def undo(self) -> None:
         """Take every patch back. The next call of an entry point reads the manifest afresh."""
@@ -78,6 +86,20 @@ class Plugin:
         announce.forget(self)
         self._plan = self._schedule = self._error = None
         self._phases.clear()
+
+    def _follow_late_settings(self, plan: Plan) -> None:
+        """vLLM sends a Ray worker the driver's variables only after it has imported vLLM."""
+        changed = [name for name, value in plan.settings.items() if os.environ.get(name) != value]
+        if not changed:
+            return
+        self.undo()
+        self._arm("register")
+        if self._plan is not None and self._plan.platform != plan.platform:
+            message = (
+                f"{', '.join(changed)} changed after vLLM had chosen its platform. "
+                "Set it before vLLM is imported, and for Ray workers in the runtime_env."
+            )
+            raise self._keep(InputError(message))
 
     def _arm(self, phase: Phase) -> None:
         if self._error is not None:

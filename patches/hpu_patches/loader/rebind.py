@@ -8,7 +8,7 @@ from hpu_patches.loader import import_hook, sites
 from hpu_patches.loader.sites import ABSENT, Site
 
 # Reads a module's globals without waking a lazy module.
-_globals_of = ModuleType.__dict__["__dict__"].__get__
+_globals_of = vars(ModuleType)["__dict__"].__get__
 
 
 def rebind_changed() -> None:

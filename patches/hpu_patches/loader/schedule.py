@@ -1,9 +1,10 @@
 """Arm the entries that were selected, and apply each as soon as its module has loaded."""
 
+import contextlib
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from hpu_patches.errors import PatchError, printable
@@ -43,13 +44,13 @@ class Schedule:
         for task in due:
             if task.state == "pending":
                 self._guarded(task, partial(self._arm, task))
-        self.raise_failures()
-        # Aliases go first, since the platform's module and the implementations may import them.
         armed = [task for task in self.tasks.values() if task.state == "armed"]
+        # Aliases go first, since the platform's module and the implementations may import them.
         self._run(task for task in armed if task.change.entry.kind == "alias")
         if self._platform is not None:
             self._load_platform()
         self._run(armed)
+        self.raise_failures()
 
     def raise_failures(self) -> None:
         self._raise_failures(self.tasks.values())
@@ -59,8 +60,9 @@ class Schedule:
         for task in self.tasks.values():
             for reference in (task.change.target, task.change.other):
                 if reference is not None and task.state in ("armed", "applied"):
-                    self._guarded(task, partial(__import__, reference.module))
+                    self._guarded(task, partial(_import_for_force, reference.module))
         self._run(self.tasks.values())
+        self.raise_failures()
 
     def undo(self) -> None:
         import_hook.unsubscribe(self._on_import)
@@ -73,6 +75,8 @@ class Schedule:
 
     def _arm(self, task: Task) -> None:
         target, other = task.change.target, task.change.other
+        if self._leads_back(task):
+            raise Refusal("the aliases go round in a circle.")
         if task.is_module_alias and modules.exists(target.module):
             raise Refusal("the module exists, and `alias` is for a missing one. Narrow the range.")
         if not task.is_module_alias and not modules.exists(target.module):
@@ -90,6 +94,14 @@ class Schedule:
         if task.is_lazy and other is not None:
             self._naming[other.module].append(task)
             import_hook.subscribe(other.module, self._on_import)
+
+    def _leads_back(self, task: Task) -> bool:
+        seen = []
+        step: Task | None = task
+        while step and step.change.entry.kind == "alias" and step not in seen:
+            seen.append(step)
+            step = self._providers.get(step.change.other) if step.change.other else None
+        return bool(seen) and step is task
 
     def _watch(self, task: Task) -> None:
         self._targeting[task.change.target.module][task] = None
@@ -137,8 +149,10 @@ class Schedule:
         for task in self._naming.get(name, ()):
             if task.state == "applied":
                 self._guarded(task, partial(self._check_lazy_name, task))
+        tasks += [*self._waiting.get(name, ()), *self._naming.get(name, ())]
+        self._run(tasks)
         try:
-            self._run([*tasks, *self._waiting.pop(name, ()), *self._naming.get(name, ())])
+            self._raise_failures(dict.fromkeys(tasks))
         except PatchError as error:
             # vLLM wraps some imports in `except Exception`.
             logger.error("%s", error)
@@ -153,7 +167,6 @@ class Schedule:
         for task in batch:
             self._guarded(task, partial(self._attempt, task))
         rebind.rebind_changed()
-        self._raise_failures(batch)
 
     def _attempt(self, task: Task, *, urgent: bool = False) -> None:
         change = task.change
@@ -201,6 +214,7 @@ class Schedule:
             self._check_lazy_name(task)
         if task.followers:
             self._run(task.followers)
+            self._raise_failures(task.followers)
 
     def _provider_of(self, task: Task) -> Task | None:
         """The entry that is yet to create this one's target, or the class that holds it."""
@@ -231,7 +245,7 @@ class Schedule:
             if self._providers.get(other) is None:
                 raise Missing(f"`to` does not exist: {error}") from None
 
-    def _guarded(self, task: Task, step: partial[object]) -> None:
+    def _guarded(self, task: Task, step: Callable[[], object]) -> None:
         """Run a step, and record how it failed. One failure does not hide the next."""
         try:
             step()
@@ -262,6 +276,12 @@ class Schedule:
         advice = self._advice.format(",".join(task.change.entry.id for task in failed))
         cause = next((self._causes[task] for task in failed if task in self._causes), None)
         raise PatchError("\n".join([*lines, advice]).rstrip()) from cause
+
+
+def _import_for_force(module: str) -> None:
+    # A PatchError is on record already, under the entry that it belongs to.
+    with contextlib.suppress(PatchError):
+        __import__(module)
 
 
 def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:

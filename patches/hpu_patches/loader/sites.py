@@ -46,6 +46,7 @@ def own_value(owner: Any, name: str) -> Any:
 
 
 def subclasses(cls: type) -> Iterator[type]:
+    subclass: type
     for subclass in type.__subclasses__(cls):
         yield subclass
         yield from subclasses(subclass)

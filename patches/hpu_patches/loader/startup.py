@@ -93,7 +93,7 @@ class Startup:
         if section is None:
             return None
         variable = f"{self.env_prefix}_DEVICE"
-        device = os.environ.get(variable, "").strip()
+        device = os.environ.get(variable, "").strip() if self.env_prefix else ""
         # Rivals come first, since `activate` may load a device that cannot be unloaded.
         if section.platform and (obstacle := _obstacle(passed_over)):
             cause, remedy = obstacle
@@ -109,8 +109,15 @@ class Startup:
         if (section.activate, device) not in self._activated:
             line = section.line_of("activate")
             self._activated[section.activate, device] = _activate(section.activate, self.path, line)
-        is_active = self._activated[section.activate, device]
-        return None if is_active else f"{section.activate} returned False"
+        if self._activated[section.activate, device]:
+            return None
+        if self.env_prefix is None:
+            return f"{section.activate} returned False"
+        return (
+            f"{variable}={device}"
+            if device.lower() == "off"
+            else (f"{section.activate} found no device, and {variable} asks for none")
+        )
 
 
 def _obstacle(passed_over: bool) -> tuple[str, str] | None:

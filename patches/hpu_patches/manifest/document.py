@@ -8,7 +8,7 @@ loading cannot run code.
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
@@ -19,6 +19,7 @@ MAX_VALUES = 250_000
 MAX_CHARACTERS = 16 * 2**20
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels."
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _UNQUOTED_RANGE = re.compile(
     r"""^(?P<key>[ ]*(?:-[ ]+)?["']?vllm["']?[ ]*:[ ]+)
@@ -102,6 +103,9 @@ def _explain(error: yaml.YAMLError, text: str) -> tuple[int, str]:
         return 1, f"invalid YAML: {error}"
     lines = text.rstrip("\n").split("\n")
     index = min(error.problem_mark.line, len(lines) - 1)
+    if "nesting depth" in str(error.problem):
+        # libyaml reads ahead through brackets, and meets its own limit first.
+        return index + 1, _TOO_DEEP
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != index:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
@@ -132,7 +136,7 @@ class _Builder:
     def report(self, line: int, message: str) -> None:
         self.faults.append(Fault(self.path, line, message))
 
-    def stop(self, line: int, message: str) -> None:
+    def stop(self, line: int, message: str) -> NoReturn:
         self.report(line, message)
         raise ManifestError(self.faults) from None
 
@@ -153,7 +157,7 @@ class _Builder:
             self._merge(finished)
             self._attach(finished.node, finished.anchor)
         elif isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
+            if event.anchor is None or event.anchor not in self._anchors:
                 self.stop(line, f"the alias *{event.anchor} has no finished anchor before it.")
             node = _Node(**{**vars(self._anchors[event.anchor]), "line": line})
             self._count(node)
@@ -163,7 +167,7 @@ class _Builder:
         self._values += node.values
         self._characters += node.characters
         if len(self._open) + node.depth > MAX_DEPTH:
-            self.stop(node.line, f"the nesting is deeper than the limit of {MAX_DEPTH} levels.")
+            self.stop(node.line, _TOO_DEEP)
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             self.stop(
                 node.line,

@@ -1,0 +1,103 @@
+"""What `hpu-patches doctor` runs in a fresh process: start vLLM's plugins, and force each entry.
+
+It reads a Plugin's private parts, which keeps them out of the library's public surface.
+"""
+
+import contextlib
+import importlib
+import importlib.metadata
+import importlib.util
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from hpu_patches import entry_points, settings
+from hpu_patches.errors import InputError
+from hpu_patches.loader import announce, rivals
+from hpu_patches.loader.plugin import Plugin, instances
+
+
+def main(output: str, manifest: str, *overlays: str) -> None:
+    plugin = _plugin_for(Path(manifest))
+    if overlays:
+        prefix = plugin._startup.env_prefix = plugin._startup.env_prefix or "HPU_PATCHES_DOCTOR"
+        paths = [*map(str, settings.overlay_paths(f"{prefix}_OVERLAY")), *overlays]
+        os.environ[f"{prefix}_OVERLAY"] = os.pathsep.join(paths)
+    found: dict[str, Any] = {"error": None, "bad_input": False, "platform": None, "device": None}
+    found["warnings"] = _collect_warnings()
+    try:
+        _start(plugin, found)
+    except InputError as error:
+        found.update(error=str(error), bad_input=True)
+    except Exception as error:
+        found["error"] = f"{type(error).__name__}: {error}"
+    plan, statuses = plugin._plan, plugin.status()
+    ours = (None, plugin.register())
+    found.update(
+        digest=plan.manifest.digest if plan else None,
+        stands_down=plan.stands_down if plan else None,
+        platform_plugins=[
+            {"name": other.name, "rival": other.platform not in ours, "detail": other.detail}
+            for other in rivals.ask_platform_plugins()
+        ],
+        entries=[
+            {"id": entry.id, "section": entry.section, "target": entry.target}
+            | statuses[entry.id]._asdict()
+            for entry in (plan.manifest.entries if plan else ())
+        ],
+    )
+    Path(output).write_text(json.dumps(found))
+
+
+def _collect_warnings() -> list[str]:
+    """What the loader and the plugin log. That is where a simulated device says that it is one."""
+    warnings: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno == logging.WARNING and record.getMessage() not in warnings:
+                warnings.append(record.getMessage())
+
+    announce.logger.addHandler(Collector(logging.WARNING))
+    root_collector = Collector(logging.WARNING)
+    root_collector.addFilter(lambda record: record.name.partition(".")[0] not in ("vllm", "torch"))
+    logging.getLogger().addHandler(root_collector)
+    return warnings
+
+
+def _plugin_for(manifest: Path) -> Plugin:
+    """The installed plugin that owns the manifest, or else ours with that manifest in its place."""
+    for entry_point in importlib.metadata.entry_points(group="vllm.general_plugins"):
+        # vLLM passes over an entry point that does not load, too.
+        with contextlib.suppress(Exception):
+            entry_point.load()
+    for plugin in instances:
+        if plugin._startup.path.resolve() == manifest.resolve():
+            return plugin
+    entry_points.plugin = Plugin(manifest, env_prefix=settings.PREFIX)
+    return entry_points.plugin
+
+
+def _start(plugin: Plugin, found: dict[str, Any]) -> None:
+    if importlib.util.find_spec("vllm") is None:
+        return plugin.force()
+    platform = importlib.import_module("vllm.platforms").current_platform
+    found["platform"] = f"{type(platform).__module__}.{type(platform).__qualname__}"
+    try:
+        importlib.import_module("vllm.plugins").load_general_plugins()
+        is_started = plugin._plan is not None
+    finally:
+        plugin.force()
+    if not is_started:
+        raise RuntimeError(
+            "vLLM called neither entry point. Check that VLLM_PLUGINS names the plugin, and that "
+            f"it is installed for {sys.executable}."
+        )
+    if platform.device_type:
+        try:
+            found["device"] = f"{platform.device_type} ({platform.get_device_name(0)})"
+        except NotImplementedError:
+            found["device"] = platform.device_type
