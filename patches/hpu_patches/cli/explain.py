@@ -1,6 +1,7 @@
 """`hpu-patches explain`: an entry's reason, range, code on both sides, and upstream history."""
 
 import argparse
+import importlib.util
 import json
 import sys
 import textwrap
@@ -28,6 +29,7 @@ class Definition(BaseModel):
     file: str = Field(description="The path from the package's own folder on.")
     line: int
     source: str
+    vllm: str | None = Field(None, description="The release it is from, if not the chosen one.")
 
 
 class Period(BaseModel):
@@ -69,7 +71,10 @@ def run(args: argparse.Namespace) -> int:
     check_ids(manifest, [args.id], "explain")
     entry = next(entry for entry in manifest.entries if entry.id == args.id)
     lock = read_lock(manifest.path)
-    explanation = _explain(entry, Context(manifest, open_release(args.vllm)), lock)
+    spec = args.vllm
+    if spec is None and lock and lock.releases and importlib.util.find_spec("vllm") is None:
+        spec = str(max(lock.releases))
+    explanation = _explain(entry, Context(manifest, open_release(spec)), lock)
     if args.format == "json":
         common.print_json(explanation)
     else:
@@ -96,7 +101,7 @@ def _explain(entry: Entry, context: Context, lock: Lock | None) -> Explanation:
         checked=standing.checked if standing else True,
         findings=report.as_report("", standing.findings if standing else []).findings,
         reviewed=[str(release) for release in sorted(record.fingerprints)] if record else [],
-        target=_definition(resolved.target),
+        target=_definition(resolved.target) or (None if resolved.creates else _last_seen(history)),
         impl=_definition(resolved.other),
         history=list(_periods(history)) if any(span.code for span in history) else [],
     )
@@ -114,7 +119,16 @@ def _releases(chosen: Release, lock: Lock | None) -> Iterator[Release]:
 def _definition(symbol: Symbol | None) -> Definition | None:
     if symbol is None or symbol.module is None or symbol.binding is None:
         return None
-    return Definition(file=symbol.module.file, line=symbol.binding.start, source=symbol.source)
+    file, line = symbol.module.file, symbol.binding.start
+    return Definition(file=file, line=line, source=symbol.source, vllm=None)
+
+
+def _last_seen(history: list[Span]) -> Definition | None:
+    for span in reversed(history):
+        if code := span.code:
+            source, release = textwrap.dedent(code.text), str(span.releases[0])
+            return Definition(file=code.file, line=code.line, source=source, vllm=release)
+    return None
 
 
 def _periods(history: list[Span]) -> Iterator[Period]:
@@ -143,7 +157,8 @@ def _lines(explanation: Explanation) -> Iterator[Text]:
         yield from _section(f"{finding.severity}[{finding.kind}]", finding.message)
     for title, code in (("Target", explanation.target), ("Implementation", explanation.impl)):
         if code:
-            yield from _section(f"{title}  {code.file}:{code.line}", code.source)
+            heading = f"{title}  {code.file}:{code.line}" + f" (in {code.vllm})" * bool(code.vllm)
+            yield from _section(heading, code.source)
     if explanation.history:
         yield from _section("Upstream history", "\n".join(_history(explanation.history)))
         yield Text("  (over the locked and the cached releases; `matrix` fetches them all)", "dim")

@@ -8,7 +8,6 @@ from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Override, Reference
 from hpu_patches.verify.entries.resolution import Resolved, Resolver, other_name
 from hpu_patches.verify.findings import Finding, Note
-from hpu_patches.verify.successors import Successor, Successors
 
 # Libraries that every vLLM installation has. Their source is not read.
 _ALWAYS_THERE = {"hpu_patches", "numpy", "torch", "transformers", *sys.stdlib_module_names}
@@ -48,17 +47,14 @@ def check_plugin_section(resolver: Resolver) -> Iterator[Finding]:
 
 
 def _missing(resolved: Resolved, name: str, role: str, resolver: Resolver) -> Finding:
-    context, successor = resolver.context, Successor()
-    if context.baseline:
-        successor = Successors(context.baseline.index, context.index).of(name)
+    context = resolver.context
     message = f"{role} {name} does not exist on vLLM {context.release}: {_why(name, resolver)}"
     advice = f"Point the entry at the new name, or take {context.release} out of its range."
     return resolved.finding(
         "warning" if resolved.entry.optional else "error",
         "target-missing",
-        f"{message} {successor}".rstrip(),
+        message,
         symbol=name,
-        successor=successor.target,
         advice=advice,
     )
 

@@ -99,3 +99,11 @@ def test_explain_says_what_is_broken_unchecked_or_unknown(flags):
     assert "only the loader can check" in run("explain", "outside", *flags).out
     result = run("explain", "cleanp", *flags)
     assert (result.status, "Did you mean `cleanup`?" in result.err) == (2, True)
+
+
+def test_explain_shows_a_removed_target_as_it_last_was(project, monkeypatch):
+    monkeypatch.setattr(explain, "cached_versions", lambda: [Version(NEW)])
+    project.declare(entry("vllm.v1.sample.sampler:Sampler.gather_logprobs", "noop", vllm="<0.34"))
+    report = run_json("explain", "patches-1", "--manifest", project.manifest, "--vllm", RELEASE)
+    assert (report["state"], report["target"]["vllm"]) == ("out of range", NEW)
+    assert [period["file"] for period in report["history"]] == ["vllm/v1/sample/sampler.py", None]

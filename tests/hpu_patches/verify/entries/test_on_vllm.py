@@ -40,8 +40,9 @@ def test_a_renamed_target_names_its_successor(project):
     renamed = project.edited(
         "0.36.0", "v1/core/block_pool.py", "def free_blocks(", "def put_blocks("
     )
-    [finding] = project.check(renamed, since=RELEASE)
-    assert finding.successor == "vllm.v1.core.block_pool:BlockPool.put_blocks"
+    result = project.run("verify", "--since", RELEASE, "--format", "json", vllm=renamed)
+    [finding] = json.loads(result.out)["findings"]
+    assert finding["successor"] == "vllm.v1.core.block_pool:BlockPool.put_blocks"
 
 
 def test_entries_out_of_range_are_left_and_switched_off_ones_are_not(project):
