@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from hpu_patches.index.modules import Module
 from hpu_patches.index.outline import import_bindings
@@ -21,14 +22,25 @@ _PATH = re.compile(r"\.*[A-Za-z_][\w.]*(:[\w.]+)?")
 
 def lazy_sources(module: Module, name: str) -> list[str] | None:
     """Targets that the module's `__getattr__` may take `name` from, or None if it refuses it."""
+    served, is_complete = _served_names(module)
+    return served.get(name, None if is_complete else [])
+
+
+@lru_cache(maxsize=64)
+def _served_names(module: Module) -> tuple[dict[str, list[str]], bool]:
+    """Every string that the hook can compare a name with, and whether it serves no others."""
     hook = module.statement(module.scope["__getattr__"][-1])
     if not isinstance(hook, FUNCTIONS):
-        return []
-    consulted = [hook, *_globals_read_by(hook, module)]
-    nodes = [node for root in consulted for node in ast.walk(root)]
-    if not any(string(node) == name for node in nodes) and _only_serves_listed_names(hook):
-        return None
-    return [module.absolute(source) for node in nodes for source in _sources(node, name)]
+        return {}, False
+    served: dict[str, list[str]] = {}
+    for root in (hook, *_globals_read_by(hook, module)):
+        for node in ast.walk(root):
+            if text := string(node):
+                served.setdefault(text, [])
+            elif isinstance(node, (ast.ImportFrom, ast.Dict)):
+                for name, source in _sources(node):
+                    served.setdefault(name, []).append(module.absolute(source))
+    return served, _only_serves_listed_names(hook)
 
 
 def _globals_read_by(hook: Function, module: Module) -> Iterator[ast.stmt]:
@@ -40,7 +52,7 @@ def _globals_read_by(hook: Function, module: Module) -> Iterator[ast.stmt]:
 
 def _only_serves_listed_names(hook: Function) -> bool:
     name = first_parameter(hook)
-    selects = raises = False
+    selects = False
     for node in ast.walk(hook):
         if isinstance(node, ast.Compare):
             selects |= dotted(node.left) == name
@@ -50,21 +62,16 @@ def _only_serves_listed_names(hook: Function) -> bool:
             selects |= name in map(dotted, node.args)
         elif isinstance(node, ast.Call) and last_name(node) in ("hasattr", "startswith"):
             return False
-    for statement in statements(hook.body):
-        raises |= isinstance(statement, ast.Raise)
-    return selects and raises
+    return selects and any(isinstance(statement, ast.Raise) for statement in statements(hook.body))
 
 
-def _sources(node: ast.AST, name: str) -> Iterator[str]:
+def _sources(node: ast.ImportFrom | ast.Dict) -> Iterator[tuple[str, str]]:
     if isinstance(node, ast.ImportFrom):
-        yield from (source for bound, source in import_bindings(node) if bound == name)
-    elif isinstance(node, ast.Dict):
-        for key, value in zip(node.keys, node.values, strict=True):
-            parts = [string(part) or "" for part in getattr(value, "elts", [value])]
-            if string(key) == name and parts and all(map(_PATH.fullmatch, parts)):
-                path = ":".join(parts[:2])
-                yield from [path] if ":" in path else [f"{path}:{name}", _as_member(path)]
-
-
-def _as_member(path: str) -> str:
-    return ":".join(path.rsplit(".", 1))
+        yield from import_bindings(node)
+        return
+    for key, value in zip(node.keys, node.values, strict=True):
+        parts = [string(part) or "" for part in getattr(value, "elts", [value])]
+        if (name := string(key)) and parts and all(map(_PATH.fullmatch, parts)):
+            path = ":".join(parts[:2])
+            spellings = [path] if ":" in path else [f"{path}:{name}", ":".join(path.rsplit(".", 1))]
+            yield from ((name, spelling) for spelling in spellings)

@@ -3,18 +3,17 @@
 import ast
 import hashlib
 import importlib.util
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from hpu_patches.index import outline as outlines
-from hpu_patches.index import syntax
+from hpu_patches.index import store, syntax
 from hpu_patches.index.outline import ANY_NAME, Binding, Scope
-from hpu_patches.upstream.cache import cache_folder
+from hpu_patches.index.search import TextSearch
 
 # Compiled or vendored by vLLM's build, so present in a wheel but not in an sdist or a checkout.
 _BUILT = re.compile(
@@ -73,21 +72,16 @@ class Module:
     @cached_property
     def scope(self) -> Scope:
         """The outline of the module's top level."""
-        key = hashlib.blake2b(self.content, digest_size=16).hexdigest()
-        stored = cache_folder() / "outlines" / _outline_format() / f"{key}.json"
+        stored = store.stored_path("outlines", self.content)
         if self.fault is None:
-            with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
-                return outlines.from_json(json.loads(stored.read_bytes()))
+            with suppress(TypeError, LookupError, AttributeError):
+                return outlines.from_json(store.load(stored))
         # Trees take forty times the memory of their source, so vLLM's are not kept.
         keep = self.package.name != "vllm" or "tree" in vars(self)
         scope = outlines.outline(self.tree if keep else self._parse())
         if self.fault:
             return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]}
-        with suppress(OSError):
-            stored.parent.mkdir(parents=True, exist_ok=True)
-            draft = stored.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps(scope, separators=(",", ":")))
-            draft.replace(stored)
+        store.save(stored, scope)
         return scope
 
     def statement(self, binding: Binding) -> ast.stmt:
@@ -109,11 +103,6 @@ class Module:
         parts = self.name.split(".")
         parent = ".".join(parts[: max(0, len(parts) - level + self.is_package)])
         return parent + rest if rest[:1] in ("", ":") else f"{parent}.{rest}"
-
-    def may_subclass(self, name: str) -> bool:
-        """Whether a class here may have a base of this name, judged without parsing."""
-        pattern = rf"^ *class \w+(\[.*\])?\([^:]*?\b{name}\b|\b{name} as "
-        return re.search(pattern, self.text, re.MULTILINE) is not None
 
     def _parse(self) -> ast.Module:
         try:
@@ -143,7 +132,6 @@ class Package:
         self.name = name
         self.path = path
         self._modules: dict[str, Module | None] = {}
-        self._mentions: dict[str, list[Module]] = {}
 
     def module(self, name: str) -> Module | None:
         if name not in self._modules:
@@ -156,7 +144,8 @@ class Package:
         if self.name == "vllm":
             return bool(_BUILT.match(name))
         *folders, last = name.split(".")[1:] or [""]
-        return last.isidentifier() and any(self.path.joinpath(*folders).glob(f"{last}.*so"))
+        is_missing = last.isidentifier() and self.module(name) is None
+        return is_missing and any(self.path.joinpath(*folders).glob(f"{last}.*so"))
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -170,10 +159,30 @@ class Package:
 
     def mentioning(self, text: str) -> list[Module]:
         """The modules whose source holds this text: a cheap filter before any parsing."""
-        if text not in self._mentions:
-            needle = text.encode()
-            self._mentions[text] = [module for module in self.modules if needle in module.content]
-        return self._mentions[text]
+        return self._search.mentioning(text)
+
+    def matching(self, text: str, pattern: str, lines: int = 1) -> dict[Module, list[int]]:
+        """The lines that hold `text` and match `pattern`, which sees `lines` lines from each."""
+        return self._search.matching(text, pattern, lines)
+
+    def save_searches(self) -> None:
+        """Keep the answers of `mentioning` and `matching` for the next run."""
+        if "_search" in vars(self):
+            self._search.save()
+
+    @cached_property
+    def _search(self) -> TextSearch:
+        return TextSearch(self.modules, self.stamp)
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes when any file of the package does. No file is read for it."""
+        stamps = []
+        for module in self.modules:
+            with suppress(OSError):
+                status = module.path.stat()
+                stamps.append((str(module.path), status.st_size, status.st_ctime_ns))
+        return hashlib.blake2b(repr(stamps).encode()).hexdigest()
 
     @property
     def faulty(self) -> list[Module]:
@@ -205,10 +214,3 @@ class Package:
                     name = prefix if file == "__init__.py" else f"{prefix}.{file[:-3]}"
                     if self.name != "vllm" or not _BUILT.match(name):
                         yield name, f"{folder}{os.sep}{file}"
-
-
-@cache
-def _outline_format() -> str:
-    """Changes whenever the code that makes outlines does, so stale ones are never read."""
-    code = b"".join(Path(module.__file__ or "").read_bytes() for module in (outlines, syntax))
-    return hashlib.blake2b(code, digest_size=6).hexdigest()

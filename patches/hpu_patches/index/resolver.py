@@ -143,7 +143,8 @@ class Index:
         found = [cls]
         for base in found:
             for package in self.packages.values():
-                for module in package.mentioning(base.name):
+                pattern = rf"^\s*(class \w+.*[(. ])?{base.name}\b[^(=]*$|\b{base.name} as "
+                for module in package.matching(base.name, pattern):
                     found += [c for c in self._children(module, base) if c not in found]
         return found[1:]
 
@@ -152,8 +153,6 @@ class Index:
         return True
 
     def _children(self, module: Module, base: Symbol) -> Iterator[Symbol]:
-        if not module.may_subclass(base.name):
-            return
         for name, bindings in module.scope.items():
             if any(binding.bases for binding in bindings):
                 cls = self.name_in(module, name)

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from hpu_patches.verify.code import check_code
-from hpu_patches.verify.context import Context
+from hpu_patches.verify.context import Context, vllm_package
 from hpu_patches.verify.entries import check_entries
 from hpu_patches.verify.findings import Finding, Repair
+from hpu_patches.verify.saved import saved_findings
 from hpu_patches.verify.successors import Successors
 
 _RECURSION_LIMIT = 3000
@@ -21,7 +22,9 @@ def run_checks(context: Context) -> list[Finding]:
         findings = []
         if context.manifest.path or context.manifest.entries:
             findings += [_with_successor(context, finding) for finding in check_entries(context)]
-        findings += check_code(context)
+        findings += saved_findings(context, check_code)
+    for run in filter(None, (context, context.baseline)):
+        vllm_package(run.release).save_searches()
     return sorted(findings, key=lambda f: (f.severity, str(f.file), f.line or 0, f.message))
 
 

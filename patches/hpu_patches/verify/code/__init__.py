@@ -16,6 +16,7 @@ from hpu_patches.verify.code import (
     returns,
     skipped_init,
     strings,
+    unused_overrides,
 )
 from hpu_patches.verify.code.analysis import Analysis
 from hpu_patches.verify.context import Context
@@ -29,7 +30,7 @@ RULES: list[Callable[[Analysis], Iterable[Finding]]] = [
     attributes.changed_kinds,
     calls.unfit_calls,
     overrides.unfit_overrides,
-    overrides.orphaned_overrides,
+    unused_overrides.unused_overrides,
     duties.missing_abstract_methods,
     duties.missing_hooks,
     duties.missing_rpc_methods,
@@ -60,7 +61,7 @@ def check_code(context: Context) -> Iterator[Finding]:
                 f"The check `{rule.__name__}` could not finish: {error!r}. Please report this."
             )
             findings.append(Finding("error", "not-checked", message))
-    yield from _one_per_cause(findings)
+    yield from _one_per_cause([f for f in findings if analysis.can_be_reached(f)])
     yield from analysis.unreadable_files()
 
 

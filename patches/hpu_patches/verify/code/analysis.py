@@ -1,7 +1,6 @@
 """What the rules share: the plugin's live code, traced on the release and on the one before."""
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -76,11 +75,29 @@ class Analysis:
 
     def is_named_as_value(self, cls: Symbol) -> bool:
         """Whether the plugin builds, returns or registers a class, besides deriving from it."""
-        use = re.compile(
-            rf"""(return |= |(?<!class )\b(?=\w+\()|\.(?=\w+["'])){cls.name}\b(?!\.)"""
+        if cls.name in self.calls_by_name or any("register" in name for name in cls.decorators):
+            return True
+        use = rf"""(return |= ){cls.name}\b(?!\.)|\.{cls.name}["']"""
+        return any(package.matching(cls.name, use) for package in self.context.packages)
+
+    def can_be_reached(self, finding: Finding) -> bool:
+        """False inside a method that is there for newer releases, and that nothing here calls."""
+        for site, frame, cls in self.subclasses if self._live.bridges_release else ():
+            for name, bindings in cls.scope.items() if frame.module.path == finding.file else ():
+                method = bindings[0]
+                if method.kind == "function" and method.line < (finding.line or 0) <= method.end:
+                    return self._is_called(name, range(method.start, method.end + 1), site)
+        return True
+
+    def _is_called(self, name: str, own_lines: range, cls: Site) -> bool:
+        uses = rf"""\.{name}\b|["']{name}["']|def {name}\("""
+        if name.startswith("__") or self.now.vllm.matching(name, uses):
+            return True
+        return any(
+            name in (getattr(site.node, "attr", None), getattr(site.node, "value", None))
+            and not (site.frame.module is cls.frame.module and site.line in own_lines)
+            for site in self.sites(ast.Attribute, ast.Constant)
         )
-        is_registered = any(name.startswith("register") for name in cls.decorators)
-        return is_registered or any(cls.name in m.text and use.search(m.text) for m in self.modules)
 
     def earlier_class(self, frame: Frame) -> Symbol | None:
         """A plugin class as it was on the earlier release, if its bases all existed there."""

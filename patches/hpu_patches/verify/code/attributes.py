@@ -178,8 +178,8 @@ def _never_there(analysis: Analysis, access: _Access, tracer: Tracer) -> bool:
         return False
     if owners[0].kind == "module" or isinstance(value, Super):
         return True
-    sets = re.compile(rf"""(?<!\bself)\.{name}\b *(:[^=\n]+)?=(?!=)|["']{name}["']""")
-    if any(sets.search(module.text) for module in tracer.vllm.mentioning(name)):
+    sets = rf"""(?<!\bself)\.{name}\b *(:[^=\n]+)?=(?!=)|(setattr|register_\w+)\(.*["']{name}["']"""
+    if tracer.vllm.matching(name, sets):
         return False
     is_exact = all(getattr(option, "exact", False) for option in options(value))
     return is_exact or not any(_subclass_defines(tracer, owner, name) for owner in owners)
@@ -188,12 +188,12 @@ def _never_there(analysis: Analysis, access: _Access, tracer: Tracer) -> bool:
 def _subclass_defines(tracer: Tracer, cls: Symbol, name: str) -> bool:
     # Any class may be the one that meets a protocol.
     is_protocol = any(base.name == "Protocol" for base in tracer.index.bases(cls))
-    defines = re.compile(rf"def {name}\(|(self\.|^    ){name}\b *[:=,]", re.MULTILINE)
+    defines = rf"""def {name}\(|(self\.|^    ){name}\b *[:=,]|["']{name}["']"""
     for package in tracer.index.packages.values():
         if package.name == "vllm" and cls.package != "vllm":
             continue
-        for module in package.mentioning(name):
-            for other, bindings in module.scope.items() if defines.search(module.text) else ():
+        for module in package.matching(name, defines):
+            for other, bindings in module.scope.items():
                 if name in (bindings[-1].members or ()):
                     found = tracer.index.name_in(module, other)
                     if is_protocol or (found and cls in tracer.index.mro(found)):

@@ -3,6 +3,8 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from hpu_patches.index import Arguments, Signature, Symbol
 from hpu_patches.index.syntax import last_name
@@ -18,19 +20,25 @@ from hpu_patches.verify.tracing.values import Instance, Method, Named, Value, op
 _PLUGGABLE = {"CustomOp", "PluggableLayer"}
 
 
+class Call(NamedTuple):
+    """`runs` is false for a call in code that the plugin overrides, or that keeps the original."""
+
+    site: Site
+    arguments: Arguments
+    runs: bool = True
+
+
 def is_worker(tracer: Tracer, cls: Symbol) -> bool:
     return any(
         base.name == "WorkerBase" and base.package == "vllm" for base in tracer.index.mro(cls)
     )
 
 
-def upstream_calls(
-    tracer: Tracer, stand_in: StandIn, parameters: Sequence[str]
-) -> Iterator[tuple[Site, Arguments]]:
+def upstream_calls(tracer: Tracer, stand_in: StandIn, parameters: Sequence[str]) -> Iterator[Call]:
     """Calls by the function's name, and calls through variables that pass one of `parameters`."""
     name, theirs = stand_in.name, stand_in.theirs
     if stand_in.owner.kind == "class" and is_worker(tracer, stand_in.owner):
-        yield from ((site, arguments) for _, site, arguments in rpc_calls(tracer, name))
+        yield from (Call(site, arguments) for _, site, arguments in rpc_calls(tracer, name))
     signature = stand_in.their_signature(tracer)
     if theirs is None or signature is None:
         return
@@ -45,7 +53,7 @@ def upstream_calls(
                 arguments = call_shape(tracer, site.node, site.frame)
                 fits = not signature.check(arguments)
                 if fits and _reaches(tracer, stand_in, site, signature, arguments):
-                    yield site, arguments
+                    yield Call(site, arguments, not _is_overridden(tracer, stand_in, site))
 
 
 def _reaches(
@@ -54,7 +62,7 @@ def _reaches(
     call = site.node
     assert isinstance(call, ast.Call)
     through_super = last_name(getattr(call.func, "value", None)) == "super"
-    if (through_super and stand_in.is_override) or _is_overridden(tracer, stand_in, site):
+    if through_super and stand_in.is_override:
         return False
     callee = tracer.value(call.func, site.frame)
     if callee is not None:
@@ -63,6 +71,8 @@ def _reaches(
     named = {*arguments.keywords, *map(last_name, call.args)}.intersection(signature.names)
     is_distinctive = len(named) >= min(3, len(signature.names)) > 0
     if stand_in.name == "__init__":
+        is_whole = not signature.check(replace(arguments, more_keywords=False))
+        is_distinctive &= is_whole or len(named) > 0.75 * len(signature.names)
         return is_distinctive and bool(re.search(r"cls|class|^[A-Z]", last_name(call)))
     if stand_in.name.startswith("forward") and last_name(call) != stand_in.name:
         return is_distinctive and len(named) > 3

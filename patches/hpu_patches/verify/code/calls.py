@@ -32,7 +32,15 @@ class Callee(NamedTuple):
 
 def callee_of(tracer: Tracer, call: ast.Call, frame: Frame) -> Callee | None:
     """The definition in vLLM that takes this call, with the call as it arrives there."""
+    if (key := (Callee, call)) not in tracer.memo:
+        tracer.memo[key] = _callee(tracer, call, frame)
+    return tracer.memo[key]
+
+
+def _callee(tracer: Tracer, call: ast.Call, frame: Frame) -> Callee | None:
     value = tracer.value(call.func, frame)
+    if value is None and last_name(call) != "__init__":
+        return None
     values, arguments = call.args, call_shape(tracer, call, frame)
     if (path := foreign_path(value)) in ("functools.partial", "dataclasses.replace") and values:
         value, values = tracer.value(values[0], frame), values[1:]

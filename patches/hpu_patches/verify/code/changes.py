@@ -1,10 +1,10 @@
 """Upstream code that still fits the plugin, but no longer does what it did."""
 
 import ast
-import copy
 import difflib
 import re
 from collections.abc import Iterator
+from functools import cache
 from keyword import iskeyword
 
 from hpu_patches.index import Symbol
@@ -19,6 +19,7 @@ from hpu_patches.verify.tracing.frames import Site
 #: An error about the same symbol says all that these would.
 KINDS = {"body-changed", "default-changed", "value-changed"}
 _MAX_NAMES = 8
+_QUALIFIER = re.compile(r"('[^']*')|\b[A-Za-z_]\w*\.(?=[A-Za-z_])")
 
 
 def changed_bodies(analysis: Analysis) -> Iterator[Finding]:
@@ -58,8 +59,9 @@ def changed_bodies(analysis: Analysis) -> Iterator[Finding]:
 def changed_values(analysis: Analysis) -> Iterator[Finding]:
     """Attributes and constants that the plugin reads, and that are now computed differently."""
     before = analysis.before
+    definitions = cache(lambda variable, _release: _definitions(variable))
     for site, old, new in _variables_read(analysis) if before else ():
-        was, now = _definitions(old), _definitions(new)
+        was, now = definitions(old, before), definitions(new, analysis.now)
         if was and now and was != now and analysis.runs_on_both(site):
             shown = [" or ".join(sorted(values)) for values in (now, was)]
             change = (
@@ -189,14 +191,8 @@ def _definitions(variable: Symbol) -> set[str]:
         for value in found
     ):
         return set()
-    return {ast.unparse(_Unqualified().visit(copy.deepcopy(value))) for value in found}
-
-
-class _Unqualified(ast.NodeTransformer):
-    """`self.config.size` and `config.size` are one value, reached in two ways."""
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        return ast.Name(node.attr) if dotted(node) else self.generic_visit(node)
+    # `self.config.size` and `config.size` are one value, reached in two ways.
+    return {_QUALIFIER.sub(lambda match: match[1] or "", ast.unparse(value)) for value in found}
 
 
 def _behaviour(symbol: Symbol) -> str:

@@ -22,6 +22,18 @@ _DEVICE = re.compile(
     re.VERBOSE,
 )
 _AMBIENT = re.compile(r"\bget_(?:current_vllm_config|forward_context|[a-z]+p_group)\(\)(?:\.\w+)*")
+# One of these is in every match of the two patterns above, which are slow to search for.
+_HINTS = (
+    "cuda",
+    "accelerator",
+    "ops.",
+    "](",
+    "mark_",
+    "@torch",
+    "_config()",
+    "_context()",
+    "p_group()",
+)
 _CALLED = re.compile(r"(?<![\w.])(self\.|cls\.|super\(\)\.)?([A-Za-z_]\w*)\(")
 _PROSE = re.compile(r'"""[\s\S]*?"""|#.*')
 _OTHER_DEVICE = re.compile(r"cuda|rocm|xpu|tpu|aiter|triton|flashinfer|deep_gemm", re.IGNORECASE)
@@ -200,7 +212,8 @@ class _Search:
             def line(match: re.Match[str]) -> int:
                 return first + text.count("\n", 0, match.start())
 
-            matches = (*_DEVICE.finditer(text), *_AMBIENT.finditer(text))
+            is_suspect = any(hint in text for hint in _HINTS)
+            matches = (*_DEVICE.finditer(text), *_AMBIENT.finditer(text)) if is_suspect else ()
             demands = [_Demand(_label(match[0]), function, line(match)) for match in matches]
             calls = {(m[1] or "", m[2]): m for m in reversed(list(_CALLED.finditer(text)))}
             self._texts[function] = demands, [(*key, line(match)) for key, match in calls.items()]

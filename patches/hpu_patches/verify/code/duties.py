@@ -1,7 +1,6 @@
 """Methods that vLLM expects of a subclass: abstract ones, hooks, and those it calls over RPC."""
 
 import ast
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -157,8 +156,7 @@ def _only_raises(method: Symbol) -> bool:
 
 
 def _is_mentioned(tracer: Tracer, name: str) -> bool:
-    uses = re.compile(rf"""\.{name}\b|["']{name}["']""")
-    return any(uses.search(module.text) for module in tracer.vllm.mentioning(name))
+    return bool(tracer.vllm.matching(name, rf"""\.{name}\b|["']{name}["']"""))
 
 
 def _caller(tracer: Tracer, cls: Symbol, hook: Symbol) -> Site | None:

@@ -25,7 +25,9 @@ def early_platform_detection(analysis: Analysis) -> Iterator[Finding]:
             if not analysis.new_fault(site, partial(_reenters, site), "ImportError"):
                 continue
             chain = _chain(site, analysis.now)
-            needed = (name for s in chain[:-1] for name in (s.module.name, s.name.partition(":")[0]))
+            needed = (
+                name for s in chain[:-1] for name in (s.module.name, s.name.partition(":")[0])
+            )
             modules = list(dict.fromkeys([*needed, chain[-1].module.name]))
             message = (
                 f"In {analysis.release}, this import re-enters platform detection, which is what "

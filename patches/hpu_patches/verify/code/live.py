@@ -4,12 +4,17 @@ import ast
 import re
 from collections.abc import Iterator
 
+from packaging.version import Version
+
 from hpu_patches.index import Module, Symbol
 from hpu_patches.index.outline import import_bindings
 from hpu_patches.index.syntax import FUNCTIONS, string
 from hpu_patches.verify.context import Context
 from hpu_patches.verify.tracing.frames import Site
 from hpu_patches.verify.tracing.tracer import Tracer
+from hpu_patches.versions import in_range
+
+_FUTURE = Version("9999")
 
 
 class LiveCode:
@@ -29,6 +34,10 @@ class LiveCode:
             entry.target
             for entry in context.entries
             if entry.kind in ("replace", "noop", "set") and entry.section == "patches"
+        )
+        #: Whether some entry makes up for this release being older than the code was written for.
+        self.bridges_release = not context.source and any(
+            not in_range(_FUTURE, entry.vllm) for entry in context.entries
         )
         self.sites: dict[Module, list[Site]] = {}
         self.too_deep: list[Module] = []

@@ -1,7 +1,6 @@
 """New tables that vLLM indexes by platform, and that have no out-of-tree entry."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from hpu_patches.index import Symbol
@@ -10,8 +9,6 @@ from hpu_patches.verify.code.analysis import Analysis, listed
 from hpu_patches.verify.findings import Finding, Note
 from hpu_patches.verify.tracing.frames import Site
 from hpu_patches.verify.tracing.tracer import Tracer
-
-_PLATFORM_KEY = re.compile(r"PlatformEnum\.\w+:")
 
 
 def new_registries(analysis: Analysis) -> Iterator[Finding]:
@@ -61,8 +58,8 @@ def _registration(analysis: Analysis) -> Site | None:
 
 def _tables(tracer: Tracer) -> dict[str, Symbol]:
     found = {}
-    for module in tracer.vllm.mentioning("PlatformEnum."):
-        for name in module.scope if _PLATFORM_KEY.search(module.text) else ():
+    for module in tracer.vllm.matching("PlatformEnum.", r"PlatformEnum\.\w+:"):
+        for name in module.scope:
             symbol = (
                 tracer.index.name_in(module, name)
                 if module.scope[name][0].kind == "variable"

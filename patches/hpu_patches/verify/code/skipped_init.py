@@ -129,7 +129,7 @@ def _unset(tracer: Tracer, cls: Symbol, assigned: Symbol | None) -> dict[str, Sy
 
 def _inherited_reader(tracer: Tracer, cls: Symbol, name: str) -> Site | None:
     """A read of `self.name` in a method of vLLM's that the class runs."""
-    reads = re.compile(rf"\bself\.{name}\b")
+    reads = re.compile(rf"self\.{name}\b")
     for base in upstream_bases(tracer, cls):
         if not (base.module and reads.search(base.module.text)):
             continue

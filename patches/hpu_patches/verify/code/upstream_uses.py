@@ -1,7 +1,6 @@
 """Find where vLLM uses a name: by text first, so that only the functions around it are parsed."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from hpu_patches.index import Arguments, Module, Symbol
@@ -15,16 +14,16 @@ _MAX_MODULES = 40
 
 
 def upstream_sites(
-    tracer: Tracer, text: str, pattern: str, near: Symbol | None = None
+    tracer: Tracer, text: str, pattern: str, near: Symbol | None = None, span: int = 1
 ) -> Iterator[Site]:
     """The calls and attributes in vLLM that span a match of `pattern`, which contains `text`."""
-    expression = re.compile(pattern)
-    modules = [m for m in tracer.vllm.mentioning(text) if expression.search(m.text)]
+    found = tracer.vllm.matching(text, pattern, span)
+    modules = list(found)
     if len(modules) > _MAX_MODULES:
         home = near.module.name.rpartition(".")[0] if near and near.module else "vllm.v1"
         modules = [m for m in modules if m.name.startswith(home)][:_MAX_MODULES]
     for module in modules:
-        lines = {module.text.count("\n", 0, m.end()) + 1 for m in expression.finditer(module.text)}
+        lines = set(found[module])
         for function in _functions_at(tracer, module, lines):
             frame = tracer.scans.function(function)
             for site in frame.sites if frame else ():
@@ -38,7 +37,7 @@ def upstream_sites(
 def rpc_calls(tracer: Tracer, name: str = "") -> Iterator[tuple[str, Site, Arguments]]:
     """The methods that vLLM calls on its workers by name, with the arguments that it sends."""
     pattern = rf"""collective_rpc\w*\((\s*#.*)?\s*(method=)?["']{name}"""
-    for site in upstream_sites(tracer, "collective_rpc", pattern):
+    for site in upstream_sites(tracer, "collective_rpc", pattern, span=3):
         call = site.node
         if not isinstance(call, ast.Call) or "collective_rpc" not in last_name(call):
             continue

@@ -136,9 +136,9 @@ class Successors:
         """Top-level definitions that may be `old`: its namesakes, and new ones near them."""
         package = self._new.packages[old.package]
         name = re.escape(old.name)
-        defines = re.compile(rf"^ *(class|def|async def) \w*{name}|^{name}\b *[:=]", re.MULTILINE)
-        modules = [m for m in package.mentioning(old.name) if defines.search(m.text)]
-        modules.sort(key=lambda module: not re.search(rf"(class|def) {name}\b", module.text))
+        defines = rf"^( {{4}})?(class|def|async def) \w*{name}|^{name}\b *[:=]"
+        namesakes = package.matching(old.name, rf"^(class|def|async def) {name}\b")
+        modules = list({**namesakes, **package.matching(old.name, defines)})
         if not modules and old.kind != "variable":
             rare = sorted(_identifiers(old.source) - {old.name}, key=lambda w: (-len(w), w))[:3]
             holders = (package.mentioning(word) for word in rare)

@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from hpu_patches.index import Module
@@ -61,11 +62,11 @@ class Frame:
     #: Everything of interest in here, nested frames included.
     sites: list["Site"] = field(default_factory=list)
 
-    @property
+    @cached_property
     def function(self) -> Function | None:
         return self.node if isinstance(self.node, FUNCTIONS) else None
 
-    @property
+    @cached_property
     def chain(self) -> list["Frame"]:
         """This frame and those around it, innermost first."""
         return [self, *self.parent.chain] if self.parent else [self]

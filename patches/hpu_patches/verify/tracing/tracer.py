@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from hpu_patches.index import Symbol
 from hpu_patches.index.syntax import dotted, is_constant, string
@@ -47,6 +48,8 @@ class Tracer:
         self.vllm = self.index.packages["vllm"]
         self._known: dict[Hashable, Value] = {}
         self._depth = 0
+        #: Where rules keep what they have worked out about a node on this release.
+        self.memo: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """Remember a value. One that depends on itself is unknown."""
