@@ -55,26 +55,8 @@ patches:
     impl: hpu_runtime.platform.accelerator:memory_stats
     vllm: ">=0.18"
     phase: register
-    reason: It raises on the HPU allocator. vLLM's memory accounting uses these calls.
+    reason: It raises on the HPU allocator, and memory_allocated and its peak are built on it.
     proof: tests/hpu_runtime/platform/test_accelerator.py::test_memory_stats
-
-  - id: accelerator-memory-allocated
-    target: torch.accelerator:memory_allocated
-    action: replace
-    impl: hpu_runtime.platform.accelerator:memory_allocated
-    vllm: ">=0.18"
-    phase: register
-    reason: It raises on the HPU allocator. vLLM's memory accounting uses these calls.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_memory_allocated
-
-  - id: accelerator-max-memory-allocated
-    target: torch.accelerator:max_memory_allocated
-    action: replace
-    impl: hpu_runtime.platform.accelerator:max_memory_allocated
-    vllm: ">=0.18"
-    phase: register
-    reason: It raises on the HPU allocator. vLLM's memory accounting uses these calls.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_max_memory_allocated
 
   - id: accelerator-memory-reserved
     target: torch.accelerator:memory_reserved

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+AXES = ("PROMPT_BS", "PROMPT_QUERY", "PROMPT_CTX", "DECODE_BS", "DECODE_BLOCK")
 STRATEGIES = ("exp", "lin")
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
 _TRUTH |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
@@ -78,6 +79,15 @@ def graph_reserved_share() -> float:
     except ValueError:
         pass
     raise ValueError(f"VLLM_GRAPH_RESERVED_MEM={value!r} must be a share from 0 to below 1.")
+
+
+def validate() -> None:
+    """Read every setting, so that a bad one stops the front end before any model is loaded."""
+    skip_warmup()
+    bucketing_strategy()
+    graph_reserved_share()
+    for axis in AXES:
+        bucket_range(axis, Range(1, 1, 1))
 
 
 def ignored_settings() -> list[str]:

@@ -11,14 +11,15 @@ os.environ.update(
     VLLM_HOST_IP="127.0.0.1",
     GLOO_SOCKET_IFNAME="lo",
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # On any system, this keeps Ray on the loopback.
     HF_HUB_DISABLE_TELEMETRY="1",
 )
 
 
 def pytest_runtest_setup(item):
-    releases = [release for mark in item.iter_markers("release") for release in mark.args]
-    if releases and metadata.version("vllm").partition("+")[0] not in releases:
-        pytest.skip(f"needs vLLM {' or '.join(releases)}")
+    for mark in item.iter_markers("release"):
+        if metadata.version("vllm").partition("+")[0] not in mark.args:
+            pytest.skip(f"needs vLLM {' or '.join(mark.args)}")
 
 
 @pytest.fixture(scope="session")

@@ -17,14 +17,6 @@ def get_memory_info(device_index: Any = None, /) -> tuple[int, int]:
     return torch.hpu.mem_get_info()
 
 
-def memory_allocated(device_index: Any = None, /) -> int:
-    return torch.hpu.memory_allocated()
-
-
-def max_memory_allocated(device_index: Any = None, /) -> int:
-    return torch.hpu.max_memory_allocated()
-
-
 def memory_reserved(device_index: Any = None, /) -> int:
     return torch.hpu.memory_reserved()
 

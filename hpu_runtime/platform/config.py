@@ -17,6 +17,7 @@ logger = init_logger("vllm.hpu")
 
 WORKER = "hpu_runtime.worker.worker.HPUWorker"
 DENSE_BACKEND = "hpu_runtime.attention.dense.HPUAttentionBackend"
+MLA_BACKEND = "hpu_runtime.attention.mla.HPUMLABackend"
 # Gaudi gathers the KV cache a block at a time, and smaller blocks waste its bandwidth.
 BLOCK_SIZE = 128
 
@@ -42,6 +43,7 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
 
     if vllm_config.model_config is not None:
         refuse_unsupported_config(vllm_config)
+    settings.validate()
     for message in settings.ignored_settings():
         logger.warning_once(message)
 
@@ -67,5 +69,5 @@ def get_attn_backend_cls(
     if attn_selector_config.use_sparse:
         raise ValueError("Sparse attention is not supported on HPU.")
     if attn_selector_config.use_mla:
-        raise ValueError("Multi-head latent attention is not supported on HPU.")
+        return MLA_BACKEND
     return DENSE_BACKEND

@@ -22,7 +22,6 @@ _OPTIONS: tuple[tuple[str, str, object], ...] = (
     ("model_config", "enable_sleep_mode", False),
     ("model_config", "logits_processors", None),
     ("cache_config", "calculate_kv_scales", False),
-    ("cache_config", "cpu_offload_gb", 0),
     ("cache_config", "kv_sharing_fast_prefill", False),
     ("parallel_config", "data_parallel_size", 1),
     ("parallel_config", "decode_context_parallel_size", 1),
@@ -86,6 +85,8 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
         value = getattr(getattr(config, section), field, off)
         if value and value != off:
             yield f"{field}={value}"
+    if weights_offloaded(config):
+        yield "offloading weights to the host (cpu_offload_gb, offload_group_size)"
     for section, feature in _SECTIONS.items():
         if getattr(config, section, None) is not None:
             yield feature
@@ -93,6 +94,11 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
         yield f"a KV cache in {config.cache_config.cache_dtype}"
     if os.environ.get("QUANT_CONFIG"):
         yield "Intel Neural Compressor (QUANT_CONFIG); load an FP8 checkpoint instead"
+
+
+def weights_offloaded(config: VllmConfig) -> bool:
+    offload = config.offload_config
+    return bool(offload.uva.cpu_offload_gb or offload.prefetch.offload_group_size)
 
 
 def _speculation_faults(config: VllmConfig) -> Iterator[str]:

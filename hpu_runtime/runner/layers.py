@@ -40,15 +40,11 @@ class Layers:
     def __init__(self, model: nn.Module, compiler: Compiler) -> None:
         self._compiler = compiler
         self._rehearsing = False
-        self._compiled = False
         self._last_output: Any = None
         layers = list(_decoder_layers(model))
         self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
         for layer in layers:
             layer.forward = self._dispatcher(layer)  # type: ignore[method-assign]
-
-    def compile(self) -> None:
-        self._compiled = True
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
@@ -61,14 +57,13 @@ class Layers:
             self._last_output = None
 
     def _dispatcher(self, layer: nn.Module) -> Callable[..., Any]:
-        eager = layer.forward
-        compiled = self._compiler(eager)
+        compiled = self._compiler(layer.forward)
 
         def forward(*args: Any, **kwargs: Any) -> Any:
             if self._rehearsing and layer not in self._distinct:
                 return self._last_output
             graphs = self._compiler.graphs
-            output = (compiled if self._compiled else eager)(*args, **kwargs)
+            output = compiled(*args, **kwargs)
             # It only looked like an earlier layer: the first has no residual, for example.
             if self._compiler.graphs != graphs:
                 self._distinct.add(layer)

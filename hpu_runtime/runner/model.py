@@ -16,8 +16,12 @@ from hpu_runtime.runner.layers import Layers, attention_layers
 class Model:
     def __init__(self, module: nn.Module, config: VllmConfig, compiler: Compiler) -> None:
         self.module: Any = module
-        self.layers = Layers(module, compiler)
         self.attention = attention_layers(module)
+        # vLLM's Transformers backend loads models that the configuration does not give away.
+        paged = [hasattr(getattr(layer, "impl", None), "new_cache") for layer in self.attention]
+        if not paged or not all(paged):
+            raise ValueError("hpu-patches supports only models whose state is an attention cache.")
+        self.layers = Layers(module, compiler)
         self._config = config
 
     def allocate_caches(self, blocks: int) -> dict[str, Any]:

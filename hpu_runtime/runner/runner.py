@@ -69,7 +69,7 @@ class Runner:
             self._pending = step, plan, self.forward(plan.passes)
 
     def forward(self, passes: list[Pass]) -> list[torch.Tensor]:
-        """Returns each pass's hidden states, on the last stage of the pipeline."""
+        """Returns each pass's hidden states, if there is a drafter to use them."""
         states = []
         for batch in passes:
             inputs = self.inputs.build(batch)
@@ -79,7 +79,7 @@ class Runner:
             output = self.model.forward(inputs, intermediate_tensors=received)
             if self.pipeline.is_last_rank:
                 self.rows.store(inputs.rows, output)
-                states.append(output)
+                states += [output] if self.drafter else []
             else:
                 self.pipeline.send_tensor_dict(output.tensors)
         return states

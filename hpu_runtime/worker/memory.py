@@ -15,6 +15,8 @@ logger = init_logger("vllm.hpu")
 
 # Decode copies the blocks that it reads, one layer at a time. This much of the card is for that.
 _GATHER_SHARE = 0.05
+# A real step holds the results of one layer and pass while it runs the next.
+_STEP_MARGIN = 1.25
 _ADVICE = (
     "Use more cards (--tensor-parallel-size) or an FP8 checkpoint, raise "
     "--gpu-memory-utilization, or lower --max-num-batched-tokens, --max-num-seqs or "
@@ -61,13 +63,14 @@ def kv_cache_budget(runner: Runner) -> int:
     config = runner.config
     if config.cache_config.kv_cache_memory_bytes:
         return config.cache_config.kv_cache_memory_bytes
+    idle = torch.hpu.memory_allocated()
     torch.hpu.reset_peak_memory_stats()
     with must_fit("running its largest step"):
         for model in runner.models:
             model.allocate_caches(blocks=1)
         run_largest(runner)
     torch.hpu.synchronize()
-    peak = torch.hpu.max_memory_allocated()
+    peak = idle + (torch.hpu.max_memory_allocated() - idle) * _STEP_MARGIN
     allowed = _card_size() * allowed_share(config)
     if peak >= allowed:
         raise ValueError(

@@ -86,7 +86,7 @@ class HPUWorker(WorkerBase):
         with memory.must_fit(f"adding a KV cache of {blocks} blocks"):
             for model in self.runner.models:
                 caches |= model.allocate_caches(blocks)
-                model.layers.compile()
+        self.runner.compiler.start()
         if self.vllm_config.kv_transfer_config is not None:
             self._offloading = Offloading(self.vllm_config, kv_cache_config, caches)
 

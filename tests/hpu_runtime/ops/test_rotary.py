@@ -1,0 +1,41 @@
+import pytest
+import torch
+
+pytestmark = pytest.mark.engine
+
+
+def check(hpu, neox=True, **parameters):
+    """Against multiplication by complex numbers, from the layer's own table of angles."""
+    from vllm.model_executor.layers.rotary_embedding import get_rope
+
+    parameters = {"rope_type": "default", "rope_theta": 500.0, **parameters}
+    layer = get_rope(16, 64, is_neox_style=neox, rope_parameters=parameters).to(hpu)
+    assert type(layer).__module__ == "hpu_runtime.ops.rotary"
+    positions = torch.tensor([0, 3, 40])
+    turns = torch.complex(*layer.cos_sin_cache.cpu()[positions, None].chunk(2, -1))
+    width = layer.rotary_dim
+    first = torch.arange(width // 2) if neox else torch.arange(0, width, 2)
+    second = first + (width // 2 if neox else 1)
+
+    inputs = torch.randn(3, 64), torch.randn(3, 32)
+    outputs = layer(positions.to(hpu), *(x.to(hpu) for x in inputs))
+    for x, output in zip(inputs, outputs, strict=True):
+        expected = x.view(3, -1, 16).clone()
+        turned = torch.complex(expected[..., first], expected[..., second]) * turns
+        expected[..., first], expected[..., second] = turned.real, turned.imag
+        torch.testing.assert_close(output.cpu(), expected.flatten(1))
+
+
+def test_rotary(vllm_config, hpu):
+    for neox in (True, False):
+        for share in (1.0, 0.5):
+            check(hpu, neox, partial_rotary_factor=share)
+
+
+def test_llama3_rotary(vllm_config, hpu):
+    bands = {"low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    check(hpu, rope_type="llama3", factor=4.0, original_max_position_embeddings=32, **bands)
+
+
+def test_yarn_rotary(vllm_config, hpu):
+    check(hpu, rope_type="yarn", factor=4.0, original_max_position_embeddings=16)

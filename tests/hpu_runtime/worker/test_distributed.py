@@ -1,0 +1,69 @@
+"""Several workers, each in a process of its own, over hccl."""
+
+import os
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from tests.support.engines import engine, generate
+from tests.support.models import assert_agrees, random_prompts
+from tests.support.probe import EXTENSION
+from tests.support.servers import ROOT
+
+pytestmark = pytest.mark.engine
+newer = pytest.mark.release("0.35.0", "0.26.0")
+
+LENGTHS = [1, 17, 40, 100]
+WORKERS = {"PYTHONPATH": str(ROOT), "HABANA_VISIBLE_MODULES": "1,0"}
+
+
+def test_tensor_parallel(llama):
+    options = {"tensor_parallel_size": 2, "distributed_executor_backend": "mp"}
+    with engine(llama.path, env=WORKERS, worker_extension_cls=EXTENSION, **options) as llm:
+        assert_agrees(llama.reference, generate(llm, random_prompts(LENGTHS)))
+        assert [worker["module"] for worker in llm.collective_rpc("probe")] == ["1", "0"]
+
+
+@newer
+def test_pipeline_parallel(llama):
+    limits = {"max_num_batched_tokens": 48, "max_model_len": 128, "num_gpu_blocks_override": 12}
+    with engine(llama.path, pipeline_parallel_size=2, **limits) as llm:
+        assert_agrees(llama.reference, generate(llm, random_prompts(LENGTHS), max_tokens=28))
+
+
+@pytest.fixture
+def ray_cluster(hpu, tmp_path):
+    # Without a cluster file in its home, Ray asks cloud metadata services where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    variables = {
+        "HOME": str(tmp_path),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+        "PYTHONPATH": str(ROOT),
+    }
+    with mock.patch.dict(os.environ, variables):
+        import ray
+
+        ray.init(
+            "local",
+            num_cpus=2,
+            resources={"HPU": 2},
+            include_dashboard=False,
+            object_store_memory=10**8,
+            _node_ip_address="127.0.0.1",
+        )
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+@newer
+def test_compiled_tensor_parallel_under_ray(llama, ray_cluster):
+    options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}
+    options |= {"max_model_len": 64, "block_size": 64, "max_num_seqs": 2, "enforce_eager": False}
+    with engine(llama.path, worker_extension_cls=EXTENSION, **options) as llm:
+        warm = [worker["graphs"] for worker in llm.collective_rpc("probe")]
+        assert_agrees(llama.reference, generate(llm, random_prompts([1, 17, 40])))
+        assert [worker["graphs"] for worker in llm.collective_rpc("probe")] == warm
+    assert min(warm) > 0
