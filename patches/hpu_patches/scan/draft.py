@@ -88,7 +88,7 @@ class _Drafter:
         self._index, self._assigned = index, assigned
 
     def entry(self, mutation: Mutation) -> DraftEntry:
-        review = [f"done only if `{ast.unparse(test)}`" for test in mutation.conditions]
+        review = [f"done only if `{test}`" for test in mutation.conditions]
         if mutation.inside:
             review.append(f"done only when `{mutation.inside}` runs")
         if mutation.kind == "register":

@@ -45,7 +45,7 @@ class Mutation:
     name: str | None = None
     why: str = ""
     inside: str = ""
-    conditions: tuple[ast.expr, ...] = ()
+    conditions: tuple[str, ...] = ()
 
     @property
     def package(self) -> str:
@@ -126,7 +126,9 @@ class _Finder:
     def _new(self, node: ast.expr, kind: Kind, target: Reference, why: str = "") -> Mutation:
         place = self.place
         found = Mutation(place.module, node.lineno, kind, target, why=why)
-        return replace(found, inside=place.inside, conditions=place.conditions)
+        return replace(
+            found, inside=place.inside, conditions=tuple(map(ast.unparse, place.conditions))
+        )
 
     def _attribute(
         self, node: ast.expr, holder: ast.expr, name: str | None, value: ast.expr | None

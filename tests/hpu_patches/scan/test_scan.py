@@ -167,3 +167,9 @@ def test_a_folder_without_code_is_unusable(tmp_path):
     for folder in (tmp_path, tmp_path / "absent"):
         result = run("scan", folder, "--vllm", RELEASE)
         assert (result.status, result.out, str(folder) in result.err) == (2, "", True)
+
+
+def test_code_that_is_too_deep_to_follow_is_named(project):
+    project.write(p=PRELUDE + f"if {'+'.join('a' * 900)}:\n  math_utils.cdiv = ours")
+    result = run("scan", project.package, "--vllm", RELEASE)
+    assert (result.status, "too deeply nested" in result.err) == (1, True)

@@ -47,9 +47,11 @@ def _why_fixed(target: Symbol, index: Index) -> str | None:
         return None
     if not _PYDANTIC_HOOKS.isdisjoint(target.decorators):
         return "pydantic compiles it into the class. Patch a function that it calls."
+    lineage, node = index.mro(target.owner), target.node
+    if target.name == "__post_init__" and any(cls.target == "msgspec:Struct" for cls in lineage):
+        return "msgspec keeps its own reference to it. Patch a method that it calls."
     if target.kind != "variable" or target.name.startswith("_"):
         return None
-    lineage, node = index.mro(target.owner), target.node
     if any(cls.target.startswith("enum:") for cls in lineage):
         return "an enum's members cannot be changed."
     if not isinstance(node, ast.AnnAssign) or "ClassVar" in ast.unparse(node.annotation):

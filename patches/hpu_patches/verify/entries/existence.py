@@ -82,6 +82,8 @@ def _why(name: str, resolver: Resolver) -> str:
     member = resolver.index.member(owner, last)
     if member and member.kind == "attribute":
         return f"`{last}` is set on each instance, so {owner.name} has none to patch."
+    if any(binding.typing_only for binding in owner.scope.get(last, ())):
+        return f"{owner.qualname} has `{last}` only for type checkers."
     holders = resolver.index.mro(owner) if owner.kind == "class" else [owner]
     hint = did_you_mean(last, [member for holder in holders for member in holder.scope])
     return f"{owner.qualname} has no `{last}`.{hint}"

@@ -79,17 +79,19 @@ class ImportGraph:
                 for block in _run_blocks(node):
                     yield from self._run(block, module, depth)
 
-    def _evaluate(self, node: ast.AST, module: Module, depth: int) -> Iterator[Step]:
-        if isinstance(node, ast.Attribute) and node.attr == "current_platform":
-            if last_name(node.value) == "platforms":
-                yield Step(module, node.lineno, PLATFORM)
-        elif isinstance(node, ast.Call) and depth < _MAX_CALL_DEPTH:
-            called = self._called(node, module)
-            if called and called.module and called.function:
-                yield from self._run(called.function.body, called.module, depth + 1)
-        if not isinstance(node, ast.Lambda):
-            for child in ast.iter_child_nodes(node):
-                yield from self._evaluate(child, module, depth)
+    def _evaluate(self, expression: ast.AST, module: Module, depth: int) -> Iterator[Step]:
+        pending = [expression]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Attribute) and node.attr == "current_platform":
+                if last_name(node.value) == "platforms":
+                    yield Step(module, node.lineno, PLATFORM)
+            elif isinstance(node, ast.Call) and depth < _MAX_CALL_DEPTH:
+                called = self._called(node, module)
+                if called and called.module and called.function:
+                    yield from self._run(called.function.body, called.module, depth + 1)
+            if not isinstance(node, ast.Lambda):
+                pending += ast.iter_child_nodes(node)
 
     def _called(self, call: ast.Call, module: Module) -> Symbol | None:
         name = dotted(call.func)

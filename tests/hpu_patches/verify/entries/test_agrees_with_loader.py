@@ -12,7 +12,7 @@ from tests.support.entries import RELEASE, kinds
 from tests.support.toys import entry, toys_in
 
 UPSTREAM = """
-    import contextlib, dataclasses, enum, typing, pydantic
+    import contextlib, dataclasses, enum, typing, msgspec, pydantic
 
     LIMIT = 3
     def plain(a, b=1): return a
@@ -47,6 +47,8 @@ UPSTREAM = """
     class Options:
         needed: int
         spare: int = 2
+    class Message(msgspec.Struct):
+        def __post_init__(self): pass
     class Model(pydantic.BaseModel):
         x: int = 0
         @pydantic.field_validator("x")
@@ -134,6 +136,7 @@ CASES = [
     ("unpatchable", [patch("Options.needed", "set", value=2)]),
     (None, [patch("Options.spare", "set", value=3)]),
     ("unpatchable", [patch("Model.check", "noop")]),
+    ("unpatchable", [patch("Message.__post_init__", "noop")]),
     (None, [patch("Options", "adapt", rename={"old": "needed"})]),
     ("signature-changed", [patch("Options", "adapt", rename={"old": "neded"})]),
     ("signature-changed", [patch("plain", "adapt", defaults={"c": 1})]),
