@@ -109,12 +109,145 @@ patches:
     target: vllm.model_executor.layers.attention.attention:Attention.forward
     action: wrap
     impl: hpu_runtime.attention.layer:forward_without_name
-    vllm: "*"
+    vllm: ">=0.14"
     phase: load_general_plugins
     reason: >-
       Upstream looks the layer up by its name, so Dynamo would compile each layer separately for
       each bucket.
     proof: tests/hpu_runtime/attention/test_layer.py::test_layers_share_one_graph
+
+  # ---- Multi-head latent attention ----
+
+  - id: mla-forward-impl
+    target: vllm.model_executor.layers.attention.mla_attention:MLAAttention.forward_impl
+    action: replace
+    impl: hpu_runtime.attention.mla_layer:forward_impl
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      Upstream slices one batch into prefills and decodes by their counts, so its shapes are not
+      static.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_prefill_then_decode
+
+  - id: mla-shared-graphs
+    target: vllm.model_executor.layers.attention.mla_attention:MLAAttention.forward
+    action: wrap
+    impl: hpu_runtime.attention.mla_layer:forward_without_name
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      Upstream looks up the slots of a layer by its name, so Dynamo would compile each layer
+      separately for each bucket.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_layers_share_one_graph
+
+  - id: mla-prefill-backend
+    target: vllm.v1.attention.backends.mla.prefill.selector:get_mla_prefill_backend
+    action: replace
+    impl: hpu_runtime.releases.before_0_32_ops:get_mla_prefill_backend
+    vllm: ">=0.21,<0.32"
+    phase: load_general_plugins
+    reason: It picks FlashAttention without asking the platform, and building that fails.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_prefill_then_decode
+
+  # ---- Mixture of experts ----
+
+  - id: moe-traceable
+    target: vllm.model_executor.layers.fused_moe.runner.moe_runner:MoERunner._select_forward
+    action: replace
+    impl: hpu_runtime.ops.moe_runner:select_forward
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: Upstream runs the layer inside an opaque op, which Gaudi's compiler cannot see into.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_layers_share_one_graph
+
+  - id: moe-shared-graphs
+    target: vllm.model_executor.layers.fused_moe.runner.moe_runner:MoERunner._encode_layer_name
+    action: noop
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      Only the opaque op needs the name, and reading it makes Dynamo compile each layer separately.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_layers_share_one_graph
+
+  - id: moe-top-k
+    target: vllm.model_executor.layers.fused_moe.router.fused_topk_router:FusedTopKRouter._compute_routing
+    action: replace
+    impl: hpu_runtime.ops.routing:top_k
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: Upstream calls a CUDA kernel.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
+
+  - id: moe-biased-top-k
+    target: vllm.model_executor.layers.fused_moe.router.fused_topk_bias_router:FusedTopKBiasRouter._compute_routing
+    action: replace
+    impl: hpu_runtime.ops.routing:biased_top_k
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: Upstream calls a CUDA kernel.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_biased_top_k
+
+  - id: moe-grouped-top-k
+    target: vllm.model_executor.layers.fused_moe.router.grouped_topk_router:GroupedTopKRouter._compute_routing
+    action: replace
+    impl: hpu_runtime.ops.routing:grouped_top_k
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      Upstream's is compiled with symbolic shapes, which Gaudi's compiler cannot handle, and calls
+      CUDA kernels for groups of one expert.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_grouped_top_k
+
+  - id: moe-runner-takes-layer
+    target: hpu_runtime.ops.moe_runner:entry_of
+    action: replace
+    impl: hpu_runtime.releases.before_0_24_ops:entry_of
+    vllm: ">=0.20,<0.24"
+    phase: load_general_plugins
+    reason: The runner does not hold the experts, and takes their layer as an argument.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
+
+  # ---- FP8 ----
+
+  - id: fp8-activation-dtypes
+    target: vllm.model_executor.layers.quantization.fp8:Fp8Config.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.ops.fp8_method:get_supported_act_dtypes
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: Habana's FP8 ops take bfloat16 and float32, but not float16. vLLM refuses the rest.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_float16_is_refused
+
+  - id: fp8-experts
+    target: vllm.model_executor.layers.quantization.fp8:Fp8Config.get_quant_method
+    action: wrap
+    impl: hpu_runtime.ops.fp8_method:get_quant_method
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: FP8 experts have no registry for platforms, and upstream has no kernel for them on HPU.
+    proof: tests/hpu_runtime/ops/test_fp8_experts.py::test_block_scales
+
+  - id: fp8-fused-scales
+    target: vllm.model_executor.layers.quantization.utils.w8a8_utils:requantize_with_max_scale
+    action: replace
+    impl: hpu_runtime.ops.fp8:scales_by_channel
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      Upstream requantizes the parts of a fused layer to one scale, with a CUDA kernel. Gaudi takes
+      a scale for each channel, so nothing need be rounded again.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_parts_of_a_fused_layer_keep_their_scales
+
+  - id: fp8-dequantized-weight
+    target: vllm.model_executor.layers.quantization.utils.quant_utils:get_and_maybe_dequant_weights
+    action: wrap
+    impl: hpu_runtime.ops.fp8:dequantized_weight
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: >-
+      MLA reads a weight through it, and it knows neither padding to whole blocks nor scales for
+      channels.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_dequantized_weight
 
   # ---- KV offloading ----
 
@@ -132,21 +265,12 @@ patches:
     target: vllm.v1.kv_offload.pointer_utils:resolve_device_pointers
     action: replace
     impl: hpu_runtime.offload.host_cache:keep_block_ids
-    vllm: ">=0.35"
+    vllm: ">=0.34"
     phase: load_general_plugins
     reason: Upstream turns block ids into raw addresses, which a Gaudi tensor does not have.
     proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
 
   # ---- Before 0.35 ----
-
-  - id: offload-chunks-were-blocks
-    target: hpu_runtime.offload.host_cache:host_chunks
-    action: replace
-    impl: hpu_runtime.releases.before_0_35:host_chunks
-    vllm: ">=0.26,<0.35"
-    phase: load_general_plugins
-    reason: CPUOffloadingSpec counts its chunks in num_blocks.
-    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
 
   - id: worker-kv-cache-spec
     target: hpu_runtime.worker.worker:HPUWorker.get_kv_cache_spec
@@ -157,16 +281,25 @@ patches:
     reason: The engine asks a worker for its layers' specs, not for their configs.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
+  # ---- Before 0.34 ----
+
   - id: memory-share-always-set
     target: hpu_runtime.worker.memory:allowed_share
     action: replace
-    impl: hpu_runtime.releases.before_0_35:allowed_share
-    vllm: "<0.35"
+    impl: hpu_runtime.releases.before_0_34:allowed_share
+    vllm: "<0.34"
     phase: load_general_plugins
     reason: gpu_memory_utilization has a default of its own, and no resolved form.
     proof: tests/hpu_runtime/worker/test_memory.py::test_cache_follows_the_memory_share
 
-  # ---- Before 0.34 ----
+  - id: offload-chunks-were-blocks
+    target: hpu_runtime.offload.host_cache:host_chunks
+    action: replace
+    impl: hpu_runtime.releases.before_0_34:host_chunks
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: CPUOffloadingSpec counts its chunks in num_blocks.
+    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
 
   - id: requests-resume-in-place
     target: hpu_runtime.runner.requests:Requests.update
@@ -196,13 +329,140 @@ patches:
       Where Triton is installed, the scheduler would speak the protocol of vLLM's second GPU runner.
     proof: tests/hpu_runtime/platform/test_config.py::test_scheduler_protocol_is_fixed
 
+  # ---- Before 0.26: fewer features ----
+
+  - id: features-from-0-26
+    target: hpu_runtime.platform.features:UNAVAILABLE
+    action: set
+    value: [moe, offload, speculation, ray]
+    vllm: ">=0.20,<0.26"
+    phase: load_general_plugins
+    reason: Start-up refuses the features that have no bridge to these releases.
+    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
+
+  - id: features-from-0-20
+    target: hpu_runtime.platform.features:UNAVAILABLE
+    action: set
+    value: [mla, fp8, moe, offload, speculation, ray]
+    vllm: ">=0.14,<0.20"
+    phase: load_general_plugins
+    reason: Start-up refuses the features that have no bridge to these releases.
+    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
+
+  - id: features-from-0-14
+    target: hpu_runtime.platform.features:UNAVAILABLE
+    action: set
+    value: [any]
+    vllm: "<0.14"
+    phase: load_general_plugins
+    reason: The attention interface of these releases has no bridge.
+    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
+
+  - id: offloading-absent
+    target: hpu_runtime.worker.worker:start_offloading
+    action: noop
+    vllm: "<0.26"
+    phase: load_general_plugins
+    reason: Offloading is refused here, and its code names what these releases lack.
+    proof: tests/test_manifest.py::test_verify_finds_nothing
+
+  - id: speculation-absent
+    target: hpu_runtime.speculation:load_drafter
+    action: noop
+    vllm: "<0.26"
+    phase: load_general_plugins
+    reason: Speculation is refused here, and its code names what these releases lack.
+    proof: tests/test_manifest.py::test_verify_finds_nothing
+
+  # ---- Before 0.20 ----
+
+  - id: warm-up-time-in-seconds
+    target: hpu_runtime.worker.worker:compilation_times
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:compilation_times
+    vllm: "<0.20"
+    phase: load_general_plugins
+    reason: compile_or_warm_up_model returns a number, not CompilationTimes.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: logprob-token-ids-absent
+    target: hpu_runtime.sampling.options:logprob_tokens
+    action: noop
+    vllm: "<0.20"
+    phase: load_general_plugins
+    reason: SamplingParams has no logprob_token_ids.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: attention-output-buffer
+    target: hpu_runtime.attention.backend:HPUBackend.accept_output_buffer
+    action: set
+    value: true
+    vllm: ">=0.14,<0.20"
+    phase: load_general_plugins
+    reason: >-
+      A backend gets an output buffer only if it asks for one. Later releases always pass it.
+    proof: tests/hpu_runtime/attention/test_layer.py::test_vllm_passes_an_output_buffer
+
+  - id: cache-bound-per-virtual-engine
+    target: hpu_runtime.attention.layer:bind_cache
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:bind_cache
+    vllm: "<0.19"
+    phase: load_general_plugins
+    reason: A layer keeps a list of caches, one for each virtual engine.
+    proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
+
+  - id: cache-read-per-virtual-engine
+    target: hpu_runtime.attention.layer:cache_of
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:cache_of
+    vllm: "<0.19"
+    phase: load_general_plugins
+    reason: A layer keeps a list of caches, one for each virtual engine.
+    proof: tests/hpu_runtime/attention/test_layer.py::test_layers_share_one_graph
+
+  - id: block-size-unset-is-none
+    target: hpu_runtime.platform.config:choose_block_size
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:choose_block_size
+    vllm: "<0.18"
+    phase: load_general_plugins
+    reason: CacheConfig has no user_specified_block_size.
+    proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
+
+  - id: worker-initialize-cache
+    target: hpu_runtime.worker.worker:HPUWorker.initialize_cache
+    action: noop
+    vllm: "<0.18"
+    phase: load_general_plugins
+    reason: The engine announces the block count in a call of its own, which raises by default.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: weight-offload-in-cache-config
+    target: hpu_runtime.platform.refusals:weights_offloaded
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:weights_offloaded
+    vllm: "<0.17"
+    phase: load_general_plugins
+    reason: cpu_offload_gb is a field of CacheConfig.
+    proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
+
+  - id: attention-layer-module
+    target: vllm.model_executor.layers.attention.attention
+    action: alias
+    to: vllm.attention.layer
+    vllm: ">=0.14,<0.16"
+    phase: register
+    reason: The module of the Attention layer had another name.
+    proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
+
 kernels:
   - id: attention-backend
     target: vllm.v1.attention.backends.registry:register_backend
     registry: attention_backend
     name: CUSTOM
     impl: hpu_runtime.attention.dense:HPUAttentionBackend
-    vllm: "*"
+    vllm: ">=0.14"
     phase: load_general_plugins
     reason: vLLM knows a backend by a member of a closed enum, and CUSTOM is the one for plugins.
     proof: tests/hpu_runtime/attention/test_layer.py::test_backend_is_registered
@@ -251,6 +511,55 @@ kernels:
     phase: load_general_plugins
     reason: The fused rotary kernel. vLLM picks an override by the exact class.
     proof: tests/hpu_runtime/ops/test_rotary.py::test_yarn_rotary
+
+  # ---- DeepSeek, experts and FP8 ----
+
+  - id: rotary-deepseek
+    target: vllm.model_executor.layers.rotary_embedding.deepseek_scaling_rope:DeepseekScalingRotaryEmbedding
+    registry: custom_op
+    impl: hpu_runtime.ops.rotary:HPUDeepseekScalingRotaryEmbedding
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: The fused rotary kernel. vLLM picks an override by the exact class.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_deepseek_rotary
+
+  - id: moe-experts
+    target: vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method:UnquantizedFusedMoEMethod
+    registry: custom_op
+    impl: hpu_runtime.ops.moe:HPUUnquantizedFusedMoEMethod
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: Habana's mixture_of_experts. Upstream leaves the kernel to the platform.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
+
+  - id: fp8-linear
+    target: vllm.model_executor.kernels.linear:register_linear_kernel
+    registry: linear_kernel
+    name: fp8
+    impl: hpu_runtime.ops.fp8_linear:HPUFp8LinearKernel
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: vLLM has no kernel for FP8 with scales by tensor or by channel on this platform.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_tensor_scales
+
+  - id: fp8-block-linear
+    target: vllm.model_executor.kernels.linear:register_linear_kernel
+    registry: linear_kernel
+    name: fp8_block
+    impl: hpu_runtime.ops.fp8_linear:HPUFp8BlockLinearKernel
+    vllm: ">=0.33"
+    phase: load_general_plugins
+    reason: vLLM has no kernel for block FP8 on this platform.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_block_scales
+
+  - id: fp8-block-linear-table
+    target: vllm.model_executor.kernels.linear:_POSSIBLE_FP8_BLOCK_KERNELS
+    registry: platform_table
+    impl: hpu_runtime.ops.fp8_linear:HPUFp8BlockLinearKernel
+    vllm: ">=0.20,<0.33"
+    phase: load_general_plugins
+    reason: The table has no key for this platform, and register_linear_kernel cannot add to it.
+    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_block_scales
 
 platform:
   - id: platform-enum
@@ -360,6 +669,15 @@ platform:
     reason: Selects our worker, and refuses what it cannot serve.
     proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
 
+  - id: platform-config-defaults
+    target: vllm.platforms.interface:Platform.apply_config_platform_defaults
+    action: replace
+    impl: hpu_runtime.platform.config:apply_config_platform_defaults
+    vllm: ">=0.20"
+    phase: register
+    reason: Keeps vLLM's IR ops visible to Gaudi's graph compiler.
+    proof: tests/hpu_runtime/platform/test_config.py::test_ir_ops_stay_inline
+
   - id: platform-get-attn-backend-cls
     target: vllm.platforms.interface:Platform.get_attn_backend_cls
     action: replace
@@ -369,13 +687,31 @@ platform:
     reason: Selects our attention backends.
     proof: tests/hpu_runtime/platform/test_members.py::test_attention_backend
 
+  - id: platform-get-mla-prefill-backend-cls
+    target: vllm.platforms.interface:Platform.get_mla_prefill_backend_cls
+    action: replace
+    impl: hpu_runtime.attention.mla_layer:get_mla_prefill_backend_cls
+    vllm: ">=0.32"
+    phase: register
+    reason: The default is FlashAttention, and building that fails.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_prefill_then_decode
+
   - id: platform-validate-request
     target: vllm.platforms.interface:Platform.validate_request
     action: replace
     impl: hpu_runtime.platform.refusals:validate_request
-    vllm: "*"
+    vllm: ">=0.17"
     phase: register
     reason: A request that the worker cannot serve must not reach it.
+    proof: tests/hpu_runtime/platform/test_refusals.py::test_request_option_is_refused
+
+  - id: platform-validate-request-with-prompt
+    target: vllm.platforms.interface:Platform.validate_request
+    action: replace
+    impl: hpu_runtime.releases.before_0_20:validate_request
+    vllm: "<0.17"
+    phase: register
+    reason: The same hook, when it also took the raw prompt.
     proof: tests/hpu_runtime/platform/test_refusals.py::test_request_option_is_refused
 
   - id: platform-manual-seed-all

@@ -3,6 +3,9 @@
 import torch
 from habana_frameworks.torch.hpex.kernels import RotaryPosEmbeddingMode, apply_rotary_pos_emb
 from vllm.model_executor.layers.rotary_embedding.base import RotaryEmbedding
+from vllm.model_executor.layers.rotary_embedding.deepseek_scaling_rope import (
+    DeepseekScalingRotaryEmbedding,
+)
 from vllm.model_executor.layers.rotary_embedding.llama3_rope import Llama3RotaryEmbedding
 from vllm.model_executor.layers.rotary_embedding.yarn_scaling_rope import YaRNScalingRotaryEmbedding
 
@@ -42,3 +45,15 @@ class HPULlama3RotaryEmbedding(Llama3RotaryEmbedding, HPURotaryEmbedding):
 
 class HPUYaRNScalingRotaryEmbedding(YaRNScalingRotaryEmbedding, HPURotaryEmbedding):
     pass
+
+
+class HPUDeepseekScalingRotaryEmbedding(DeepseekScalingRotaryEmbedding):
+    def forward_oot(
+        self,
+        positions: torch.Tensor,
+        query: torch.Tensor,
+        key: torch.Tensor | None = None,
+        offsets: torch.Tensor | None = None,
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        positions = positions if offsets is None else positions + offsets
+        return HPURotaryEmbedding.forward_oot(self, positions, query, key)

@@ -21,9 +21,10 @@ def offloads(config: VllmConfig) -> bool:
 
 _NEWER = "0.26.0 and 0.35.0"
 FEATURES = {
+    "any": Feature("running a model", "0.14.1 and later", lambda c: True),
     "mla": Feature("MLA", f"0.20.0, {_NEWER}", lambda c: c.model_config.use_mla),
     "fp8": Feature("FP8", f"0.20.0, {_NEWER}", lambda c: c.model_config.quantization),
-    "moe": Feature("mixture of experts", _NEWER, lambda c: c.model_config.is_moe),
+    "moe": Feature("mixture of experts", f"0.20.0, {_NEWER}", lambda c: c.model_config.is_moe),
     "offload": Feature("KV offloading", _NEWER, offloads),
     "speculation": Feature("speculative decoding", _NEWER, lambda c: c.speculative_config),
     "ray": Feature("the Ray executor", _NEWER, lambda c: c.parallel_config.use_ray),

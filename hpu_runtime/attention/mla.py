@@ -1,0 +1,125 @@
+"""Multi-head latent attention.
+
+The cache holds one row for each token, which all heads share: its latent, then its rotary key.
+Prefill expands those rows to keys and values. Decode leaves them as they are, and absorbs the
+expansion into the query and the result.
+"""
+
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+from vllm.v1.attention.backend import MLAAttentionImpl
+
+from hpu_runtime.attention import paged
+from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
+from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
+
+_UNSUPPORTED = (
+    "alibi_slopes",
+    "indexer",
+    "kv_sharing_target_layer_name",
+    "logits_soft_cap",
+    "sliding_window",
+)
+
+
+class HPUMLABackend(HPUBackend):
+    @staticmethod
+    def get_impl_cls() -> type["HPUMLAImpl"]:
+        return HPUMLAImpl
+
+    @classmethod
+    def is_mla(cls) -> bool:
+        return True
+
+
+class HPUMLAImpl(MLAAttentionImpl):
+    sliding_window = None
+
+    def __init__(
+        self,
+        num_heads: int,
+        head_size: int,
+        scale: float,
+        *,
+        kv_cache_dtype: str,
+        kv_lora_rank: int,
+        qk_nope_head_dim: int,
+        **options: Any,
+    ) -> None:
+        unsupported = [name for name in _UNSUPPORTED if options.get(name) is not None]
+        if kv_cache_dtype not in ("auto", "bfloat16", "float16"):
+            unsupported.append(f"a KV cache in {kv_cache_dtype}")
+        if unsupported:
+            raise ValueError(f"MLA on HPU does not support: {', '.join(unsupported)}.")
+        self.num_heads = num_heads
+        self.head_size = head_size
+        self.scale = scale
+        self.kv_lora_rank = kv_lora_rank
+        self.qk_nope_head_dim = qk_nope_head_dim
+
+    def new_cache(self, blocks: int, block_size: int, dtype: torch.dtype) -> torch.Tensor:
+        return paged.new_cache(blocks, block_size, 1, self.head_size, dtype)
+
+    def forward(
+        self,
+        layer: Any,
+        query: torch.Tensor,
+        latent: torch.Tensor,
+        rotary_key: torch.Tensor,
+        kv_cache: torch.Tensor,
+        attn_metadata: Metadata,
+        output: torch.Tensor | None = None,
+        output_scale: torch.Tensor | None = None,
+        output_block_scale: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        """`layer` has the expansion: `W_UK_T`, `[heads, key, latent]`, and `W_UV`, the reverse."""
+        refuse_output_quantization(output_scale, output_block_scale)
+        rows = torch.cat((latent.unsqueeze(1), rotary_key), dim=-1)
+        # Writing first lets one sequence of a pass read the prefix that another one computes.
+        paged.write(kv_cache, rows, attn_metadata)
+        if isinstance(attn_metadata, DecodeMetadata):
+            return deliver(self._decode(layer, query, kv_cache, attn_metadata), output)
+        assert isinstance(attn_metadata, PrefillMetadata)
+        return deliver(self._prefill(layer, query, rows, kv_cache, attn_metadata), output)
+
+    def forward_mha(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("On HPU a pass is all prefill or all decode: call forward.")
+
+    forward_mqa = forward_mha
+
+    def _decode(
+        self, layer: Any, query: torch.Tensor, kv_cache: torch.Tensor, metadata: DecodeMetadata
+    ) -> torch.Tensor:
+        plain, rotary = query[..., : self.qk_nope_head_dim], query[..., self.qk_nope_head_dim :]
+        absorbed = torch.cat((torch.einsum("thk,hkl->thl", plain, layer.W_UK_T), rotary), dim=-1)
+        rows = paged.gather(kv_cache, metadata.blocks, 1, metadata.block_size)
+        latents = rows[..., : self.kv_lora_rank]
+        bias = metadata.biases[None]
+        mixed = paged.flat_attention(absorbed * self.scale, rows, latents, bias, metadata)
+        return torch.einsum("thl,hlv->thv", mixed, layer.W_UV)
+
+    def _prefill(
+        self,
+        layer: Any,
+        query: torch.Tensor,
+        rows: torch.Tensor,
+        kv_cache: torch.Tensor,
+        metadata: PrefillMetadata,
+    ) -> torch.Tensor:
+        rows = paged.with_context(kv_cache, rows, metadata)
+        latents = rows[:, 0, :, : self.kv_lora_rank]
+        rotary = rows[..., self.kv_lora_rank :].expand(-1, self.num_heads, -1, -1)
+        key = torch.cat((torch.einsum("btl,hkl->bhtk", latents, layer.W_UK_T), rotary), dim=-1)
+        value = torch.einsum("btl,hlv->bhtv", latents, layer.W_UV)
+
+        # FusedSDPA is known to work only where keys and values are equally wide.
+        width = max(key.shape[-1], value.shape[-1])
+        operands = (paged.by_sequence(query, metadata), key, value)
+        q, k, v = (
+            x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1])) for x in operands
+        )
+        bias = None if metadata.context_blocks is None else metadata.biases[None]
+        result = paged.fused_attention(q, k, v, bias, self.scale)[..., : value.shape[-1]]
+        return result.transpose(1, 2).flatten(0, 1)

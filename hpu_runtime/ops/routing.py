@@ -1,0 +1,73 @@
+"""Chooses each token's experts. These replace `_compute_routing` of vLLM's top-k routers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+Choice = tuple[torch.Tensor, torch.Tensor]  # The weights and the experts, each [tokens, top_k].
+
+SCORING: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "softmax": partial(torch.softmax, dim=-1),
+    "sigmoid": torch.sigmoid,
+}
+
+
+def top_k(
+    self: Any,
+    hidden_states: torch.Tensor,
+    router_logits: torch.Tensor,
+    indices_type: torch.dtype | None,
+    *,
+    input_ids: torch.Tensor | None = None,
+) -> Choice:
+    scores = _scores(self, router_logits)
+    return _choose(self, scores, scores, 1.0)
+
+
+def biased_top_k(
+    self: Any,
+    hidden_states: torch.Tensor,
+    router_logits: torch.Tensor,
+    indices_type: torch.dtype | None,
+    *,
+    input_ids: torch.Tensor | None = None,
+) -> Choice:
+    """The bias decides which experts are chosen, but not how much each counts."""
+    scores = _scores(self, router_logits)
+    return _choose(self, scores, scores + self.e_score_correction_bias, self.routed_scaling_factor)
+
+
+def grouped_top_k(
+    self: Any,
+    hidden_states: torch.Tensor,
+    router_logits: torch.Tensor,
+    indices_type: torch.dtype | None,
+    *,
+    input_ids: torch.Tensor | None = None,
+) -> Choice:
+    """Only experts of the best groups can be chosen."""
+    scores, bias = _scores(self, router_logits), self.e_score_correction_bias
+    groups = (scores if bias is None else scores + bias).unflatten(1, (self.num_expert_group, -1))
+    # DeepSeek-V2 rates a group by its best expert. V3, which added the bias, by its best two.
+    leaders = min(1 if bias is None else 2, groups.shape[-1])
+    ratings = groups.topk(leaders).values.sum(-1)
+    best = ratings.topk(self.topk_group).indices
+    handicap = torch.full_like(ratings, -torch.inf).scatter(1, best, 0.0)
+    merit = (groups + handicap.unsqueeze(-1)).flatten(1)
+    return _choose(self, scores, merit, self.routed_scaling_factor)
+
+
+def _scores(router: Any, logits: torch.Tensor) -> torch.Tensor:
+    # In half precision, many scores would tie.
+    return SCORING[router.scoring_func](logits.float())
+
+
+def _choose(router: Any, scores: torch.Tensor, merit: torch.Tensor, factor: float) -> Choice:
+    experts = merit.topk(router.top_k).indices
+    weights = scores.gather(1, experts)
+    if router.renormalize:
+        # Sigmoids can all be zero, and a NaN in a padding row would reach the KV cache.
+        weights = weights / weights.sum(-1, keepdim=True).clamp_min(1e-20)
+    return weights * factor, experts
