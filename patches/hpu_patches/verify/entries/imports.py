@@ -14,11 +14,12 @@ _MAX_CALL_DEPTH = 3
 
 
 class Step(NamedTuple):
-    """A line that needs `name`, which is a `module` or a `module:member`."""
+    """A line that needs `name`, a `module` or a `module:member`, and the calls that lead to it."""
 
     module: Module
     line: int
     name: str
+    calls: tuple["Step", ...] = ()
 
 
 class ImportGraph:
@@ -41,7 +42,7 @@ class ImportGraph:
                 continue
             chain.append(step)
             if step.name == PLATFORM:
-                return chain
+                return [line for link in chain for line in (*link.calls, link)]
             stack.append(self._enter(step.name, loaded))
         return None
 
@@ -89,7 +90,9 @@ class ImportGraph:
             elif isinstance(node, ast.Call) and depth < _MAX_CALL_DEPTH:
                 called = self._called(node, module)
                 if called and called.module and called.function:
-                    yield from self._run(called.function.body, called.module, depth + 1)
+                    call = Step(module, node.lineno, called.target)
+                    for step in self._run(called.function.body, called.module, depth + 1):
+                        yield step._replace(calls=(call, *step.calls))
             if not isinstance(node, ast.Lambda):
                 pending += ast.iter_child_nodes(node)
 

@@ -14,6 +14,7 @@ def test_the_import_chain_is_shown(project):
     assert (finding.severity, finding.kind) == ("error", "platform-reentry")
     assert "acme.m -> acme.helper -> vllm.config -> " in finding.message
     assert [note.place for note in finding.notes[:2]] == ["acme/m.py:1", "acme/helper.py:2"]
+    assert "is_pin_memory_available()" in finding.notes[-2].text
     assert "current_platform" in finding.notes[-1].text
 
 
