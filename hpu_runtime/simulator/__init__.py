@@ -53,11 +53,7 @@ def install() -> None:
 
         from . import backend, habana, hccl, kernels, native
 
-        if not native.library().become_accelerator():
-            raise SimulatorError(
-                "torch has already looked for accelerators, and looks only once. Call "
-                "hpu_runtime.simulator.install() before anything that uses torch.accelerator."
-            )
+        native.library().become_accelerator()
         native.library().bind_aten()
         card.select(chosen)
         habana.register()

@@ -8,7 +8,7 @@ from typing import Any
 from .build import library_path
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
-    "become_accelerator": (ctypes.c_bool, []),
+    "become_accelerator": (None, []),
     "bind": (None, [ctypes.c_char_p] * 3),
     "bind_aten": (None, []),
     "device_reads": (ctypes.c_int64, []),

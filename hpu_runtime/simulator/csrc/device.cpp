@@ -122,10 +122,7 @@ class PinnedAllocator final : public c10::Allocator {
   }
 };
 
-// torch finds the hooks by this class name.
-struct HPUHooks final : at::HPUHooksInterface {
-  explicit HPUHooks(at::HPUHooksArgs) {}
-
+struct Hooks final : at::HPUHooksInterface {
   void init() const override {}
   bool hasHPU() const override { return true; }
   bool isBuilt() const override { return true; }
@@ -152,19 +149,19 @@ TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {
               [](std::optional<at::Generator> generator) { default_generator = *generator; });
 }
 
-// Returns whether torch took the hooks. It looks for them once, so it may be too late.
-extern "C" bool hpu_simulator_become_accelerator() {
-  if (!at::detail::getHPUHooks().hasHPU()) return false;
-  // A CUDA build of torch refuses a second accelerator, and has no way to unregister the first.
-  // So its hooks are overwritten with the empty ones that a CPU build has.
-  new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) at::CUDAHooksInterface();
+// torch makes each device's hooks once, on first use, and has no way to replace them. So they are
+// overwritten where they lie, which is sound only for classes that add no data.
+template <class Replacement, class Interface>
+void overwrite(const Interface& hooks) {
+  static_assert(sizeof(Replacement) == sizeof(Interface));
+  new (const_cast<Interface*>(&hooks)) Replacement();
+}
+
+extern "C" void hpu_simulator_become_accelerator() {
+  overwrite<Hooks>(at::detail::getHPUHooks());
+  // A CUDA build of torch refuses a second accelerator, so it gets a CPU build's empty hooks.
+  overwrite<at::CUDAHooksInterface>(at::detail::getCUDAHooks());
   c10::SetAllocator(c10::kHPU, device_allocator());
-  return true;
 }
 
 }  // namespace hpu_simulator
-
-namespace at {
-using hpu_simulator::HPUHooks;
-REGISTER_HPU_HOOKS(HPUHooks);
-}  // namespace at

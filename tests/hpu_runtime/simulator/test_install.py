@@ -62,9 +62,18 @@ def test_torch_accelerator_fails_as_on_a_card(simulator):
     assert outcome in [("True\n", -signal.SIGSEGV), ("False\n", 0)], result.stderr
 
 
-def test_installing_after_torch_chose_an_accelerator(simulator):
-    result = run("import torch; torch.accelerator.current_accelerator(); simulator.install()")
-    assert "install() before anything that uses torch.accelerator" in result.stderr
+LATE = """
+import torch
+torch.accelerator.current_accelerator()
+simulator.install()
+assert torch.accelerator.current_accelerator().type == "hpu"
+assert torch.rand(2, generator=torch.Generator("hpu"), device="hpu").sum() > 0
+"""
+
+
+def test_installing_after_torch_has_looked_for_accelerators(simulator):
+    result = run(LATE)
+    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize(
