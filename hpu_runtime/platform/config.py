@@ -39,7 +39,6 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     compilation.mode = CompilationMode.NONE
     compilation.cudagraph_mode = CUDAGraphMode.NONE
     compilation.custom_ops = ["all", *(op for op in compilation.custom_ops if op[0] in "+-")]
-    keep_ir_ops_inline(vllm_config)
 
     if vllm_config.model_config is not None:
         refuse_unsupported_config(vllm_config)
@@ -53,8 +52,8 @@ def choose_block_size(cache_config: Any) -> None:
         cache_config.block_size = BLOCK_SIZE
 
 
-def keep_ir_ops_inline(vllm_config: VllmConfig) -> None:
-    """Wrapped as custom ops, they would be opaque to Gaudi's graph compiler."""
+def apply_config_platform_defaults(cls: type, vllm_config: VllmConfig) -> None:
+    """Wrapped as custom ops, vLLM's IR ops would be opaque to Gaudi's graph compiler."""
     vllm_config.compilation_config.ir_enable_torch_wrap = False
 
 

@@ -1,5 +1,5 @@
 """Bridges from older vLLM releases to the runtime, which is written for the newest.
 
 Nothing imports these modules: ranged entries of `patches.yaml` attach each function. A module is
-named for the release that made it unnecessary, and goes when its entries do.
+named for a release from which none of it is needed, and goes when its entries do.
 """

@@ -1,4 +1,4 @@
-"""Before 0.34, vLLM spoke the protocol of its first model runner, and had a sampler of its own."""
+"""Differences of the releases before 0.34, which had vLLM's first model runner and its sampler."""
 
 from collections.abc import Callable
 from typing import Any
@@ -48,3 +48,11 @@ def gather_logprobs(
         (1, 1 + num_logprobs, 1 + num_logprobs), dim=1
     )
     return LogprobsTensors(ids.int(), values.to(logprobs.dtype), ranks.flatten().long())
+
+
+def allowed_share(config: Any) -> float:
+    return config.cache_config.gpu_memory_utilization
+
+
+def host_chunks(spec: Any) -> int:
+    return spec.num_blocks

@@ -1,4 +1,4 @@
-"""Before 0.35, a layer described its KV cache with a spec, and the memory share was always set."""
+"""Before 0.35, a layer described its KV cache with a spec."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,11 +13,3 @@ def get_kv_cache_spec(self: Any) -> dict[str, Any]:
         for model in self.runner.models
         for layer in model.attention
     }
-
-
-def allowed_share(config: Any) -> float:
-    return config.cache_config.gpu_memory_utilization
-
-
-def host_chunks(spec: Any) -> int:
-    return spec.num_blocks

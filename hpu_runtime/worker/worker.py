@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import nn
-from vllm.config import set_current_vllm_config
+from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.model_executor.model_loader import get_model
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
@@ -17,7 +17,6 @@ from vllm.v1.worker.worker_base import WorkerBase
 
 from hpu_runtime import settings
 from hpu_runtime.compiler import Compiler
-from hpu_runtime.offload.connector import Offloading
 from hpu_runtime.runner.outputs import new_output
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import warm_up
@@ -40,7 +39,7 @@ def _runs_model(method: F) -> F:
 
 class HPUWorker(WorkerBase):
     runner: Runner
-    _offloading: Offloading | None = None
+    _offloading: Any = None
     _transfers: Any = None  # The outcome of the current step's transfers.
 
     def init_device(self) -> None:
@@ -87,8 +86,7 @@ class HPUWorker(WorkerBase):
             for model in self.runner.models:
                 caches |= model.allocate_caches(blocks)
         self.runner.compiler.start()
-        if self.vllm_config.kv_transfer_config is not None:
-            self._offloading = Offloading(self.vllm_config, kv_cache_config, caches)
+        self._offloading = start_offloading(self.vllm_config, kv_cache_config, caches)
 
     def get_kv_connector_handshake_metadata(self) -> None:
         """Offloading has no peer to greet."""
@@ -129,6 +127,14 @@ class HPUWorker(WorkerBase):
             self._offloading = None
         vars(self).pop("runner", None)
         self.compilation_config.static_forward_context.clear()
+
+
+def start_offloading(config: VllmConfig, layout: KVCacheConfig, caches: dict[str, Any]) -> Any:
+    if config.kv_transfer_config is None:
+        return None
+    from hpu_runtime.offload.connector import Offloading
+
+    return Offloading(config, layout, caches)
 
 
 def compilation_times(seconds: float) -> Any:

@@ -1,5 +1,7 @@
 """Our attention under vLLM's own `Attention` layer."""
 
+from unittest import mock
+
 import pytest
 import torch
 
@@ -10,7 +12,7 @@ TOKENS, HEADS, KV_HEADS, WIDTH = 8, 4, 2, 16
 
 @pytest.fixture
 def layers(vllm_config, hpu):
-    from vllm.model_executor.layers.attention import Attention
+    from vllm.model_executor.layers.attention.attention import Attention
 
     from hpu_runtime.attention.layer import bind_cache
 
@@ -59,6 +61,13 @@ def test_backend_is_registered(layers):
 
 def test_direct_call(layers, metadata, qkv):
     assert_causal_attention(layers[0](*qkv), qkv)
+
+
+def test_vllm_passes_an_output_buffer(layers, metadata, qkv):
+    impl = layers[0].impl
+    with mock.patch.object(impl, "forward", wraps=impl.forward) as forward:
+        result = layers[0](*qkv)
+    assert forward.call_args.kwargs["output"].data_ptr() == result.data_ptr()
 
 
 def test_opaque_op(layers, metadata, qkv):

@@ -15,6 +15,13 @@ def test_config_is_fitted(vllm_config):
     assert os.environ["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"
 
 
+@pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
+def test_ir_ops_stay_inline(plugin, vllm_config):
+    vllm_config.compilation_config.ir_enable_torch_wrap = True
+    plugin.apply_config_platform_defaults(vllm_config)
+    assert not vllm_config.compilation_config.ir_enable_torch_wrap
+
+
 @pytest.mark.release("0.26.0")
 def test_scheduler_protocol_is_fixed(vllm_config, monkeypatch):
     monkeypatch.setenv("VLLM_USE_V2_MODEL_RUNNER", "1")
