@@ -54,13 +54,18 @@ def import_vllm():
 
 def both_phases():
     """Importing the loader, both entry points, and every patch that vLLM's imports set off."""
-    import importlib.metadata  # noqa: F401
-
-    import packaging.specifiers  # noqa: F401
-    import pydantic
-    import yaml  # noqa: F401
-
     # vLLM imports these libraries anyway, and builds pydantic's first model.
+    for library in (
+        "importlib.metadata",
+        "json",
+        "logging",
+        "packaging.specifiers",
+        "pkgutil",
+        "yaml",
+    ):
+        __import__(library)
+    import pydantic
+
     pydantic.create_model("First", field=(int, pydantic.Field(1)))
     meter = Meter()
     meter.around(__import__, True)("hpu_patches.entry_points")

@@ -112,6 +112,10 @@ def _explain(error: yaml.YAMLError, text: str) -> tuple[int, str]:
     source = lines[index]
     if "\t" in source[: len(source) - len(source.lstrip())]:
         advice = " Indent with spaces, not tabs."
+    elif source.startswith("```"):
+        advice = " Remove the Markdown fence."
+    elif odd := _odd_space(lines, index):
+        index, advice = odd - 1, " Replace the no-break space with an ordinary one."
     elif re.search(r"vllm: +[>!*<]", source):
         advice = ' Put the range in quotes, as in vllm: ">=0.20".'
     elif "mapping values" in message:
@@ -121,6 +125,12 @@ def _explain(error: yaml.YAMLError, text: str) -> tuple[int, str]:
     else:
         advice = ""
     return index + 1, f"{message}.{advice}"
+
+
+def _odd_space(lines: list[str], index: int) -> int | None:
+    """The line, at or just before the error, where a pasted space stands in for a real one."""
+    nearby = range(max(index - 1, 0), index + 1)
+    return next((i + 1 for i in nearby if re.search(r"(^ *-?|:)\xa0", lines[i])), None)
 
 
 class _Builder:

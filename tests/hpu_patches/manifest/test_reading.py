@@ -118,6 +118,8 @@ def test_entries_know_their_lines(load):
         ("Café.", "x\n    when: A == 1", 10, "takes no expressions"),
         ("Café.", "!!python/object/apply:os.getcwd x", 9, "is not allowed"),
         ("Café.", "\x1b[2J", 9, "control character"),
+        ("version: 1", "version:\xa01", 1, "no-break space"),
+        ("version: 1", "```yaml\nversion: 1", 1, "Markdown fence"),
         ("    action", "\taction", 5, "spaces, not tabs"),
         ("{old: new}", "{old: new}\n    defaults: {a: 010}", 14, "ambiguous"),
         ("patches:", "---\npatches:", 3, "second YAML document"),
