@@ -1,20 +1,77 @@
 PYTHON ?= python3
-# The vLLM release to work on. The newest lives in .venv, each other one under .venvs/.
-NEWEST := 0.35.0
-RELEASES := $(NEWEST) 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
+RELEASES := 0.35.0 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
+# vLLM 0.35.0 needs Python 3.11.
+NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,0.35.0)
+# The release to work on. The newest lives in .venv, each other one under .venvs/.
 VLLM ?= $(NEWEST)
-VENV := $(if $(filter $(NEWEST),$(VLLM)),.venv,.venvs/$(VLLM))
 UV := .uv/bin/uv
 
-.PHONY: setup
+export HPU_PATCHES_DEVICE ?= sim
+export VLLM_NO_USAGE_STATS := 1
+
+ifeq ($(HPU_PATCHES_DEVICE),gaudi)
+VENV := .venvs/gaudi
+else
+VENV := $(if $(filter $(NEWEST),$(VLLM)),.venv,.venvs/$(VLLM))
+endif
+BIN := $(VENV)/bin
+
+.PHONY: setup run test test-all test-engine test-releases prove bench lint verify pin
+.NOTPARALLEL:
 
 setup: $(VENV)/.installed
 
+run: setup
+	$(BIN)/python examples/generate.py
+
+test: setup
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: setup
+	$(BIN)/pytest $(ARGS)
+
+test-engine: setup
+	$(BIN)/pytest -m "(engine or release) and not slow" $(ARGS)
+
+test-releases:
+	@failed=; for release in $(RELEASES); do \
+	  $(MAKE) test-engine VLLM=$$release || failed="$$failed $$release"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Failed on vLLM$$failed"; exit 1; }
+
+prove: setup
+	$(BIN)/python -m tests.prove $(ARGS)
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks.engine
+	$(BIN)/python tests/benchmarks/loader.py
+	$(BIN)/python tests/benchmarks/verify.py
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+verify: setup
+	for release in $(RELEASES); do $(BIN)/hpu-patches verify --strict --vllm $$release || exit; done
+
+pin: $(UV)
+	requirements/pin $(UV) $(RELEASES)
+
 $(UV):
 	$(PYTHON) -m venv .uv
-	.uv/bin/pip install --quiet uv==0.13.15
+	.uv/bin/pip install --quiet --disable-pip-version-check uv==0.13.15
 
+ifeq ($(HPU_PATCHES_DEVICE),gaudi)
+# The image's torch, bridge and vLLM stay where they are: this environment only looks at them.
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) requirements/gaudi.py $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --group dev -e .
+	touch $@
+else
 $(VENV)/.installed: requirements/vllm-$(VLLM).txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
 	$(UV) pip install --quiet --python $(VENV) --compile-bytecode --no-deps -r $< -e .
 	touch $@
+endif

@@ -143,7 +143,7 @@ patches:
   - id: mla-prefill-backend
     target: vllm.v1.attention.backends.mla.prefill.selector:get_mla_prefill_backend
     action: replace
-    impl: hpu_runtime.releases.before_0_32_ops:get_mla_prefill_backend
+    impl: hpu_runtime.releases.before_0_34:get_mla_prefill_backend
     vllm: ">=0.21,<0.32"
     phase: load_general_plugins
     reason: It picks FlashAttention without asking the platform, and building that fails.
@@ -201,7 +201,7 @@ patches:
   - id: moe-runner-takes-layer
     target: hpu_runtime.ops.moe_runner:entry_of
     action: replace
-    impl: hpu_runtime.releases.before_0_24_ops:entry_of
+    impl: hpu_runtime.releases.before_0_24:entry_of
     vllm: ">=0.20,<0.24"
     phase: load_general_plugins
     reason: The runner does not hold the experts, and takes their layer as an argument.
@@ -334,7 +334,7 @@ patches:
   - id: features-from-0-26
     target: hpu_runtime.platform.features:UNAVAILABLE
     action: set
-    value: [moe, offload, speculation, ray]
+    value: [offload, speculation, ray]
     vllm: ">=0.20,<0.26"
     phase: load_general_plugins
     reason: Start-up refuses the features that have no bridge to these releases.
@@ -690,7 +690,7 @@ platform:
   - id: platform-get-mla-prefill-backend-cls
     target: vllm.platforms.interface:Platform.get_mla_prefill_backend_cls
     action: replace
-    impl: hpu_runtime.attention.mla_layer:get_mla_prefill_backend_cls
+    impl: hpu_runtime.attention.mla_prefill:get_mla_prefill_backend_cls
     vllm: ">=0.32"
     phase: register
     reason: The default is FlashAttention, and building that fails.

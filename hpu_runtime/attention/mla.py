@@ -15,14 +15,6 @@ from hpu_runtime.attention import paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
 from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
 
-_UNSUPPORTED = (
-    "alibi_slopes",
-    "indexer",
-    "kv_sharing_target_layer_name",
-    "logits_soft_cap",
-    "sliding_window",
-)
-
 
 class HPUMLABackend(HPUBackend):
     @staticmethod
@@ -42,13 +34,23 @@ class HPUMLAImpl(MLAAttentionImpl):
         num_heads: int,
         head_size: int,
         scale: float,
-        *,
+        num_kv_heads: int,
+        alibi_slopes: list[float] | None,
+        sliding_window: int | None,
         kv_cache_dtype: str,
-        kv_lora_rank: int,
-        qk_nope_head_dim: int,
-        **options: Any,
+        logits_soft_cap: float | None,
+        attn_type: str,
+        kv_sharing_target_layer_name: str | None,
+        **latent: Any,
     ) -> None:
-        unsupported = [name for name in _UNSUPPORTED if options.get(name) is not None]
+        features = {
+            "ALiBi": alibi_slopes,
+            "a sliding window": sliding_window,
+            "capped scores": logits_soft_cap,
+            "a KV cache shared between layers": kv_sharing_target_layer_name,
+            "a sparse indexer": latent.get("indexer"),
+        }
+        unsupported = [name for name, value in features.items() if value is not None]
         if kv_cache_dtype not in ("auto", "bfloat16", "float16"):
             unsupported.append(f"a KV cache in {kv_cache_dtype}")
         if unsupported:
@@ -56,8 +58,8 @@ class HPUMLAImpl(MLAAttentionImpl):
         self.num_heads = num_heads
         self.head_size = head_size
         self.scale = scale
-        self.kv_lora_rank = kv_lora_rank
-        self.qk_nope_head_dim = qk_nope_head_dim
+        self.kv_lora_rank = latent["kv_lora_rank"]
+        self.qk_nope_head_dim = latent["qk_nope_head_dim"]
 
     def new_cache(self, blocks: int, block_size: int, dtype: torch.dtype) -> torch.Tensor:
         return paged.new_cache(blocks, block_size, 1, self.head_size, dtype)

@@ -48,18 +48,3 @@ def forward_impl(
     return self.impl.forward(
         self, q, k_c_normed, k_pe, kv_cache, attn_metadata, output, output_scale, output_block_scale
     )
-
-
-class NoPrefillBackend:
-    """The layer always builds a prefill backend, but only its own `forward_impl` would use it."""
-
-    def __init__(self, **dimensions: Any) -> None:
-        pass
-
-    @staticmethod
-    def get_name() -> str:
-        return "CUSTOM"
-
-
-def get_mla_prefill_backend_cls(cls: type, mla_selector_config: Any) -> type:
-    return NoPrefillBackend

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from vllm.v1.outputs import LogprobsTensors, ModelRunnerOutput
 
+from hpu_runtime.attention.mla_prefill import NoPrefillBackend
 from hpu_runtime.sampling.kernels import rank
 
 
@@ -48,6 +49,10 @@ def gather_logprobs(
         (1, 1 + num_logprobs, 1 + num_logprobs), dim=1
     )
     return LogprobsTensors(ids.int(), values.to(logprobs.dtype), ranks.flatten().long())
+
+
+def get_mla_prefill_backend(vllm_config: Any) -> type:
+    return NoPrefillBackend
 
 
 def allowed_share(config: Any) -> float:

@@ -138,12 +138,13 @@ def test_loading_fails_without_the_kernel(checkpoints):
 
 
 def test_quantizing_while_loading_is_refused(llama):
-    with pytest.raises(ValueError, match="FP8 checkpoint|not supported in hpu|online quantization"):
-        with engine(llama.path, dtype="bfloat16", quantization="fp8"):
-            pass
+    reasons = r"FP8 checkpoint|not supported in hpu|online quantization"
+    refused = pytest.raises(ValueError, match=reasons)
+    with refused, engine(llama.path, dtype="bfloat16", quantization="fp8"):
+        pass
 
 
 def test_fp8_kv_cache_is_refused(checkpoints):
-    with pytest.raises(ValueError, match="a KV cache in fp8"):
-        with engine(checkpoints["experts"].path, kv_cache_dtype="fp8"):
-            pass
+    refused = pytest.raises(ValueError, match="a KV cache in fp8")
+    with refused, engine(checkpoints["experts"].path, kv_cache_dtype="fp8"):
+        pass

@@ -1,0 +1,18 @@
+"""MLA's prefill backend. The platform names it while vLLM is half imported, so import nothing."""
+
+from typing import Any
+
+
+class NoPrefillBackend:
+    """The layer always builds a prefill backend, but only its own `forward_impl` would use it."""
+
+    def __init__(self, **dimensions: Any) -> None:
+        pass
+
+    @staticmethod
+    def get_name() -> str:
+        return "CUSTOM"
+
+
+def get_mla_prefill_backend_cls(cls: type, mla_selector_config: Any) -> type:
+    return NoPrefillBackend

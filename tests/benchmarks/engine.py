@@ -1,0 +1,209 @@
+"""The engine on the simulator, against transformers on the same CPU, in one process.
+
+These ratios show what the runtime adds or saves around the arithmetic. They say nothing of a
+card's speed.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager
+from unittest import mock
+
+import tests.conftest  # noqa: F401  Sets the variables that torch and vLLM read.
+
+# isort: split
+import torch
+import transformers
+
+from tests.support.engines import engine, generate, tokens_of, worker_of
+from tests.support.models import SMOLLM
+
+PROMPT, OUTPUT = 128, 64
+ENGINE = {
+    "enforce_eager": False,
+    "env": {"VLLM_SKIP_WARMUP": "true"},  # An untimed run compiles the shapes that are used.
+    "block_size": None,
+    "max_model_len": 512,
+    "max_num_seqs": 256,
+    "max_num_batched_tokens": 2048,
+    "num_gpu_blocks_override": 520,
+    "disable_log_stats": True,
+}
+
+
+def prompts_of(lengths):
+    generator = random.Random(0)
+    return [[generator.randrange(100, 40_000) for _ in range(length)] for length in lengths]
+
+
+def seconds(*jobs, rounds):
+    """The median time of each job. They take turns, so that a busy moment hits them all."""
+    times = [[] for _ in jobs]
+    for _ in range(rounds):
+        for job, taken in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken) for taken in times]
+
+
+def ours(llm, prompts, outputs):
+    from vllm import SamplingParams
+
+    llm.reset_prefix_cache()
+    params = [SamplingParams(temperature=0, max_tokens=n, ignore_eos=True) for n in outputs]
+    return tokens_of(generate(llm, prompts, params))
+
+
+@torch.inference_mode()
+def theirs(model, prompts, count):
+    width = max(map(len, prompts))
+    ids = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
+    result = model.generate(
+        ids, attention_mask=(ids != 0).long(), max_new_tokens=count, do_sample=False
+    )
+    assert result.shape[1] == width + count
+    return result[:, width:].tolist()
+
+
+@torch.inference_mode()
+def bare_products(model, batch, device):
+    """A job of the model's matrix multiplications alone."""
+    linear = [m.weight.to(device) for m in model.modules() if isinstance(m, torch.nn.Linear)]
+    *layers, head = linear
+    widths = {weight.shape[1] for weight in linear}
+    steps = [batch * PROMPT] + [batch] * (OUTPUT - 1)
+    inputs = {(n, w): torch.ones(n, w, device=device) for n in {*steps} for w in widths}
+
+    @torch.inference_mode()
+    def job():
+        for rows in steps:
+            for weight in layers:
+                torch.nn.functional.linear(inputs[rows, weight.shape[1]], weight)
+            torch.nn.functional.linear(inputs[batch, head.shape[1]], head)
+
+    return job
+
+
+def even_batch(llm, model, batch, goal, rounds):
+    prompts, outputs = prompts_of([PROMPT] * batch), [OUTPUT] * batch
+    start = [tokens[:4] for tokens in ours(llm, prompts, outputs)]
+    assert start == theirs(model, prompts, 4)
+    reference, engine_, on_cpu, on_device = seconds(
+        lambda: theirs(model, prompts, OUTPUT),
+        lambda: ours(llm, prompts, outputs),
+        bare_products(model, batch, "cpu"),
+        bare_products(model, batch, "hpu"),
+        rounds=rounds,
+    )
+    yield f"Tokens a second against transformers, batch {batch}", reference / engine_, ">=", goal
+    yield "  ceiling: bare products, with torch's CPU kernels", reference / on_cpu, None, None
+    yield "  ceiling: bare products, with the simulator's", reference / on_device, None, None
+
+
+def mixed_lengths(llm, model):
+    generator = random.Random(0)
+    prompts = prompts_of([generator.randint(16, 2 * PROMPT - 16) for _ in range(64)])
+    outputs = [generator.randint(8, 2 * OUTPUT - 8) for _ in prompts]
+    inputs = worker_of(llm).runner.inputs
+    with mock.patch.object(inputs, "build", wraps=inputs.build) as build:
+        ours(llm, prompts, outputs)
+    passes = [call.args[0] for call in build.call_args_list]
+    computed = sum(shape.batch * shape.query for shape, _ in passes)
+    real = sum(len(chunk.tokens) for _, chunks in passes for chunk in chunks)
+
+    def padded_batches():
+        for at in range(0, len(prompts), 16):
+            theirs(model, prompts[at : at + 16], max(outputs[at : at + 16]))
+
+    reference, engine_ = seconds(padded_batches, lambda: ours(llm, prompts, outputs), rounds=1)
+    yield "64 mixed requests, against padded batches of 16", reference / engine_, ">=", 2.0
+    yield "Share of padding among the tokens computed there", 1 - real / computed, "<=", 0.2
+
+
+@contextmanager
+def timed(spent, name, owner, *methods):
+    def timing(method):
+        def call(*args, **kwargs):
+            start = time.perf_counter()
+            result = method(*args, **kwargs)
+            spent[name] += time.perf_counter() - start
+            return result
+
+        return call
+
+    with mock.patch.multiple(owner, **{each: timing(getattr(owner, each)) for each in methods}):
+        yield
+
+
+def host_time(llm, model):
+    """All that the worker does in a step, with a model that returns constants."""
+    from vllm import SamplingParams
+
+    batch, spent, steps = 256, Counter(), []
+    worker, front = worker_of(llm), llm.llm_engine
+    scheduler = front.engine_core.engine_core.scheduler
+    hidden = torch.zeros(2048, model.config.hidden_size, device="hpu")
+    logits = torch.zeros(batch, 2, device="hpu")  # Too narrow for sampling to take any time.
+    params = SamplingParams(temperature=0, max_tokens=OUTPUT + 16, ignore_eos=True)
+    for number, prompt in enumerate(prompts_of([PROMPT] * batch)):
+        front.add_request(str(number), {"prompt_token_ids": prompt}, params)
+    with (
+        mock.patch.multiple(
+            worker.runner.model,
+            module=lambda input_ids, **_: hidden[: len(input_ids)],
+            logits=lambda states: logits[: len(states)],
+        ),
+        timed(spent, "worker", worker, "execute_model", "sample_tokens"),
+        timed(spent, "scheduler", scheduler, "schedule", "update_from_output"),
+    ):
+        while front.has_unfinished_requests():
+            decoding = sum(request.num_output_tokens > 0 for request in scheduler.running)
+            spent.clear()
+            front.step()
+            if decoding == batch:
+                steps.append(spent["worker"] / spent["scheduler"])
+    llm.reset_prefix_cache()
+    yield "Host time of a decode step against the scheduler's", statistics.median(steps), "<=", 1.0
+
+
+MEASURES = {
+    "single": lambda llm, model: even_batch(llm, model, 1, 1.0, rounds=5),
+    "batch": lambda llm, model: even_batch(llm, model, 16, 1.2, rounds=3),
+    "mixed": mixed_lengths,
+    "host": host_time,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=MEASURES)
+    chosen = parser.parse_args().only or MEASURES
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
+    import vllm.plugins
+
+    vllm.plugins.load_general_plugins()
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
+    model.generation_config.update(eos_token_id=None, pad_token_id=0)
+    missed = 0
+    with engine(SMOLLM, **ENGINE) as llm:
+        print(
+            f"{SMOLLM} in fp32, {PROMPT} tokens in and {OUTPUT} out. vLLM {vllm.__version__}, "
+            f"device {os.environ['HPU_PATCHES_DEVICE']}, threads {torch.get_num_threads()}."
+        )
+        for name in chosen:
+            for title, ratio, sign, goal in MEASURES[name](llm, model):
+                met = goal is None or (ratio >= goal if sign == ">=" else ratio <= goal)
+                missed += not met
+                note = "" if goal is None else f"  goal {sign} {goal}{'' if met else '  MISSED'}"
+                print(f"{title:54}{ratio:6.2f}{note}", flush=True)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

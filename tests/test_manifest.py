@@ -1,0 +1,61 @@
+"""Our own manifest, against the installed vLLM."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hpu_patches.manifest import default_manifest_path, load_manifest
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_entry_names_a_proof_that_exists():
+    for entry in load_manifest(default_manifest_path()).entries:
+        assert entry.proof, entry.id
+        path, _, name = entry.proof.partition("::")
+        assert re.search(rf"^def {name}\(", (ROOT / path).read_text(), re.MULTILINE), entry.id
+
+
+@pytest.mark.engine
+def test_verify_finds_nothing():
+    command = [sys.executable, "-m", "hpu_patches", "verify", "--strict", "--format", "json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert json.loads(result.stdout)["findings"] == []
+    assert result.returncode == 0
+
+
+@pytest.mark.engine
+def test_every_entry_in_range_applies(hpu):
+    command = [sys.executable, "-m", "hpu_patches", "doctor", "--format", "json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    states = {entry["state"] for entry in json.loads(result.stdout)["entries"]}
+    assert states == {"applied", "skipped"}
+
+
+@pytest.mark.slow
+def test_prove_tells_needed_from_removable(hpu, tmp_path):
+    overlay = tmp_path / "overlay.yaml"
+    overlay.write_text(
+        """version: 1
+patches:
+  - id: needless
+    target: vllm.logger:enable_trace_function_call
+    action: noop
+    vllm: "*"
+    phase: load_general_plugins
+    reason: Nothing needs this.
+    proof: tests/hpu_runtime/platform/test_members.py::test_is_out_of_tree
+"""
+    )
+    command = [sys.executable, "-m", "tests.prove", "needless", "platform-enum"]
+    result = subprocess.run(
+        [*command, "--overlay", overlay], cwd=ROOT, capture_output=True, text=True
+    )
+    assert re.search(r"^needed +platform-enum", result.stdout, re.MULTILINE), result.stderr
+    assert re.search(r"^REMOVABLE +needless", result.stdout, re.MULTILINE)
+    assert result.returncode == 1
