@@ -1,6 +1,6 @@
 """Compiles a model layer by layer, and rehearses it with one layer of each kind."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ def _decoder_layers(module: nn.Module) -> Iterator[nn.Module]:
             yield child
 
 
-def _kind(layer: nn.Module) -> Hashable:
+def _kind(layer: nn.Module) -> tuple[Any, ...]:
     return (
         tuple(type(module) for module in layer.modules()),
         tuple((weight.shape, weight.dtype) for weight in layer.parameters()),
@@ -44,7 +44,7 @@ class Layers:
         layers = list(_decoder_layers(model))
         self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
         for layer in layers:
-            layer.forward = self._dispatcher(layer)  # type: ignore[method-assign]
+            layer.forward = self._dispatcher(layer)
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ def grammar_rows(grammar: GrammarOutput | None, draws: Sequence[Draw]) -> dict[i
     """The bitmask of each constrained row. vLLM sends one for each of a request's draws."""
     if grammar is None:
         return {}
-    rows: dict[str, list[int]] = {id_: [] for id_ in grammar.structured_output_request_ids}
+    rows: dict[str, list[int | None]] = {id_: [] for id_ in grammar.structured_output_request_ids}
     for row, draw in enumerate(draws):
         if draw.request.id in rows:
             rows[draw.request.id].append(row)

@@ -81,7 +81,7 @@ class HPUWorker(WorkerBase):
         blocks = self.cache_config.num_gpu_blocks = kv_cache_config.num_blocks
         limits = self.runner.buckets.limits
         self.runner.set_limits(min(limits.decode_blocks, blocks * (1 + limits.drafts)))
-        caches = {}
+        caches: dict[str, Any] = {}
         with memory.must_fit(f"adding a KV cache of {blocks} blocks"):
             for model in self.runner.models:
                 caches |= model.allocate_caches(blocks)
@@ -125,7 +125,8 @@ class HPUWorker(WorkerBase):
         if self._offloading is not None:
             self._offloading.shutdown()
             self._offloading = None
-        vars(self).pop("runner", None)
+        if hasattr(self, "runner"):  # Loading may have failed.
+            del self.runner
         self.compilation_config.static_forward_context.clear()
 
 
