@@ -41,7 +41,7 @@ def rounded(x, run, limit):
 
 
 def uneven(*shape):
-    """Random weights whose size differs from region to region, so that scales cannot be mixed up."""
+    """Random weights whose size differs between regions, so that scales cannot be mixed up."""
     rows, columns = (2 ** torch.linspace(-1.5, 1.5, size) for size in shape[-2:])
     return torch.randn(shape) * rows[:, None] * columns / shape[-1] ** 0.5
 

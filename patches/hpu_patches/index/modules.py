@@ -17,7 +17,8 @@ from hpu_patches.index.search import TextSearch
 
 # Compiled or vendored by vLLM's build, so present in a wheel but not in an sdist or a checkout.
 _BUILT = re.compile(
-    r"vllm\.(_version|_\w*C(_\w+)?|\w*_allocator\w*|spinloop|third_party|vllm_flash_attn)(\.|$)"
+    r"vllm\.(_version|_\w*C(_\w+)?|_rust\w*|\w*_allocator|spinloop|third_party|vllm_flash_attn)"
+    r"(\.|$)"
 )
 
 

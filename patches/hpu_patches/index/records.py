@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hpu_patches.index.signatures import Parameter, Signature
 from hpu_patches.index.symbols import Symbol
-from hpu_patches.index.syntax import is_constant, keyword, last_name
+from hpu_patches.index.syntax import is_constant, keyword, last_name, statements
 
 # `config` is vLLM's own decorator, which makes a dataclass of its configuration classes.
 _DECORATORS = ("dataclass", "config")
@@ -46,7 +46,7 @@ def _fields(
     node = cls.node
     assert isinstance(node, ast.ClassDef)
     keywords_only = any(is_constant(keyword(item, "kw_only"), True) for item in _options(cls))
-    for statement in node.body:
+    for statement in statements(node.body):
         if not (isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)):
             continue
         name, value = statement.target.id, statement.value

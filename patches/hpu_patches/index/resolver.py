@@ -142,11 +142,15 @@ class Index:
         """Every top-level class in the index that derives from this one, at any depth."""
         found = [cls]
         for base in found:
-            for package in self.packages.values():
-                pattern = rf"^\s*(class \w+.*[(. ])?{base.name}\b[^(=]*$|\b{base.name} as "
-                for module in package.matching(base.name, pattern):
-                    found += [c for c in self._children(module, base) if c not in found]
+            found += [child for child in self.children(base) if child not in found]
         return found[1:]
+
+    def children(self, cls: Symbol) -> Iterator[Symbol]:
+        """The top-level classes that derive from this one directly."""
+        pattern = rf"^\s*(class \w+.*[(. ])?{cls.name}\b[^(=]*$|\b{cls.name} as "
+        for package in self.packages.values():
+            for module in package.matching(cls.name, pattern):
+                yield from self._children(module, cls)
 
     def is_live(self, module: Module, binding: Binding) -> bool:
         """Whether a binding can take effect. A subclass that knows the release can say no."""

@@ -114,6 +114,7 @@ def _extended(path: Path, is_new: bool, entries: list[Fields]) -> bytes:
 def _insert(text: str, entries: list[Fields]) -> str:
     """Splice entries into the `patches` list as text, since loading YAML loses its comments."""
     root = yaml.compose(text, yaml.SafeLoader)
+    assert root is not None  # The text has loaded as a manifest.
     key, items = next(((k, v) for k, v in root.value if k.value == "patches"), (None, None))
     margin = root.start_mark.column
     if key is None or items is None:

@@ -77,6 +77,8 @@ class Analysis:
         """Whether the plugin builds, returns or registers a class, besides deriving from it."""
         if cls.name in self.calls_by_name or any("register" in name for name in cls.decorators):
             return True
+        if any(getattr(entry, "impl", None) == cls.target for entry in self.context.entries):
+            return True
         use = rf"""(return |= ){cls.name}\b(?!\.)|\.{cls.name}["']"""
         return any(package.matching(cls.name, use) for package in self.context.packages)
 

@@ -65,7 +65,11 @@ def changed_kinds(analysis: Analysis) -> Iterator[Finding]:
         # A field may hold something callable, but a property that was a method rarely does.
         is_certain = new.kind == "function" or (new.kind == "variable" and is_called)
         if is_certain and analysis.runs_on_both(site):
-            message = f"{new.qualname} is {'no longer' if is_called else 'now'} a method in {analysis.release}, and the plugin {'calls it' if is_called else 'reads it without a call'}."
+            state, use = ("no longer", "calls") if is_called else ("now", "does not call")
+            message = (
+                f"{new.qualname} is {state} a method in {analysis.release}, "
+                f"and the plugin {use} it."
+            )
             notes = Note.at("before", old), Note.at("now", new)
             severity = "error" if new.kind == "function" else "warning"
             finding = Finding(severity, "kind-changed", message, symbol=new.target, notes=notes)  # type: ignore[arg-type]
@@ -131,6 +135,8 @@ def _removed(analysis: Analysis, access: _Access, owner: Symbol, old: Symbol) ->
     assert analysis.before is not None
     site, owner_node, name, is_write = access
     if not is_write and owner.kind == "class" and _plugin_provides(analysis, owner, name):
+        return None
+    if old.kind == "attribute" and _is_set_from_outside(analysis.now, old):
         return None
     earlier = options(analysis.before.value(owner_node, site.frame))
     old_owner = next(o for o in earlier if analysis.before.lookup(o, name))
@@ -199,6 +205,14 @@ def _subclass_defines(tracer: Tracer, cls: Symbol, name: str) -> bool:
                     if is_protocol or (found and cls in tracer.index.mro(found)):
                         return True
     return False
+
+
+def _is_set_from_outside(tracer: Tracer, old: Symbol) -> bool:
+    """Whether other code fills the attribute in, as quantization methods do with weights."""
+    pattern = rf"""(?<!self)\.register_(parameter|buffer)\(["']{old.name}["']"""
+    if all(binding.detail != "__init__" for binding in old.bindings):
+        pattern += rf"|(?<!self)\.{old.name} = "
+    return bool(tracer.vllm.matching(old.name, pattern))
 
 
 def _plugin_provides(analysis: Analysis, cls: Symbol, name: str) -> bool:

@@ -1,6 +1,7 @@
 """The calls in vLLM that end up in one of the plugin's overrides or replacements."""
 
 import ast
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from hpu_patches.index import Arguments, Signature, Symbol
 from hpu_patches.index.syntax import last_name
 from hpu_patches.verify.code.calls import call_shape
-from hpu_patches.verify.code.stand_ins import StandIn
+from hpu_patches.verify.code.stand_ins import StandIn, caller_signature
 from hpu_patches.verify.code.upstream_uses import rpc_calls, upstream_sites
 from hpu_patches.verify.tracing.frames import Site
 from hpu_patches.verify.tracing.results import called_on
@@ -18,6 +19,7 @@ from hpu_patches.verify.tracing.values import Instance, Method, Named, Value, op
 
 # vLLM builds the out-of-tree class in place of one of these, and sends `forward` to its variant.
 _PLUGGABLE = {"CustomOp", "PluggableLayer"}
+_MAX_SIBLINGS = 20
 
 
 class Call(NamedTuple):
@@ -56,6 +58,21 @@ def upstream_calls(tracer: Tracer, stand_in: StandIn, parameters: Sequence[str])
                     yield Call(site, arguments, not _is_overridden(tracer, stand_in, site))
 
 
+def is_meant_for_all(tracer: Tracer, stand_in: StandIn, call: Arguments) -> bool:
+    """Whether every subclass has to take a call. Where vLLM's own refuse it, it is for a few."""
+    index, name = tracer.index, stand_in.name
+    parent = next(base for base in index.mro(stand_in.owner) if base.package == "vllm")
+    if is_worker(tracer, parent):
+        return True
+    verdicts = []
+    for sibling in itertools.islice(index.children(parent), _MAX_SIBLINGS):
+        method = index.own_member(sibling, name) if sibling.package == "vllm" else None
+        if signature := caller_signature(tracer, method) if method else None:
+            verdicts.append(signature.check(call) is None)
+    # One class that upstream has let go stale does not make an exception.
+    return sum(verdicts) >= 0.8 * len(verdicts)
+
+
 def _reaches(
     tracer: Tracer, stand_in: StandIn, site: Site, signature: Signature, arguments: Arguments
 ) -> bool:
@@ -68,6 +85,11 @@ def _reaches(
     if callee is not None:
         return any(_is_ours(tracer, stand_in, option) for option in options(callee))
     # The callee could not be traced, so the call has to look like this function's alone.
+    if not signature.parameters:
+        return last_name(call) == stand_in.name and "_" in stand_in.name
+    only_extras = arguments.keywords and set(arguments.keywords).isdisjoint(signature.names)
+    if not signature.names or (only_extras and signature.has("**")):
+        return False
     named = {*arguments.keywords, *map(last_name, call.args)}.intersection(signature.names)
     is_distinctive = len(named) >= min(3, len(signature.names)) > 0
     if stand_in.name == "__init__":

@@ -99,8 +99,8 @@ def unfit_calls(analysis: Analysis) -> Iterator[Finding]:
         if not mismatch and not (analysis.before and new.values):
             continue
         old = callee_of(analysis.before, call, site.frame) if analysis.before else None
-        shifted = _shifted(old, new) if old and analysis.runs_on_both(site) else None
         is_new = old is not None and not old.signature.check(old.arguments)
+        shifted = _shifted(old, new) if old and is_new and analysis.runs_on_both(site) else None
         if mismatch and not is_new and _may_be_overridden(analysis.now, site, new):
             continue
         if mismatch or (shifted and analysis.now.guards.exposure(site, "TypeError") != "guarded"):

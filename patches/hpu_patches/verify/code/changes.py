@@ -95,7 +95,10 @@ def changed_defaults(analysis: Analysis) -> Iterator[Finding]:
             if _is_literal(was.default) and _is_literal(now.default) and was.default != now.default
         ]
         if changes and analysis.runs_on_both(site):
-            message = f"{analysis.release} changed a default of {new.symbol.qualname} that the plugin relies on: {'; '.join(changes)}."
+            message = (
+                f"{analysis.release} changed a default of {new.symbol.qualname} that the plugin "
+                f"relies on: {'; '.join(changes)}."
+            )
             notes = (Note.at("upstream", new.symbol),)
             yield analysis.at(
                 site,
@@ -121,8 +124,9 @@ def bypassed_patches(analysis: Analysis) -> Iterator[Finding]:
             and (new.module.name, new.name) not in patched
         ):
             message = (
-                f"In {analysis.release}, {stand_in.owner.target} only imports `{stand_in.name}` from "
-                f"{new.module.name}. Code that takes it from there does not see the plugin's assignment."
+                f"In {analysis.release}, {stand_in.owner.target} only imports `{stand_in.name}` "
+                f"from {new.module.name}. Code that takes it from there does not see the "
+                "plugin's assignment."
             )
             symbol = stand_in.owner.child_target(stand_in.name)
             notes = (Note.at("now", new),)

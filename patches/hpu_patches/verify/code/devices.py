@@ -159,8 +159,8 @@ def _root_at(tracer: Tracer, site: Site) -> _Root | None:
     if isinstance(callee, Method):
         return _Root((callee.symbol,), callee.receiver.symbol, True)
     if callee.symbol.kind == "class":
-        names = ["__init__", "__post_init__", "forward", "forward_native", "__call__"]
-        return _Root(_methods(tracer, callee.symbol, names), callee.symbol, True)
+        used = ["__init__", "__post_init__", "forward", "forward_native", "__call__"]
+        return _Root(_methods(tracer, callee.symbol, used), callee.symbol, True)
     return _Root((callee.symbol,), None, True) if index.signature(callee.symbol) else None
 
 
@@ -258,7 +258,8 @@ def _describe(analysis: Analysis, kind: str, subject: Symbol, demands: list[_Dem
     return Finding(
         "warning",
         kind,
-        f"In {analysis.release}, {subject.qualname} newly reaches {', '.join(listed)}{rest}. {risks[kind]}",
+        f"In {analysis.release}, {subject.qualname} newly reaches "
+        f"{', '.join(listed)}{rest}. {risks[kind]}",
         symbol=demands[0].function.target,
         notes=tuple(
             Note(

@@ -28,6 +28,8 @@ def missing_abstract_methods(analysis: Analysis) -> Iterator[Finding]:
             for base in upstream_bases(analysis.now, cls)
             for method in _abstract(analysis.now, base).values()
         )
+        if missing and not analysis.only_new and not analysis.is_named_as_value(cls):
+            blocks = False
         if analysis.only_new or not blocks:
             is_comparable = earlier is not None or (blocks and analysis.only_new)
             missing = {n: m for n, m in missing.items() if is_comparable and n not in known}

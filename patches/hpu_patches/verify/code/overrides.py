@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hpu_patches.index import Arguments, Mismatch, Signature
 from hpu_patches.verify.code.analysis import Analysis, is_upstream, listed
-from hpu_patches.verify.code.callers import Call, is_worker, upstream_calls
+from hpu_patches.verify.code.callers import Call, is_meant_for_all, is_worker, upstream_calls
 from hpu_patches.verify.code.calls import explain
 from hpu_patches.verify.code.stand_ins import StandIn
 from hpu_patches.verify.code.upstream_uses import note_at
@@ -89,7 +89,18 @@ class _Comparison:
 
     def _failures(self, tracer: Tracer, calls: list[Call]) -> list[_Failure]:
         attempts = (self._attempt(tracer, self.ours, c.site, c.arguments) for c in calls if c.runs)
-        return list(filter(None, attempts))
+        failures = list(filter(None, attempts))
+        if tracer is not self.analysis.now or not self.stand_in.is_override:
+            return failures
+        return [failure for failure in failures if self._concerns_override(failure)]
+
+    def _concerns_override(self, failure: _Failure) -> bool:
+        """A call that is traced to the base class may be meant for other subclasses alone."""
+        old, theirs = self.old, self.theirs
+        changed = set(old.names) ^ set(theirs.names) if old and theirs else set()
+        if not changed:
+            return is_meant_for_all(self.analysis.now, self.stand_in, failure.arguments)
+        return self.stand_in.name != "__init__" or changed.issuperset(failure.mismatch.missing)
 
     def _attempt(
         self, tracer: Tracer, ours: Signature, site: Site | None, call: Arguments

@@ -158,7 +158,8 @@ def _unpacking(site: Site, tracer: Tracer) -> _Unpacking | None:
     if hasattr(site.parent, "iter"):
         value = element_of(value)
     elif (function := _function_behind(tracer, source, site)) and isinstance(source, ast.Call):
-        if (shapes := _shapes(tracer, function)) and shapes <= _NOT_ITERABLE:
+        shapes = _shapes(tracer, function)
+        if shapes and shapes <= _NOT_ITERABLE:
             return _Unpacking(wanted, 0)
     lengths = [_length(tracer, option) for option in options(value)]
     return (

@@ -69,17 +69,14 @@ def _constructors_run(tracer: Tracer, cls: Symbol, assigned: Symbol | None) -> l
                 continue
             func = site.node.func
             callee = tracer.value(func, site.frame)
-            owner = (
-                tracer.value(func.value, site.frame) if isinstance(func, ast.Attribute) else None
-            )
+            holder = func.value if isinstance(func, ast.Attribute) else None
+            owner = tracer.value(holder, site.frame) if holder else None
             if isinstance(owner, Super) and last_name(func) == "__init__":
                 rest = [base for base in lineage if base in owner.lineage[:1]]
-                start = (
-                    lineage.index(constructor.owner) + 1
-                    if constructor.owner in lineage and not func.value.args
-                    else None
-                )  # type: ignore[attr-defined]
-                start = start or (lineage.index(rest[0]) if rest else len(lineage))
+                if constructor.owner in lineage and not getattr(holder, "args", None):
+                    start = lineage.index(constructor.owner) + 1
+                else:
+                    start = lineage.index(rest[0]) if rest else len(lineage)
                 following = index.constructor(lineage[start:])
                 run += [following] if following and following not in run else []
             elif isinstance(callee, Method) and callee.symbol not in run:
@@ -183,7 +180,8 @@ def _describe(analysis: Analysis, cls: Symbol, needed: dict[str, tuple[Symbol, S
     return Finding(
         "error" if is_certain else "warning",
         "attribute-unset",
-        f"{analysis.release} newly reads {listed(list(needed))} on {cls.name}, where nothing sets it. {cause}.",
+        f"{analysis.release} newly reads {listed(list(needed))} on {cls.name}, "
+        f"where nothing sets it. {cause}.",
         symbol=attributes[0].target,
         notes=tuple(
             note

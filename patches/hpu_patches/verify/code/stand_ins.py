@@ -76,7 +76,7 @@ def assignments(sites: Iterable[Site]) -> Iterator[Assignment]:
             callee = dotted(node.func) or ""
             sets = last_name(node) == "setattr" or callee.endswith("patch.object")
             if sets and (name := string(node.args[1])) and dotted(node.args[0]) != "self":
-                yield Assignment(site, node.args[0], name, (node.args[2:] or [None])[0])
+                yield Assignment(site, node.args[0], name, next(iter(node.args[2:]), None))
 
 
 def find_stand_ins(

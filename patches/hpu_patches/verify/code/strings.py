@@ -36,8 +36,9 @@ def missing_dotted_names(analysis: Analysis) -> Iterator[Finding]:
             finding = _describe(analysis, text, gone)
             # A string that is only compared with, or looked up, just stops matching.
             is_key = isinstance(site.parent, (ast.Compare, ast.Subscript))
-            severity = "warning" if is_key and not _reads_sys_modules(site) else "error"
-            yield analysis.at(site, replace(finding, severity=severity), "ImportError")
+            is_mild = is_key and not _reads_sys_modules(site)
+            finding = replace(finding, severity="warning" if is_mild else "error")
+            yield analysis.at(site, finding, "ImportError")
 
 
 def missing_ops(analysis: Analysis) -> Iterator[Finding]:

@@ -41,7 +41,7 @@ class Successors:
         self._found: dict[str, Successor] = {}
 
     def of(self, target: str, used: Collection[str] = ()) -> Successor:
-        """The successor of a target of the old release. `used` are the names taken from a module."""
+        """The successor of an old release's target. `used` are the names taken from a module."""
         symbol = self._old.resolve(target)
         if symbol is None or symbol.module is None:
             return Successor()
@@ -97,10 +97,7 @@ class Successors:
             and (member := self._new.own_member(base, name))
             and (member.kind == "function") == (old.kind == "function")
         ]
-        if old.kind == "function":
-            found = self._best(old, came)
-        else:
-            found = self._of_field(old, cls, came)
+        found = self._best(old, came) if old.kind == "function" else self._of_field(old, cls, came)
         if found.target:
             return found
         # Moved onto another class or into the module, which no alias can follow.

@@ -80,7 +80,8 @@ class Definitions:
             return index.resolve(target[:cut]), target[cut + 1 :], int(entry.action == "wrap")
         if owner := self.class_around(frame):
             return owner, symbol.name, 0
-        return *self.stand_ins.get(symbol, (None, "")), 0
+        holder, name = self.stand_ins.get(symbol, (None, ""))
+        return holder, name, 0
 
     def _as_declared(self, owner: Symbol, name: str, parameter: str, frame: Frame) -> Value:
         """An override's bare parameter holds what the overridden function declares."""
@@ -112,7 +113,8 @@ class Definitions:
         if isinstance(node, ast.ClassDef):
             bases = [self._tracer.value(base, frame.parent) for base in node.bases]
             index.local_bases[target] = [
-                base.symbol if isinstance(base, Named) else unknown(ANY_NAME) for base in bases
+                base.symbol if isinstance(base, Named) and base.exact else unknown(ANY_NAME)
+                for base in bases
             ]
         owner = self.class_around(frame)
         if owner and (member := index.own_member(owner, node.name)) and member.binding == binding:

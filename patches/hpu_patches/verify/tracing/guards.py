@@ -78,7 +78,8 @@ class Guards:
                 exposure = "doubtful"
             elif guard.kind == "except" and guard.taken and self.holds(guard) is None:
                 # The way of another release: whether the first way fails is not known.
-                if {"AttributeError", "TypeError", "ImportError"} & set(_caught(guard.node)):
+                caught = set(_caught(guard.node))
+                if caught & {"AttributeError", "TypeError", "ImportError"}:
                     return "guarded"
         return exposure
 

@@ -23,6 +23,12 @@ from hpu_patches.verify.tracing.values import (
 if TYPE_CHECKING:
     from hpu_patches.verify.tracing.tracer import Tracer
 
+# Decorators that hand back what the function returns.
+_TRANSPARENT = {
+    *("cache", "cached_property", "classmethod", "compile", "inference_mode", "lru_cache"),
+    *("no_grad", "override", "property", "staticmethod"),
+}
+
 
 def value_of(tracer: "Tracer", symbol: Symbol | None) -> Value:
     """The value of a name that is bound in a module."""
@@ -36,7 +42,10 @@ def value_of(tracer: "Tracer", symbol: Symbol | None) -> Value:
 def attribute(tracer: "Tracer", owner: Value, name: str) -> Value:
     if isinstance(owner, OneOf):
         having = [option for option in owner.options if tracer.lookup(option, name)]
-        return either(attribute(tracer, option, name) for option in having) if having else None
+        found_on = either(attribute(tracer, option, name) for option in having) if having else None
+        # Where only some of the options have a method, it may be a subclass's that is meant.
+        is_partial = len(having) < len(owner.options) and isinstance(found_on, Method)
+        return None if is_partial else found_on
     if not isinstance(owner, (Named, Instance, Super)):
         return None
     receiver = owner.receiver if isinstance(owner, Super) else owner
@@ -79,7 +88,7 @@ def _takes_class(tracer: "Tracer", function: Symbol) -> bool:
 
 def _inferred(tracer: "Tracer", function: Symbol) -> Value:
     frame = tracer.scans.function(function)
-    if frame is None or frame.yields:
+    if frame is None or frame.yields or not _TRANSPARENT.issuperset(function.decorators):
         return None
     results = [getattr(site.node, "value", None) for site in frame.returns]
     value = either(tracer.value(result, frame) for result in results if result)

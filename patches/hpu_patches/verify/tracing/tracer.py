@@ -173,7 +173,7 @@ class Tracer:
     def _narrowed(self, node: ast.AST, frame: Frame, value: Value) -> Value:
         for home in frame.chain:
             tests = home.narrowings.get(dotted(node) or "") if home.narrowings else None
-            if not tests or node in (test.classes for test in tests):
+            if not tests or any(node is test.classes for test in tests):
                 continue
             passed = [test for test in tests if test.start <= start_of(node) <= test.end]
             if passed:

@@ -1,0 +1,69 @@
+"""Kinds of finding that need a particular upstream change, made as one edit to a real release."""
+
+import pytest
+
+from tests.support.entries import Project
+from tests.support.verifying import NEW, labels
+
+POOL = "from vllm.v1.core.block_pool import BlockPool\n"
+# The finding, the file, its old and new text, and the plugin's code.
+CASES = {
+    "error[abstract-method-missing]": (
+        "v1/structured_output/backend_types.py",
+        "class StructuredOutputBackend(ABC):\n",
+        "class StructuredOutputBackend(ABC):\n    @abstractmethod\n    def probe(self): ...\n",
+        """
+        from vllm.v1.structured_output.backend_types import StructuredOutputBackend
+        class Ours(StructuredOutputBackend):
+            def compile_grammar(self, request_type, grammar_spec): ...
+            def allocate_token_bitmask(self, max_num_seqs): ...
+            def destroy(self): ...
+        """,
+    ),
+    "warning[rpc-method-missing]": (
+        "v1/executor/abstract.py",
+        'self.collective_rpc("shutdown")',
+        'self.collective_rpc("probe")',
+        "from vllm.v1.worker.worker_base import WorkerBase\nclass Ours(WorkerBase): pass",
+    ),
+    "warning[attribute-unset]": (
+        "v1/core/block_pool.py",
+        "        self.metrics_collector = metrics_collector\n",
+        "        self.metrics_collector = metrics_collector\n        self.probe = 0\n\n"
+        "    def reserved(self):\n        return self.probe\n",
+        POOL + "class Ours(BlockPool):\n    def __init__(self): pass\nOurs().reserved()",
+    ),
+    "warning[kind-changed]": (
+        "v1/core/block_pool.py",
+        "    def get_usage(self) -> float:",
+        "    get_usage = probe = 0.0\n\n    def usage(self) -> float:",
+        POOL + "def usage(pool: BlockPool): return pool.get_usage()",
+    ),
+    "error[kind-changed]": (
+        "v1/core/block_pool.py",
+        "    def get_usage(self) -> float:",
+        "    @property\n    def get_usage(self) -> float:",
+        POOL + "def usage(pool: BlockPool): return pool.get_usage()",
+    ),
+    "warning[value-changed]": (
+        "v1/sample/sampler.py",
+        "_SAMPLING_EPS = 1e-5",
+        "_SAMPLING_EPS = 1e-3",
+        "from vllm.v1.sample.sampler import _SAMPLING_EPS",
+    ),
+    "warning[default-changed]": (
+        "utils/system_utils.py",
+        "target_soft_limit: int = 65535",
+        "target_soft_limit: int = 1024",
+        "from vllm.utils.system_utils import set_ulimit\nset_ulimit()",
+    ),
+}
+
+
+@pytest.mark.parametrize("label", CASES)
+def test_a_change_is_found(source, tmp_path, label):
+    file, old, new, code = CASES[label]
+    (tmp_path / "upstream").mkdir()
+    checkout = Project(tmp_path / "upstream").edited("0.20.1", file, old, new, base=NEW)
+    found = labels(source.write(code).findings(since=NEW, vllm=checkout))
+    assert [each for each in found if each != "warning[body-changed]"] == [label]
