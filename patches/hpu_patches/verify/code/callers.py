@@ -99,11 +99,22 @@ def _reaches(
     if stand_in.name.startswith("forward") and last_name(call) != stand_in.name:
         return is_distinctive and len(named) > 3
     is_method_call = isinstance(call.func, ast.Attribute) and last_name(call) == stand_in.name
-    return (
-        is_method_call
-        and stand_in.owner.kind == "class"
-        and (is_distinctive or "_" in stand_in.name)
-    )
+    if not is_method_call or stand_in.owner.kind != "class":
+        return False
+    return is_distinctive or ("_" in stand_in.name and not _suits_namesake(tracer, call, named))
+
+
+def _suits_namesake(tracer: Tracer, call: ast.Call, named: set[str]) -> bool:
+    """Whether the arguments' names fit another method of that name better than `named` did."""
+    name, words = last_name(call), {last_name(argument) for argument in call.args} | named
+    for module in tracer.vllm.matching(name, rf"def {name}\("):
+        for outer, bindings in module.scope.items():
+            if name in (bindings[-1].members or ()):
+                method = tracer.index.resolve(f"{module.name}:{outer}.{name}")
+                signature = tracer.index.signature(method) if method else None
+                if signature and len(words.intersection(signature.names)) > len(named):
+                    return True
+    return False
 
 
 def _is_ours(tracer: Tracer, stand_in: StandIn, callee: Value) -> bool:

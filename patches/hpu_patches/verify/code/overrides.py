@@ -85,7 +85,19 @@ class _Comparison:
         gained = [word for word in words if old and not old.get(word)]
         others = (word for word in words[:_MAX_SEARCHES] if word not in gained)
         rare = [word for word in others if len(tracer.vllm.mentioning(word)) < _RARE]
-        return list(upstream_calls(tracer, stand_in, [*gained, *rare][:_MAX_SEARCHES]))
+        calls = upstream_calls(tracer, stand_in, [*gained, *rare][:_MAX_SEARCHES])
+        return [call._replace(runs=call.runs and not self._is_bypassed(call)) for call in calls]
+
+    def _is_bypassed(self, call: Call) -> bool:
+        """Whether the plugin has its own version of the caller, which never goes to upstream's."""
+        frame = next((f for f in reversed(call.site.frame.chain) if f.function), call.site.frame)
+        return any(
+            other.is_override
+            and other.theirs
+            and other.theirs.target == f"{frame.module.name}:{frame.qualname}"
+            and f".{other.name}(" not in other.ours.source
+            for other in self.analysis.stand_ins
+        )
 
     def _failures(self, tracer: Tracer, calls: list[Call]) -> list[_Failure]:
         attempts = (self._attempt(tracer, self.ours, c.site, c.arguments) for c in calls if c.runs)

@@ -122,6 +122,8 @@ class Successors:
             return Successor(new.target, drop_in=same_keys(types[0], types[-1]))
         value = _assigned(old, new_name=None)
         alike = [m for m in came if value and _assigned(m, new_name=old.name) == value]
+        if value == old.name:  # Any `self.name = name` is like any other.
+            alike = [member for member in alike if words(member.name) & words(old.name)]
         if len(alike) == 1 and words(alike[0].name) & words(old.name):
             return Successor(alike[0].target, drop_in=True)
         return Successor(None, tuple(member.target for member in alike[:3]))

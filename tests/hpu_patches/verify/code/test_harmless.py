@@ -83,3 +83,16 @@ def test_nothing_is_found(source, case):
 )
 def test_a_guard_that_does_not_protect(source, code, label):
     assert labels(source.write(code).findings()) == [f"{label}[symbol-missing]"]
+
+
+def test_a_call_on_another_object_is_not_taken_for_one_of_the_override(source):
+    """The runner calls its drafter's method of the same name, and its own where we override."""
+    code = """
+        from vllm.v1.worker.gpu_model_runner import GPUModelRunner
+        class Ours(GPUModelRunner):
+            def initialize_kv_cache(self, kv_cache_config, is_profiling=False):
+                self.initialize_attn_backend(kv_cache_config)
+            def initialize_attn_backend(self, kv_cache_config):
+                pass
+    """
+    assert "error[override-mismatch]" not in labels(source.write(code).findings())
