@@ -19,8 +19,6 @@ def get_supported_act_dtypes(cls: type) -> list[torch.dtype]:
 
 def get_quant_method(original: Callable[..., Any], self: Any, layer: Any, prefix: str) -> Any:
     """Wraps `Fp8Config.get_quant_method`."""
-    if not self.is_checkpoint_fp8_serialized:
-        raise ValueError("HPU does not quantize a model while it loads. Use an FP8 checkpoint.")
     if getattr(self, "store_dtype", None) not in (None, "fp8"):
         raise ValueError(f"Experts stored as {self.store_dtype} are not supported on HPU.")
     method = original(self, layer, prefix)

@@ -21,6 +21,7 @@ _OPTIONS: tuple[tuple[str, str, object], ...] = (
     ("model_config", "enable_return_routed_experts", False),
     ("model_config", "enable_sleep_mode", False),
     ("model_config", "logits_processors", None),
+    ("model_config", "quantization_config", None),
     ("cache_config", "calculate_kv_scales", False),
     ("cache_config", "kv_sharing_fast_prefill", False),
     ("parallel_config", "data_parallel_size", 1),
@@ -44,6 +45,7 @@ _SECTIONS = {
     "watermark_config": "watermarking",
     "weight_transfer_config": "weight transfer",
 }
+_STATEFUL_LAYERS = {"conv", "hybrid", "linear_attention", "mamba", "recurrent"}
 _REQUEST_OPTIONS = (
     "logits_processors",
     "prompt_logprob_start",
@@ -74,10 +76,18 @@ def _model_faults(model: Any) -> Iterator[str]:
         yield "multimodal models"
     elif model.uses_mrope:
         yield "multimodal rotary positions"
-    if model.is_hybrid or model.is_attention_free:
+    if model.is_hybrid or model.is_attention_free or _has_stateful_layers(model.hf_text_config):
         yield "state-space and hybrid models"
     if model.attention_chunk_size is not None:
         yield "chunked local attention"
+    if model.quantization and not getattr(model.hf_config, "quantization_config", None):
+        yield "quantizing a model while it loads (use an FP8 checkpoint)"
+
+
+def _has_stateful_layers(config: Any) -> bool:
+    """vLLM does not call a model hybrid when it runs it through transformers' own code."""
+    kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None)
+    return not _STATEFUL_LAYERS.isdisjoint(kinds or ())
 
 
 def _option_faults(config: VllmConfig) -> Iterator[str]:

@@ -138,8 +138,7 @@ def test_loading_fails_without_the_kernel(checkpoints):
 
 
 def test_quantizing_while_loading_is_refused(llama):
-    reasons = r"FP8 checkpoint|not supported in hpu|online quantization"
-    refused = pytest.raises(ValueError, match=reasons)
+    refused = pytest.raises(ValueError, match="use an FP8 checkpoint")
     with refused, engine(llama.path, dtype="bfloat16", quantization="fp8"):
         pass
 
