@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hpu_patches.index import Arguments, Mismatch, Signature
+from hpu_patches.index.syntax import dotted
 from hpu_patches.verify.code.analysis import Analysis, is_upstream, listed
 from hpu_patches.verify.code.callers import Call, is_meant_for_all, is_worker, upstream_calls
 from hpu_patches.verify.code.calls import explain
@@ -90,6 +91,8 @@ class _Comparison:
 
     def _is_bypassed(self, call: Call) -> bool:
         """Whether the plugin has its own version of the caller, which never goes to upstream's."""
+        if dotted(getattr(call.site.node, "func", None)) == f"self.{self.stand_in.name}":
+            return False  # Only the stand-in's own class can bypass this, and `runs` says so.
         frame = next((f for f in reversed(call.site.frame.chain) if f.function), call.site.frame)
         return any(
             other.is_override
