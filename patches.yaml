@@ -198,6 +198,14 @@ patches:
       CUDA kernels for groups of one expert.
     proof: tests/hpu_runtime/ops/test_moe.py::test_grouped_top_k
 
+  - id: moe-logits-unrounded
+    target: vllm.model_executor.layers.fused_moe.router.gate_linear:GateLinear.set_out_dtype
+    action: noop
+    vllm: ">=0.20,<0.21"
+    phase: load_general_plugins
+    reason: DeepSeek's router rounds its logits to bfloat16 for a CUDA kernel, even in fp32.
+    proof: tests/hpu_runtime/ops/test_moe_models.py::test_the_cache_is_latent
+
   - id: moe-runner-takes-layer
     target: hpu_runtime.ops.moe_runner:entry_of
     action: replace
