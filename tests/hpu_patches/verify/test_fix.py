@@ -3,6 +3,7 @@ import codecs
 import pytest
 import yaml
 
+from tests.support.toys import entry, manifest_text
 from tests.support.verifying import labels
 
 OFFLOAD = "vllm.v1.kv_offload.abstract"
@@ -35,9 +36,9 @@ def written(source):
 )
 def test_the_overlay_mends_the_finding(source, code, expected):
     assert source.write(code).run("--fix", source.overlay).status == 1
-    (entry,) = written(source)
-    assert entry.items() >= {**expected, "vllm": ">=0.20.0"}.items()
-    assert ("REVIEW" in entry["reason"]) == ("drop" in expected)
+    (repair,) = written(source)
+    assert repair.items() >= {**expected, "vllm": ">=0.20.0"}.items()
+    assert ("REVIEW" in repair["reason"]) == ("drop" in expected)
     assert source.findings("--overlay", source.overlay) == []
 
 
@@ -74,7 +75,7 @@ def test_nothing_is_invented(source, code):
 def test_an_existing_file_keeps_what_it_holds(source, text, encoding, newline):
     source.overlay.write_text(text, encoding, newline=newline)
     source.write(FIELD).run("--fix", source.overlay)
-    assert [entry["action"] for entry in written(source)] == ["noop", "alias"]
+    assert [each["action"] for each in written(source)] == ["noop", "alias"]
     content = source.overlay.read_bytes()
     assert content.startswith(codecs.BOM_UTF16) == (encoding == "utf-16")
     comments = [line[line.index("#") :] + newline for line in text.splitlines() if "#" in line]
@@ -87,7 +88,7 @@ def test_a_second_run_adds_only_what_is_new(source):
     assert "Nothing to add" in source.run("--fix", source.overlay).out
     source.write(KEYWORDS, "other").run("--fix", source.overlay)
     assert source.overlay.read_text().startswith(before)
-    assert [entry["action"] for entry in written(source)] == ["alias", "adapt"]
+    assert [each["action"] for each in written(source)] == ["alias", "adapt"]
 
 
 def test_a_file_that_is_no_manifest_is_left_alone(source):
@@ -100,3 +101,14 @@ def test_a_file_that_is_no_manifest_is_left_alone(source):
 def test_json_stays_json(source):
     findings = source.write(FIELD).findings("--fix", source.overlay)
     assert labels(findings) == ["error[attribute-missing]"]
+
+
+def test_a_value_that_an_overlay_adds_to_a_base_is_inherited(source):
+    added = entry("vllm.v1.attention.backend:AttentionBackend.accept_output_buffer", "add", value=1)
+    source.overlay.write_text(manifest_text([added]))
+    source.write("""
+        from vllm.v1.attention.backends.cpu_attn import CPUAttentionBackend
+        CPUAttentionBackend.accept_output_buffer
+    """)
+    assert labels(source.findings()) == ["error[attribute-missing]"]
+    assert source.findings("--overlay", source.overlay) == []

@@ -119,6 +119,8 @@ def _lacking(tracer: Tracer, value: Value, name: str) -> list[Symbol]:
         owner = (option.receiver if isinstance(option, Super) else option).symbol
         if found and (found.kind != "unknown" or owner.kind != "class" or name.startswith("__")):
             return []
+        if found and tracer.index.is_created(found):
+            return []
         if owner.kind == "class":
             lineage = tracer.index.mro(owner)
             known = (foreign_members(base.target) for base in lineage if base.kind == "unknown")

@@ -28,6 +28,7 @@ class View(Index):
         self._patches: dict[str, list[Patch]] = {}
         self._implemented: dict[str, tuple[Patch, str]] = {}
         self._written = context.index
+        self._declared = {entry.target for entry in context.entries}
         plugin = context.manifest.plugin
         self._platform = plugin.platform if plugin else None
         for entry in context.entries:
@@ -43,6 +44,10 @@ class View(Index):
             adapters = self._patches.get(symbol.owner.target, [])
             return found + [entry for entry in adapters if entry.action == "adapt"]
         return found
+
+    def is_created(self, symbol: Symbol) -> bool:
+        """Whether an entry makes this name, out of a value or of code that cannot be read."""
+        return symbol.kind == "unknown" and symbol.target in self._declared
 
     def is_patched(self, target: str) -> bool:
         return target.replace(":", ".") in {name.replace(":", ".") for name in self._patches}
