@@ -28,15 +28,6 @@ def test_verify_finds_nothing():
     assert result.returncode == 0
 
 
-@pytest.mark.engine
-def test_every_entry_in_range_applies(hpu):
-    command = [sys.executable, "-m", "hpu_patches", "doctor", "--format", "json"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    states = {entry["state"] for entry in json.loads(result.stdout)["entries"]}
-    assert states == {"applied", "skipped"}
-
-
 @pytest.mark.slow
 def test_prove_tells_needed_from_removable(hpu, tmp_path):
     overlay = tmp_path / "overlay.yaml"

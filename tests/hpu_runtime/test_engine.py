@@ -79,7 +79,12 @@ ARCHITECTURES = {
     "sliding window": ("mistral", {"sliding_window": 20}),
     "mixed windows, capped scores": (
         "gemma2",
-        {"sliding_window": 20, "head_dim": 16, "attn_logit_softcapping": 2.0},
+        {
+            "sliding_window": 20,
+            "head_dim": 16,
+            "attn_logit_softcapping": 2.0,
+            "hidden_act": "gelu_pytorch_tanh",  # Published checkpoints have it, for vLLM alone.
+        },
     ),
 }
 

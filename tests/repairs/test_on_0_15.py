@@ -14,28 +14,29 @@ MODULES = {
             return Backend.get_kv_cache_shape(3, 16, 1, 576)
     """,
     "context": """
-        import ast, inspect
+        import ast, importlib.util, pathlib
+        from vllm import forward_context
         from vllm.config import VllmConfig
-        from vllm.forward_context import get_forward_context, set_forward_context
-        from vllm.v1.worker import gpu_model_runner
+        from vllm.forward_context import set_forward_context as upstream
 
         def without_graphs(attn_metadata, vllm_config, num_tokens=None, num_tokens_across_dp=None,
                            cudagraph_runtime_mode=None, batch_descriptor=None, ubatch_slices=None):
-            return set_forward_context(attn_metadata, vllm_config, num_tokens=num_tokens)
+            return upstream(attn_metadata, vllm_config, num_tokens=num_tokens)
 
-        gpu_model_runner.set_forward_context = without_graphs
+        forward_context.set_forward_context = without_graphs
 
         def check(model):
             # vLLM's runner needs a GPU, so this makes its call, with the keywords from its source.
+            runner = importlib.util.find_spec("vllm.v1.worker.gpu_model_runner").origin
             call = next(
                 node
-                for node in ast.walk(ast.parse(inspect.getsource(gpu_model_runner.GPUModelRunner)))
+                for node in ast.walk(ast.parse(pathlib.Path(runner).read_text()))
                 if isinstance(node, ast.Call) and ast.unparse(node.func) == "set_forward_context"
                 and "skip_compiled=" in ast.unparse(node)
             )
             keywords = {keyword.arg: None for keyword in reversed(call.keywords)}
-            with gpu_model_runner.set_forward_context("metadata", VllmConfig(), **keywords):
-                return get_forward_context().attn_metadata
+            with forward_context.set_forward_context("metadata", VllmConfig(), **keywords):
+                return forward_context.get_forward_context().attn_metadata
     """,
     "worker": """
         import multiprocessing

@@ -90,10 +90,8 @@ def worker(files):
             from vllm.plugins import load_general_plugins
             def f(): return 0
             def report(wraps):
-                import torch
                 from hpu_patches.entry_points import plugin
                 load_general_plugins()
-                torch.accelerator.empty_cache()
                 states = {name: status.state for name, status in plugin.status().items()}
                 return [wraps, f(), current_platform.device_type, states["patches-3"]]
             class Worker:

@@ -1,5 +1,6 @@
 """Each test fails without the platform entry that names it as its proof."""
 
+import inspect
 import sys
 from unittest import mock
 
@@ -73,7 +74,9 @@ def test_attention_backend(vllm_config):
 
     from hpu_runtime.attention.dense import HPUAttentionBackend
 
-    assert get_attn_backend(64, torch.float32, "auto", use_mla=False) is HPUAttentionBackend
+    # Older releases also take the block size.
+    older = [16] if "block_size" in inspect.signature(get_attn_backend).parameters else []
+    assert get_attn_backend(64, torch.float32, "auto", *older) is HPUAttentionBackend
 
 
 @pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
