@@ -1,4 +1,4 @@
-"""Attributes of vLLM's modules, classes and objects that are gone, or of another kind."""
+"""Attributes of vLLM's modules, classes and objects that are gone."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ from hpu_patches.index.outline import ANY_NAME
 from hpu_patches.index.syntax import dotted, string
 from hpu_patches.verify.code.analysis import Analysis, is_upstream, upstream_bases
 from hpu_patches.verify.code.imports import alias_for, missing_name, whereabouts
-from hpu_patches.verify.findings import Finding, Note
+from hpu_patches.verify.findings import Finding
 from hpu_patches.verify.tracing.frames import Site
 from hpu_patches.verify.tracing.tracer import Tracer
 from hpu_patches.verify.tracing.values import Instance, Named, Super, Value, options
@@ -47,33 +47,6 @@ def missing_attributes(analysis: Analysis) -> Iterator[Finding]:
             continue
         if finding:
             yield analysis.at(site, finding, None if is_write else "AttributeError")
-
-
-def changed_kinds(analysis: Analysis) -> Iterator[Finding]:
-    """A method that became a property or a field, or the other way round."""
-    before = analysis.before
-    for site in analysis.sites(ast.Attribute) if before else ():
-        new = analysis.now.symbol(site.node, site.frame)
-        if not (before and new and is_upstream(new) and new.owner):
-            continue
-        is_called = isinstance(site.parent, ast.Call) and site.parent.func is site.node
-        if is_called == _is_method(new) or isinstance(getattr(site.node, "ctx", None), ast.Store):
-            continue
-        old = before.symbol(site.node, site.frame)
-        if not (old and is_upstream(old) and _is_method(old) == is_called):
-            continue
-        # A field may hold something callable, but a property that was a method rarely does.
-        is_certain = new.kind == "function" or (new.kind == "variable" and is_called)
-        if is_certain and analysis.runs_on_both(site):
-            state, use = ("no longer", "calls") if is_called else ("now", "does not call")
-            message = (
-                f"{new.qualname} is {state} a method in {analysis.release}, "
-                f"and the plugin {use} it."
-            )
-            notes = Note.at("before", old), Note.at("now", new)
-            severity = "error" if new.kind == "function" else "warning"
-            finding = Finding(severity, "kind-changed", message, symbol=new.target, notes=notes)  # type: ignore[arg-type]
-            yield analysis.at(site, finding, "TypeError")
 
 
 def missing_member(analysis: Analysis, cls: Symbol, name: str, old_target: str | None) -> Finding:
@@ -228,7 +201,3 @@ def _plugin_provides(analysis: Analysis, cls: Symbol, name: str) -> bool:
         cls in index.mro(subclass)[1:] and name in subclass.scope
         for _, _, subclass in analysis.subclasses
     )
-
-
-def _is_method(symbol: Symbol) -> bool:
-    return symbol.kind == "function" and not symbol.is_property

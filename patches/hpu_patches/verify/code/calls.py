@@ -52,6 +52,8 @@ def _callee(tracer: Tracer, call: ast.Call, frame: Frame) -> Callee | None:
     if isinstance(value, Instance):
         value = called_on(tracer, value)
     symbol, is_bound = _definition(tracer, call, frame, value)
+    while is_bound and symbol and (forwarded := _forwarded(tracer, symbol, arguments)):
+        symbol, arguments = forwarded
     if symbol is None or symbol.is_property or not _is_shaped_upstream(tracer, symbol):
         return None
     signature = tracer.index.signature(symbol)
@@ -138,6 +140,27 @@ def _definition(
     if isinstance(value, (Named, Method)) and value.symbol.kind == "function":
         return value.symbol, isinstance(value, Method) and value.bound
     return None, False
+
+
+def _forwarded(tracer: Tracer, ours: Symbol, call: Arguments) -> tuple[Symbol, Arguments] | None:
+    """Where a method of the plugin's sends `*args, **kwargs` untouched, and the call there."""
+    function = ours.function if ours.package != "vllm" else None
+    spec, frame = function and function.args, function and tracer.scans.function(ours)
+    if not (function and frame and spec and spec.vararg and spec.kwarg and len(spec.args) == 1):
+        return None
+    rest = {spec.vararg.arg, spec.kwarg.arg}
+    if sum(getattr(node, "id", None) in rest for node in ast.walk(function)) != len(rest):
+        return None
+    for site in frame.sites:
+        node = site.node
+        if isinstance(node, ast.Call) and last_name(node) == ours.name:
+            passed = [ast.unparse(part).lstrip("*") for part in (*node.args, *node.keywords)]
+            target, is_bound = _definition(tracer, node, frame, tracer.value(node.func, frame))
+            if set(passed) == rest and target and is_bound and target != ours:
+                own = {parameter.arg for parameter in spec.kwonlyargs}
+                keywords = tuple(name for name in call.keywords if name not in own)
+                return target, replace(call, keywords=keywords)
+    return None
 
 
 def _is_shaped_upstream(tracer: Tracer, symbol: Symbol) -> bool:

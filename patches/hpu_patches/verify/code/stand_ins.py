@@ -96,7 +96,8 @@ def _replacement(tracer: Tracer, assignment: Assignment) -> Iterator[StandIn]:
     site, owner_node, name, value_node = assignment
     if value_node is None or isinstance(value_node, ast.Constant):
         return
-    value = tracer.value(value_node, site.frame)
+    to_bind = last_name(value_node) == "MethodType" and getattr(value_node, "args", None)
+    value = tracer.value(to_bind[0] if to_bind else value_node, site.frame)
     if not isinstance(value, (Named, Method)) or value.symbol.kind not in ("function", "class"):
         return
     owner, ours = tracer.value(owner_node, site.frame), value.symbol
@@ -111,8 +112,9 @@ def _replacement(tracer: Tracer, assignment: Assignment) -> Iterator[StandIn]:
         and last_name(value_node) != "classmethod"
     )
     on_class = isinstance(owner, Named) and owner.symbol.kind == "class" and not is_static
-    is_bound = ours.kind == "function" and (on_class or (isinstance(value, Method) and value.bound))
-    if not isinstance(owner, Instance):
+    has_receiver = on_class or bool(to_bind) or (isinstance(value, Method) and value.bound)
+    is_bound = ours.kind == "function" and has_receiver
+    if to_bind or not isinstance(owner, Instance):
         tracer.definitions.stand_ins.setdefault(ours, (owner.symbol, name))
     yield StandIn(site, ours, owner.symbol, name, theirs, False, is_bound)
 

@@ -14,6 +14,18 @@ from hpu_patches.verify.tracing.values import Instance, Named, Super, Value
 if TYPE_CHECKING:
     from hpu_patches.verify.tracing.tracer import Tracer
 
+# Throughout vLLM and its plugins, a parameter with one of these names holds one kind of thing.
+_BY_CONVENTION = {
+    "cache_config": "vllm.config:CacheConfig",
+    "kv_cache_config": "vllm.v1.kv_cache_interface:KVCacheConfig",
+    "parallel_config": "vllm.config:ParallelConfig",
+    "sampling_params": "vllm.sampling_params:SamplingParams",
+    "scheduler_config": "vllm.config:SchedulerConfig",
+    "scheduler_output": "vllm.v1.core.sched.output:SchedulerOutput",
+    "speculative_config": "vllm.config:SpeculativeConfig",
+    "vllm_config": "vllm.config:VllmConfig",
+}
+
 
 class Definitions:
     def __init__(self, tracer: "Tracer") -> None:
@@ -52,9 +64,13 @@ class Definitions:
                 return Named(owner, exact=False)
             if node.arg == "self" or owner == self.class_around(frame):
                 return Instance(owner)
-        if node.annotation or owner is None:
+        if node.annotation:
             return promised
-        return self._as_declared(owner, name, node.arg, frame)
+        declared = self._as_declared(owner, name, node.arg, frame) if owner else None
+        if declared is None and node.arg in _BY_CONVENTION and frame.module.package.name != "vllm":
+            usual = self._tracer.index.resolve(_BY_CONVENTION[node.arg])
+            return Instance(usual) if usual and usual.kind == "class" else None
+        return declared
 
     def super_in(self, frame: Frame, given: Value) -> Value:
         method = next((f for f in frame.chain if f.function and self.class_around(f)), None)

@@ -43,6 +43,54 @@ CASES = {
             return cache.cpu_kvcache_space_bytes  # here
         """,
     ),
+    "a parameter that is known by its name": (
+        "error[attribute-missing]",
+        "cpu_kvcache_space_bytes",
+        """
+        def room(vllm_config):
+            return vllm_config.cache_config.cpu_kvcache_space_bytes  # here
+        """,
+    ),
+    "a property that can no longer be set": (
+        "error[kind-changed]",
+        "is_mm_prefix_lm",
+        """
+        from vllm.config import ModelConfig
+        def causal(config: ModelConfig):
+            config.is_mm_prefix_lm = False  # here
+        """,
+    ),
+    "a function that is no longer cached": (
+        "error[kind-changed]",
+        "cache_clear",
+        """
+        from vllm.utils.func_utils import supports_kw
+        supports_kw.cache_clear()  # here
+        """,
+    ),
+    "a keyword that a subclass passes on": (
+        "error[call-mismatch]",
+        "reduce_results",
+        """
+        from vllm.model_executor.layers.fused_moe import FusedMoE
+        class Ours(FusedMoE):
+            def __init__(self, *args, tile=8, **kwargs):
+                super().__init__(*args, **kwargs)
+        Ours(8, 2, 64, 64, tile=4, reduce_results=False)  # here
+        """,
+    ),
+    "a method that is bound by hand": (
+        "error[override-mismatch]",
+        "req_context",
+        """
+        from types import MethodType
+        from vllm.v1.kv_offload.cpu.manager import CPUOffloadingManager
+        def never(self, keys):
+            return None
+        def disable(manager: CPUOffloadingManager):
+            manager.prepare_store = MethodType(never, manager)  # here
+        """,
+    ),
     "an attribute of a torch module": (
         "error[attribute-missing]",
         "use_output",
