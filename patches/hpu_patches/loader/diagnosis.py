@@ -21,13 +21,14 @@ from hpu_patches.loader.plugin import Plugin, instances
 
 
 def main(output: str, manifest: str, *overlays: str) -> None:
+    warnings = _collect_warnings()
     plugin = _plugin_for(Path(manifest))
     if overlays:
         prefix = plugin._startup.env_prefix = plugin._startup.env_prefix or "HPU_PATCHES_DOCTOR"
         paths = [*map(str, settings.overlay_paths(f"{prefix}_OVERLAY")), *overlays]
         os.environ[f"{prefix}_OVERLAY"] = os.pathsep.join(paths)
     found: dict[str, Any] = {"error": None, "bad_input": False, "platform": None, "device": None}
-    found["warnings"] = _collect_warnings()
+    found["warnings"] = warnings
     try:
         _start(plugin, found)
     except InputError as error:
@@ -70,15 +71,19 @@ def _collect_warnings() -> list[str]:
 
 def _plugin_for(manifest: Path) -> Plugin:
     """The installed plugin that owns the manifest, or else ours with that manifest in its place."""
+
+    def owner() -> Plugin | None:
+        return next((p for p in instances if p._startup.path.resolve() == manifest.resolve()), None)
+
+    # Loading one may make vLLM choose its platform too soon, as its own do. So load few.
     for entry_point in importlib.metadata.entry_points(group="vllm.general_plugins"):
-        # vLLM passes over an entry point that does not load, too.
-        with contextlib.suppress(Exception):
-            entry_point.load()
-    for plugin in instances:
-        if plugin._startup.path.resolve() == manifest.resolve():
-            return plugin
-    entry_points.plugin = Plugin(manifest, env_prefix=settings.PREFIX)
-    return entry_points.plugin
+        if owner() is None and not entry_point.module.startswith("vllm."):
+            # vLLM passes over an entry point that does not load, too.
+            with contextlib.suppress(Exception):
+                entry_point.load()
+    if owner() is None:
+        entry_points.plugin = Plugin(manifest, env_prefix=settings.PREFIX)
+    return owner() or entry_points.plugin
 
 
 def _start(plugin: Plugin, found: dict[str, Any]) -> None:

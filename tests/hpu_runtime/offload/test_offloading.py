@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 
 from tests.support.engines import engine, generate, metric, tokens_of
@@ -5,16 +7,27 @@ from tests.support.models import assert_agrees, random_prompts
 
 pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
 
-HITS = "vllm:external_prefix_cache_hits"
+
+def hits_during(llm, job):
+    """The connector's hit count. An offline engine's metrics leave out steps without output."""
+    scheduler, counted = llm.llm_engine.engine_core.engine_core.scheduler, []
+    make_stats = scheduler.make_stats
+
+    def counting(*args, **kwargs):
+        stats = make_stats(*args, **kwargs)
+        counted.append(stats.connector_prefix_cache_stats.hits)
+        return stats
+
+    with mock.patch.object(scheduler, "make_stats", counting):
+        return job(), sum(counted)
 
 
 def evict_and_repeat(llm, reference, length, hit):
     prompt, *others = random_prompts([length] * 3)
     first = generate(llm, [prompt], max_tokens=4)
     assert_agrees(reference, generate(llm, others, max_tokens=4))
-    before = metric(llm, HITS)
-    second = generate(llm, [prompt], max_tokens=4)
-    assert metric(llm, HITS) - before >= hit
+    second, hits = hits_during(llm, lambda: generate(llm, [prompt], max_tokens=4))
+    assert hits >= hit
     assert tokens_of(second) == tokens_of(first)
     assert_agrees(reference, second)
 
