@@ -84,7 +84,8 @@ class TestTrainedModel:
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(timeout=60) == 0
         assert server.survivors() == []
-        assert "Traceback" not in server.log.read_text().partition("startup complete")[2]
+        log = server.log.read_text().partition("startup complete")[2]
+        assert "Traceback" not in log, log
 
 
 class TestUnderStrain:

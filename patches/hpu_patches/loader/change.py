@@ -41,6 +41,10 @@ class Change(Generic[EntryType]):
 
     def _add(self, site: Site, layer: Layer) -> None:
         site.add(layer)
+        package = self.target.module.partition(".")[0]
+        ours = self.other.module.partition(".")[0] if self.other else None
+        if package not in ("vllm", "torch", ours) and self.entry.kind != "noop":
+            site.may_be_assigned = True
         if self.impl_at is not None and self.other is not None:
             site.impl_modules.add(self.other.module)
             site.impl_modules.add(getattr(self.impl, "__module__", None) or self.other.module)

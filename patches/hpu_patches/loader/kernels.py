@@ -84,10 +84,13 @@ def _globals_of(function: Any) -> dict[str, Any]:
 
 @contextmanager
 def _recorded(change: Change[Kernel], register: Any) -> Iterator[None]:
-    """vLLM has no way to unregister, so note what the call does to its module's tables."""
+    """vLLM has no way to unregister, so note what the call does to its tables."""
+    # Before 0.15, the table of ops is an attribute of the class.
+    bases = getattr(getattr(register, "__self__", None), "__mro__", ())
     tables = [
         (table, _snapshot(table))
-        for name, table in _globals_of(register).items()
+        for scope in (_globals_of(register), *map(vars, bases))
+        for name, table in scope.items()
         if type(table) in (dict, list) and not name.startswith("__")
     ]
     yield

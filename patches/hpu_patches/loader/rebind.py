@@ -20,8 +20,11 @@ def rebind_changed() -> None:
             for version in site.versions or ():
                 by_version.setdefault(version, []).append(site)
         stale = set(by_version)
+        assigned = {key: s for s in changed if s.may_be_assigned for key in s.versions or ()}
         for module in _possible_holders(changed):
             names = _globals_of(module)
+            if assigned and str(names.get("__name__")).startswith("vllm."):
+                _rebind_methods(names, assigned)
             if stale.isdisjoint(map(id, tuple(names.values()))):
                 continue
             for name, value in tuple(names.items()):
@@ -52,10 +55,24 @@ def _possible_holders(changed: list[Site]) -> list[ModuleType]:
     modules = sys.modules.copy()
     loaded = list(modules.values())
     homes = {getattr(site.original, "__module__", None) or "" for site in changed}
-    if len(homes) == 1 and import_hook.is_fresh(home := homes.pop()):
+    is_confined = len(homes) == 1 and not any(site.may_be_assigned for site in changed)
+    if is_confined and import_hook.is_fresh(home := homes.pop()):
         # Only the modules that it imported itself can have seen it, and they come after it.
         loaded = loaded[list(modules).index(home) :]
     return [module for module in loaded if issubclass(type(module), ModuleType)]
+
+
+def _rebind_methods(names: dict[str, Any], assigned: dict[int, Site]) -> None:
+    """Follow another plugin's function into the classes that it was assigned to."""
+    for cls in tuple(names.values()):
+        if not issubclass(type(cls), type) or vars(cls).get("__module__") != names["__name__"]:
+            continue
+        for name, member in tuple(vars(cls).items()):
+            is_wrapped = type(member) in (staticmethod, classmethod)
+            function = member.__func__ if is_wrapped else member
+            site = assigned.get(id(function))
+            if site and id(function) not in site.borrowed and not sites.is_patched(cls, name):
+                setattr(cls, name, type(member)(site.installed) if is_wrapped else site.installed)
 
 
 def _rebind(site: Site, names: dict[str, Any], name: str) -> None:

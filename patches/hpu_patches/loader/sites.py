@@ -62,6 +62,8 @@ class Site:
         self.borrowed: set[int] = set()
         self.rebound: set[tuple[str, str]] = set()
         self.impl_modules: set[str] = set()
+        # Whether this is another plugin's code, which that plugin may have assigned over vLLM's.
+        self.may_be_assigned = False
         self._lazy = ABSENT
         self._refreshing = False
 

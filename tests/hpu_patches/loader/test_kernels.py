@@ -5,6 +5,7 @@ import importlib
 import pytest
 
 from hpu_patches import PatchError
+from tests.support.toys import entry
 
 pytestmark = [pytest.mark.engine, pytest.mark.usefixtures("plugin")]
 
@@ -83,3 +84,24 @@ def test_linear_kernels(toys, fields):
     assert table[PlatformEnum.OOT] == [*before.get(PlatformEnum.OOT, []), toys.load("fix.m").Ours]
     started.undo()
     assert table == before
+
+
+def test_another_plugins_function_is_followed_to_where_it_was_assigned(toys):
+    from vllm.v1.core import block_pool
+
+    toys.write(
+        toy_m="""
+        from vllm.v1.core import block_pool
+        def theirs(*args): return len(args)
+        block_pool.extra = block_pool.BlockPool.extra = theirs
+        block_pool.BlockPool.static = staticmethod(theirs)
+        """
+    )
+    plugin = toys.start(entry("toy.m:theirs", "adapt", drop=["new"]))
+    theirs, pool = toys.load("toy.m"), object.__new__(block_pool.BlockPool)
+    try:
+        assert (block_pool.extra(new=1), pool.extra(new=1), pool.static(new=1)) == (0, 1, 0)
+        plugin.undo()
+        assert block_pool.extra is block_pool.BlockPool.extra is pool.static is theirs.theirs
+    finally:
+        del block_pool.extra, block_pool.BlockPool.extra, block_pool.BlockPool.static
