@@ -174,7 +174,7 @@ def host_time(llm, model):
 
 MEASURES = {
     "single": lambda llm, model: even_batch(llm, model, 1, 1.0, rounds=5),
-    "batch": lambda llm, model: even_batch(llm, model, 16, 1.2, rounds=3),
+    "batch": lambda llm, model: even_batch(llm, model, 16, 1.2, rounds=2),
     "mixed": mixed_lengths,
     "host": host_time,
 }

@@ -6,7 +6,7 @@
 #include "simulator.h"
 
 #ifdef __x86_64__
-#include "gemm_avx2.h"
+#include "gemm_x86.h"
 #endif
 
 namespace hpu_simulator {
@@ -26,7 +26,7 @@ void for_each_task(int64_t tasks, c10::function_ref<void(int64_t)> run) {
 
 #ifdef __x86_64__
 template <class Weight>
-Tensor multiply_avx2(const Tensor& a, const Tensor& b) {
+Tensor multiply_x86(const Tensor& a, const Tensor& b) {
   const int64_t batches = a.dim() == 3 ? a.size(0) : 1;
   const int64_t rows = a.size(-2), depth = a.size(-1), columns = b.size(-1);
   Tensor x = a.to(at::kFloat).contiguous();
@@ -35,7 +35,7 @@ Tensor multiply_avx2(const Tensor& a, const Tensor& b) {
   for_each_task(batches * parts, [&](int64_t task) {
     const int64_t batch = task / parts, part = task % parts;
     const int64_t begin = columns * part / parts, end = columns * (part + 1) / parts;
-    avx2::multiply<Weight>({
+    x86::multiply<Weight>({
         .x = x.const_data_ptr<float>() + batch * rows * depth,
         .w = b.const_data_ptr<Weight>() + batch * b.stride(0) + begin * b.stride(-1),
         .out = out.data_ptr<float>() + batch * rows * columns + begin,
@@ -54,11 +54,11 @@ Tensor multiply_in_float32(const Tensor& a, const Tensor& b) {
 #ifdef __x86_64__
   static const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   static const bool has_avx512 = __builtin_cpu_supports("avx512f");
-  // With wider vectors than ours, BLAS earns its repacking back over enough rows.
+  // With AVX-512, BLAS earns its repacking back over enough rows.
   if (has_avx2 && b.stride(-2) == 1 && !(has_avx512 && a.size(-2) > 64)) {
-    if (b.scalar_type() == at::kFloat) return multiply_avx2<float>(a, b);
-    if (b.scalar_type() == at::kHalf) return multiply_avx2<c10::Half>(a, b);
-    return multiply_avx2<c10::BFloat16>(a, b);
+    if (b.scalar_type() == at::kFloat) return multiply_x86<float>(a, b);
+    if (b.scalar_type() == at::kHalf) return multiply_x86<c10::Half>(a, b);
+    return multiply_x86<c10::BFloat16>(a, b);
   }
 #endif
   return a.to(at::kFloat).matmul(b.to(at::kFloat));

@@ -1,4 +1,4 @@
-// out = x @ w.T on AVX2, reading `w` where it lies. BLAS libraries first repack it, which costs
+// out = x @ w.T on x86, reading `w` where it lies. BLAS libraries first repack it, which costs
 // more than the product when x has as few rows as a decode step does.
 #pragma once
 
@@ -10,10 +10,11 @@
 #include <vector>
 
 #define AVX2 __attribute__((target("avx2,fma,f16c")))
+#define AVX512 __attribute__((target("avx512f")))
 // The accumulators stay in registers only if the loops over them are unrolled.
 #define UNROLL _Pragma("GCC unroll 8")
 
-namespace hpu_simulator::avx2 {
+namespace hpu_simulator::x86 {
 
 template <class Weight>
 struct Product {
@@ -81,28 +82,66 @@ void few_rows(const Product<Weight>& p) {
   }
 }
 
-// Sixteen rows by six columns fill twelve of the sixteen registers.
-constexpr int kPanelRows = 16, kTileColumns = 6;
+// A tile multiplies `Panels` adjacent panels of x, each [depth, 16], with some columns. Meanwhile
+// it prefetches the weights of the next tile, at `next`.
+constexpr int kPanelRows = 16;
 
-// `panel` is [depth, 16]. Meanwhile the weights of the next tile, at `next`, are prefetched.
-AVX2 inline void panel_tile(const float* panel, const float* const* w, int64_t depth,
-                            const void* next, float (&tile)[kTileColumns][kPanelRows]) {
-  __m256 low[kTileColumns], high[kTileColumns];
-  UNROLL for (int c = 0; c < kTileColumns; ++c) low[c] = high[c] = _mm256_setzero_ps();
-  _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; ++k) {
-    __builtin_prefetch(static_cast<const float*>(next) + k * kTileColumns);
-    __m256 x_low = load(panel + k * kPanelRows), x_high = load(panel + k * kPanelRows + 8);
-    UNROLL for (int c = 0; c < kTileColumns; ++c) {
-      __m256 weight = _mm256_set1_ps(w[c][k]);
-      low[c] = _mm256_fmadd_ps(weight, x_low, low[c]);
-      high[c] = _mm256_fmadd_ps(weight, x_high, high[c]);
+struct Avx2Tile {
+  // Sixteen rows by six columns fill twelve of the sixteen registers.
+  static constexpr int kColumns = 6, kMostPanels = 1;
+  static constexpr int64_t kCacheBytes = 320 << 10;
+
+  template <int Panels>
+  AVX2 static void run(const float* panel, const float* const* w, int64_t depth, const void* next,
+                       float (&tile)[kColumns][kMostPanels * kPanelRows]) {
+    __m256 low[kColumns], high[kColumns];
+    UNROLL for (int c = 0; c < kColumns; ++c) low[c] = high[c] = _mm256_setzero_ps();
+    _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; ++k) {
+      __builtin_prefetch(static_cast<const float*>(next) + k * kColumns);
+      __m256 x_low = load(panel + k * kPanelRows), x_high = load(panel + k * kPanelRows + 8);
+      UNROLL for (int c = 0; c < kColumns; ++c) {
+        __m256 weight = _mm256_set1_ps(w[c][k]);
+        low[c] = _mm256_fmadd_ps(weight, x_low, low[c]);
+        high[c] = _mm256_fmadd_ps(weight, x_high, high[c]);
+      }
+    }
+    UNROLL for (int c = 0; c < kColumns; ++c) {
+      _mm256_storeu_ps(tile[c], low[c]);
+      _mm256_storeu_ps(tile[c] + 8, high[c]);
     }
   }
-  UNROLL for (int c = 0; c < kTileColumns; ++c) {
-    _mm256_storeu_ps(tile[c], low[c]);
-    _mm256_storeu_ps(tile[c] + 8, high[c]);
+};
+
+struct Avx512Tile {
+  static constexpr int kColumns = 8, kMostPanels = 2;
+  static constexpr int64_t kCacheBytes = 768 << 10;
+
+  template <int Panels>
+  AVX512 static void run(const float* panel, const float* const* w, int64_t depth,
+                         const void* next, float (&tile)[kColumns][kMostPanels * kPanelRows]) {
+    __m512 sums[Panels][kColumns], x[Panels];
+    UNROLL for (int c = 0; c < kColumns; ++c) {
+      UNROLL for (int n = 0; n < Panels; ++n) sums[n][c] = _mm512_setzero_ps();
+    }
+    _Pragma("GCC unroll 4") for (int64_t k = 0; k < depth; ++k) {
+      __builtin_prefetch(static_cast<const float*>(next) + k * kColumns, 0, 2);
+      UNROLL for (int n = 0; n < Panels; ++n) {
+        x[n] = _mm512_loadu_ps(panel + (n * depth + k) * kPanelRows);
+      }
+      UNROLL for (int c = 0; c < kColumns; ++c) {
+        __m512 weight = _mm512_set1_ps(w[c][k]);
+        UNROLL for (int n = 0; n < Panels; ++n) {
+          sums[n][c] = _mm512_fmadd_ps(weight, x[n], sums[n][c]);
+        }
+      }
+    }
+    UNROLL for (int c = 0; c < kColumns; ++c) {
+      UNROLL for (int n = 0; n < Panels; ++n) {
+        _mm512_storeu_ps(tile[c] + n * kPanelRows, sums[n][c]);
+      }
+    }
   }
-}
+};
 
 inline const float* widen(const float* weights, int64_t, float*) { return weights; }
 
@@ -115,15 +154,16 @@ AVX2 const float* widen(const Weight* weights, int64_t depth, float* scratch) {
 }
 
 // Bound by arithmetic. Transposes as many rows as the L2 cache holds, and streams `w` past them.
-template <class Weight>
+template <class Tile, class Weight>
 void many_rows(const Product<Weight>& p) {
   struct alignas(64) PanelLine {
     float rows[kPanelRows];
   };
-  constexpr int64_t kCacheBytes = 320 << 10;
-  const int64_t most_panels = std::max<int64_t>(1, kCacheBytes / (p.depth * sizeof(PanelLine)));
+  constexpr int kTileRows = Tile::kMostPanels * kPanelRows;
+  const int64_t panel_bytes = p.depth * sizeof(PanelLine);
+  const int64_t most_panels = std::max<int64_t>(1, Tile::kCacheBytes / panel_bytes);
   std::vector<PanelLine> panels;
-  std::vector<float> scratch(kTileColumns * p.depth);
+  std::vector<float> scratch(Tile::kColumns * p.depth);
 
   for (int64_t first = 0; first < p.rows; first += most_panels * kPanelRows) {
     const int64_t rows = std::min(most_panels * kPanelRows, p.rows - first);
@@ -133,18 +173,20 @@ void many_rows(const Product<Weight>& p) {
       const float* x = p.x + (first + row) * p.depth;
       for (int64_t k = 0; k < p.depth; ++k) panel[k].rows[row % kPanelRows] = x[k];
     }
-    for (int64_t column = 0; column < p.columns; column += kTileColumns) {
-      const float* w[kTileColumns];
-      for (int c = 0; c < kTileColumns; ++c) {
+    for (int64_t column = 0; column < p.columns; column += Tile::kColumns) {
+      const float* w[Tile::kColumns];
+      for (int c = 0; c < Tile::kColumns; ++c) {
         w[c] = widen(p.w + p.clamp(column + c) * p.w_stride, p.depth, &scratch[c * p.depth]);
       }
-      const Weight* next = p.w + p.clamp(column + kTileColumns) * p.w_stride;
-      for (int64_t row = 0; row < rows; row += kPanelRows) {
-        float tile[kTileColumns][kPanelRows];
-        panel_tile(panels[row / kPanelRows * p.depth].rows, w, p.depth, next, tile);
-        for (int r = 0; r < std::min<int64_t>(kPanelRows, rows - row); ++r) {
+      const Weight* next = p.w + p.clamp(column + Tile::kColumns) * p.w_stride;
+      for (int64_t row = 0; row < rows; row += kTileRows) {
+        float tile[Tile::kColumns][kTileRows];
+        auto run = rows - row > kPanelRows ? Tile::template run<Tile::kMostPanels>
+                                           : Tile::template run<1>;
+        run(panels[row / kPanelRows * p.depth].rows, w, p.depth, next, tile);
+        for (int r = 0; r < std::min<int64_t>(kTileRows, rows - row); ++r) {
           float* out = p.out + (first + row + r) * p.out_stride;
-          UNROLL for (int c = 0; c < kTileColumns; ++c) out[p.clamp(column + c)] = tile[c][r];
+          UNROLL for (int c = 0; c < Tile::kColumns; ++c) out[p.clamp(column + c)] = tile[c][r];
         }
       }
     }
@@ -153,10 +195,13 @@ void many_rows(const Product<Weight>& p) {
 
 template <class Weight>
 void multiply(const Product<Weight>& product) {
-  product.rows <= 9 ? few_rows(product) : many_rows(product);
+  static const bool has_avx512 = __builtin_cpu_supports("avx512f");
+  if (product.rows <= 9) return few_rows(product);
+  has_avx512 ? many_rows<Avx512Tile>(product) : many_rows<Avx2Tile>(product);
 }
 
-}  // namespace hpu_simulator::avx2
+}  // namespace hpu_simulator::x86
 
 #undef AVX2
+#undef AVX512
 #undef UNROLL
