@@ -31,7 +31,7 @@ test-all: setup
 	$(BIN)/pytest $(ARGS)
 
 test-engine: setup
-	$(BIN)/pytest -m "(engine or release) and not slow" $(ARGS)
+	$(BIN)/pytest -m "engine or release" $(ARGS)
 
 test-releases:
 	@failed=; for release in $(RELEASES); do \

@@ -109,6 +109,7 @@ def test_bfloat16(llama):
                 assert logprob.logprob == pytest.approx(expected[position, token].item(), abs=0.25)
 
 
+@pytest.mark.slow
 def test_trained_model_in_a_spawned_engine(plugin):
     from vllm import SamplingParams
 

@@ -28,7 +28,7 @@ def engine(model, *, spawn=False, env=None, **options):
 
     options = {key: value for key, value in {**DEFAULTS, **options}.items() if value is not None}
     variables = {"VLLM_ENABLE_V1_MULTIPROCESSING": str(int(spawn)), **(env or {})}
-    with mock.patch.dict(os.environ, variables):
+    with mock.patch.dict(os.environ, variables), _cheap_collections():
         import_architecture(model)
         llm = None
         try:
@@ -41,6 +41,15 @@ def engine(model, *, spawn=False, env=None, **options):
             cleanup_dist_env_and_memory()
             torch._dynamo.reset()
             gc.collect()
+
+
+@contextmanager
+def _cheap_collections():
+    """vLLM collects garbage several times for each engine, and its imports are most of the heap."""
+    gc.collect()
+    gc.freeze()
+    with mock.patch.multiple(gc, freeze=lambda: None, unfreeze=lambda: None):
+        yield
 
 
 def import_architecture(model, prefix=""):

@@ -75,10 +75,8 @@ def test_agrees_with_the_reference(checkpoints, simulator, name, generation):
     assert found.mean() < 0.05
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["experts", *(pytest.param(n, marks=pytest.mark.slow) for n in ("dense", "tensor scales"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
 def test_bfloat16_stays_warm(checkpoints, simulator, name):
     checkpoint = checkpoints[name]
     with simulator.simulate("gaudi2"):

@@ -35,6 +35,7 @@ def test_chunked_prompts_several_to_a_pass(model):
         assert_agrees(reference, generate(llm, random_prompts([*LENGTHS, 24, 200])))
 
 
+@pytest.mark.slow
 def test_nothing_is_compiled_after_warm_up(model, simulator):
     reference, path = model
     assert_agrees(reference, assert_stays_warm(path, simulator))

@@ -74,6 +74,7 @@ def test_output_equals_that_without_speculation(target, speculation):
     assert_agrees(reference, results)
 
 
+@pytest.mark.slow
 def test_speculation_compiles_nothing_after_warm_up(target, speculation, simulator):
     speculation["num_speculative_tokens"] = 2
     limits = {"max_model_len": 64, "block_size": 64, "max_num_seqs": 2}

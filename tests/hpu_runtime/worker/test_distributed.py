@@ -58,6 +58,7 @@ def ray_cluster(hpu, tmp_path):
             ray.shutdown()
 
 
+@pytest.mark.slow
 @newer
 def test_compiled_tensor_parallel_under_ray(llama, ray_cluster):
     options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}
