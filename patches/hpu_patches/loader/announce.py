@@ -39,7 +39,7 @@ def _warn_if_unverified(plan: Plan) -> None:
     if plan.release is None or plan.stands_down is not None:
         return
     try:
-        lock = read_lock(plan.manifest.path)
+        lock = read_lock(plan.manifest.path, records=False)
     except InputError as error:
         # The lock file changes nothing at run time, so it is no reason not to start.
         logger.warning("hpu-patches cannot tell which releases are verified: %s", error)

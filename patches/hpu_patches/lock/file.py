@@ -62,12 +62,19 @@ def lock_path(manifest: Path) -> Path:
     return manifest.with_name(f"{stem}.lock")
 
 
-def read_lock(manifest: Path | None) -> Lock | None:
-    """Read the lock file beside a manifest. None if there is none; InputError if it is corrupt."""
+def read_lock(manifest: Path | None, *, records: bool = True) -> Lock | None:
+    """Read the lock file beside a manifest. None if there is none; InputError if it is corrupt.
+
+    Every vLLM process reads `releases`, and saves itself the `records`, which are most of the file.
+    """
     if manifest is None or not (path := lock_path(manifest)).exists():
         return None
     try:
-        root, faults = document.parse(read_text(path), path)
+        text = read_text(path)
+        head = text.partition("\nentries:")[0]
+        if not records and all(f"\n{key}:" in f"\n{head}" for key in ("version", "releases")):
+            text = f"{head}\nentries: {{}}"
+        root, faults = document.parse(text, path)
     except ManifestError as error:
         root, faults = None, list(error.faults)
     reader = _Reader(path)
