@@ -1,7 +1,8 @@
 """Search the text of a whole package. Answers are kept for as long as no file changes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from hpu_patches.index.modules import Module
 
 _MAX_KEPT = 5000
+# Listing a package's words takes about as long as this many searches of its text.
+_SCANS_PER_INDEX = 25
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 class TextSearch:
@@ -18,11 +22,13 @@ class TextSearch:
         self._path = store.stored_path("searches", stamp.encode())
         self._modules = {module.name: module for module in modules}
         self._has_news = False
+        self._scans = 0
 
     def mentioning(self, text: str) -> "list[Module]":
         if text not in self._answers:
             needle = text.encode()
-            self._keep(text, {n: [] for n, m in self._modules.items() if needle in m.content})
+            holders = (m for m in self._candidates(needle) if needle in m.content)
+            self._keep(text, {module.name: [] for module in holders})
         return [self._modules[name] for name in self._answers[text]]
 
     def matching(self, text: str, pattern: str, lines: int) -> "dict[Module, list[int]]":
@@ -40,6 +46,29 @@ class TextSearch:
         if self._has_news:
             store.save(self._path, dict(list(self._answers.items())[-_MAX_KEPT:]))
             self._has_news = False
+
+    def _candidates(self, needle: bytes) -> "Iterable[Module]":
+        """The modules with a word that holds the needle's longest, once an index pays."""
+        self._scans += 1
+        longest = max(needle.translate(_ONLY_WORDS).split(), key=len, default=b"")
+        if self._scans <= _SCANS_PER_INDEX or len(longest) < 4:
+            return self._modules.values()
+        vocabulary, holders = self._words
+        found: set[str] = set()
+        position = vocabulary.find(longest)
+        while position >= 0:
+            start, end = vocabulary.rfind(b" ", 0, position) + 1, vocabulary.find(b" ", position)
+            found.update(holders[vocabulary[start:end]])
+            position = vocabulary.find(longest, end)
+        return [module for name, module in self._modules.items() if name in found]
+
+    @cached_property
+    def _words(self) -> tuple[bytes, dict[bytes, list[str]]]:
+        holders = defaultdict(list)
+        for name, module in self._modules.items():
+            for word in set(module.content.translate(_ONLY_WORDS).split()):
+                holders[word].append(name)
+        return b" ".join([*holders, b""]), holders
 
     @cached_property
     def _answers(self) -> dict[str, dict[str, list[int]]]:

@@ -105,12 +105,11 @@ def _is_unregistered(name: str, tracer: Tracer) -> bool:
 
 def _registrars(tracer: Tracer, name: str) -> list[str]:
     """The modules, vLLM's or the plugin's, that register an operator of this name."""
-    registers = re.compile(
-        rf"""(op_name *= *|custom_op\(\s*|\.define\(\s*)f?["'](vllm::)?{name}["'(]"""
-    )
+    quoted = rf"""["'](vllm::)?{name}["'(]"""
+    registers = re.compile(rf"(op_name *= *|custom_op\(\s*|\.define\(\s*)f?{quoted}")
     return [
         module.name
         for package in tracer.index.packages.values()
-        for module in package.mentioning(name)
+        for module in package.matching(name, quoted)
         if registers.search(module.text)
     ]
