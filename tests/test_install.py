@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-
 ROOT = Path(__file__).parents[1]
 UV = ROOT / ".uv" / "bin" / "uv"
 
@@ -21,9 +19,11 @@ def output_of(*command, cwd):
     return result.stdout
 
 
-@pytest.fixture(params=["wheel", "git"])
+@pytest.fixture(params=["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def install(request, tmp_path):
     """Installs into a new environment, and returns its folder of programs."""
+    if not UV.exists():
+        pytest.skip("needs the uv that `make setup` installs")
     url = f"git+{ROOT.as_uri()}"
     if request.param == "wheel":
         output_of(UV, "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
@@ -41,13 +41,15 @@ def test_without_the_extra_there_is_no_torch(install, tmp_path):
     programs = install("hpu-patches")
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     installed = {path.name for path in packages.iterdir()}
-    assert installed.isdisjoint({"torch", "vllm", "patches", "schema", "tests"})
+    assert installed.isdisjoint({"torch", "vllm", "patches", "patches.yaml", "schema", "tests"})
     command = [programs / "hpu-patches", "list", "--vllm", "0.35.0", "--format", "json"]
     entries = json.loads(output_of(*command, cwd=tmp_path))["entries"]
     assert {entry["applies"] for entry in entries} == {True, False}
     output_of(programs / "hpu-patches", "verify", "--strict", "--vllm", "0.35.0", cwd=tmp_path)
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
 def test_with_the_extra_it_generates_text(install, tmp_path, simulator):
     programs = install("hpu-patches[sim]")
     script = tmp_path / "generate.py"
