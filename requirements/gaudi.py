@@ -9,6 +9,8 @@ import venv
 from importlib.util import find_spec
 from pathlib import Path
 
+PROGRAMS = {"pytest": "pytest", "vllm": "vllm.entrypoints.cli.main"}
+
 
 def main(folder: str) -> None:
     if missing := [name for name in ("torch", "habana_frameworks", "vllm") if not find_spec(name)]:
@@ -19,7 +21,12 @@ def main(folder: str) -> None:
     venv.create(folder, with_pip=True, symlinks=True)
     packages = next(Path(folder).glob("lib/python*/site-packages"))
     lines = [f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()]
-    (packages / "image.pth").write_text("".join(lines))
+    (packages / "0-image.pth").write_text("".join(lines))  # These are read in order of name.
+    # pip makes no program for a package that the image has already.
+    programs = Path(folder, "bin").absolute()
+    for name, module in PROGRAMS.items():
+        (programs / name).write_text(f'#!/bin/sh\nexec "{programs}/python" -m {module} "$@"\n')
+        (programs / name).chmod(0o755)
 
 
 if __name__ == "__main__":
