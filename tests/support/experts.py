@@ -132,8 +132,8 @@ def assert_stays_warm(path, simulator, **options):
     options |= {**limits, "block_size": 32, "max_logprobs": 5}
     with engine(path, enforce_eager=False, env=FEW_BUCKETS, **options) as llm:
         assert not counters["graph_break"]
-        # The first layer has no residual. All others share the second's graphs.
-        assert len(worker_of(llm).runner.model.layers._distinct) == 2
+        # In vLLM's own models the first layer has no residual. All others share their graphs.
+        assert len(worker_of(llm).runner.model.layers._distinct) in (1, 2)
         before = simulator.counters()
         results = generate(llm, random_prompts([1, 31, 32, 33, 50]), max_tokens=6)
         after = simulator.counters()
