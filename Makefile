@@ -43,9 +43,11 @@ prove: setup
 	$(BIN)/python -m tests.prove $(ARGS)
 
 bench: setup
-	$(BIN)/python -m tests.benchmarks.engine
-	$(BIN)/python tests/benchmarks/loader.py
-	$(BIN)/python tests/benchmarks/verify.py
+	@status=0; \
+	$(BIN)/python -m tests.benchmarks.engine || status=1; \
+	$(BIN)/python tests/benchmarks/loader.py || status=1; \
+	$(BIN)/python tests/benchmarks/verify.py || status=1; \
+	exit $$status
 
 lint: setup
 	$(BIN)/ruff check .
