@@ -9,7 +9,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from hpu_patches.upstream import open_release
+from hpu_patches.sources import open_release
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent

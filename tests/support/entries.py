@@ -11,9 +11,9 @@ import jsonschema
 
 from hpu_patches.cli import main
 from hpu_patches.manifest import load_manifest
-from hpu_patches.upstream import open_release
-from hpu_patches.verify.context import Context
-from hpu_patches.verify.entries import check_entries
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.entries import check_entries
+from hpu_patches.sources import open_release
 from tests.support.toys import manifest_text
 
 ROOT = Path(__file__).parents[2]

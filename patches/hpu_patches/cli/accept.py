@@ -7,18 +7,17 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from hpu_patches.cli import common
+from hpu_patches.cli import common, report
 from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import Lock, Record, review
 from hpu_patches.lock.write import updating
 from hpu_patches.manifest import Manifest, default_manifest_path, load_manifest
 from hpu_patches.manifest.selection import check_ids
-from hpu_patches.upstream import open_release
-from hpu_patches.verify import report
-from hpu_patches.verify.context import Context
-from hpu_patches.verify.entries.fit import misfits
-from hpu_patches.verify.entries.registries import uncovered_subclasses
-from hpu_patches.verify.entries.resolution import Resolved, Resolver
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.entries.fit import misfits
+from hpu_patches.rules.entries.registries import uncovered_subclasses
+from hpu_patches.rules.entries.resolution import Resolved, Resolver
+from hpu_patches.sources import open_release
 from hpu_patches.versions import in_range
 
 Outcome = Literal["new", "changed", "unchanged", "removed", "refused"]

@@ -56,7 +56,7 @@ def release_from(spec: str | None) -> Version:
         return versions.installed_release()
     if release := versions.parse_release(spec):
         return release
-    from hpu_patches.upstream import open_release
+    from hpu_patches.sources import open_release
 
     return versions.release_of(str(open_release(spec).version))
 

@@ -10,17 +10,16 @@ from collections.abc import Iterator
 from pydantic import BaseModel, Field
 from rich.text import Text
 
-from hpu_patches.cli import common
+from hpu_patches.analysis import Symbol
+from hpu_patches.cli import common, report
 from hpu_patches.errors import InputError, printable
-from hpu_patches.index import Symbol
 from hpu_patches.lock import Lock, read_lock, review
 from hpu_patches.manifest import Entry
 from hpu_patches.manifest.selection import check_ids
-from hpu_patches.upstream import Release, cached_versions, open_release
-from hpu_patches.verify import report
-from hpu_patches.verify.context import Context
-from hpu_patches.verify.entries.history import FIRST_RELEASE, Span, State, spans, standings
-from hpu_patches.verify.entries.resolution import Resolver
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.entries.history import FIRST_RELEASE, Span, State, spans, standings
+from hpu_patches.rules.entries.resolution import Resolver
+from hpu_patches.sources import Release, cached_versions, open_release
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from hpu_patches.analysis import Index, Package
 from hpu_patches.cli import common
 from hpu_patches.errors import Fault, InputError
-from hpu_patches.index import Index, Package
-from hpu_patches.scan.draft import Draft, draft_manifest
-from hpu_patches.scan.mutations import Mutation, find_mutations
-from hpu_patches.scan.render import as_yaml
-from hpu_patches.upstream import open_release
-from hpu_patches.verify.context import vllm_package
-from hpu_patches.verify.plugin import source_packages
+from hpu_patches.repair.scan.draft import Draft, draft_manifest
+from hpu_patches.repair.scan.mutations import Mutation, find_mutations
+from hpu_patches.repair.scan.render import as_yaml
+from hpu_patches.rules.context import vllm_package
+from hpu_patches.sources import open_release
+from hpu_patches.sources.plugin import source_packages
 
 
 class Found(BaseModel):

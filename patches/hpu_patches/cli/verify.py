@@ -5,16 +5,15 @@ import sys
 from pathlib import Path
 
 from hpu_patches import settings
-from hpu_patches.cli import common
+from hpu_patches.cli import common, report
 from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
 from hpu_patches.manifest.selection import check_ids
-from hpu_patches.upstream import open_release
-from hpu_patches.verify import report
-from hpu_patches.verify.checks import run_checks
-from hpu_patches.verify.context import Context
-from hpu_patches.verify.findings import Finding
-from hpu_patches.verify.fix import write_fixes
+from hpu_patches.repair.fix import write_fixes
+from hpu_patches.rules.checks import run_checks
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.findings import Finding
+from hpu_patches.sources import open_release
 
 SCHEMA = report.Report
 

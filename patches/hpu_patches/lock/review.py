@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hpu_patches.index import Symbol
+from hpu_patches.analysis import Symbol
 from hpu_patches.lock.fingerprint import fingerprint
-from hpu_patches.upstream import cache_folder
+from hpu_patches.sources import cache_folder
 
 _HUNK = re.compile(r"@@ -(\d+)(\S*) \+(\d+)(\S*) @@")
 

@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from hpu_patches.errors import InputError
 from hpu_patches.lock.file import FORMAT_VERSION, Lock, Record, lock_path, read_lock
-from hpu_patches.upstream import cache_folder
+from hpu_patches.sources import cache_folder
 
 _HEADER = (
     "# The upstream code that each entry was reviewed against. `hpu-patches accept` writes it.\n"

@@ -263,6 +263,6 @@ def test_the_loader_imports_neither_torch_nor_the_command_lines_libraries():
         "unearth",
         "hpu_runtime",
         "hpu_patches.cli",
-        "hpu_patches.verify",
+        "hpu_patches.rules",
     )
     assert result.returncode == 0 and not set(heavy) & set(result.stdout.split())

@@ -1,0 +1,217 @@
+"""Packages and modules on disk. A file is parsed only as far as somebody asks about it."""
+
+import ast
+import hashlib
+import importlib.util
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from hpu_patches.analysis import outline as outlines
+from hpu_patches.analysis import store, syntax
+from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
+from hpu_patches.analysis.search import TextSearch
+
+# Compiled or vendored by vLLM's build, so present in a wheel but not in an sdist or a checkout.
+_BUILT = re.compile(
+    r"vllm\.(_version|_\w*C(_\w+)?|_rust\w*|\w*_allocator|spinloop|third_party|vllm_flash_attn)"
+    r"(\.|$)"
+)
+
+
+class Module:
+    """One Python file, or a folder without `__init__.py`."""
+
+    def __init__(self, package: "Package", name: str, path: Path) -> None:
+        self.package = package
+        self.name = name
+        self.path = path
+        self.is_package = path.name == "__init__.py" or path.suffix != ".py"
+        #: The line and the cause, once the file has turned out to be unreadable.
+        self.fault: tuple[int, str] | None = None
+        self._statements: dict[tuple[int, int], ast.stmt] = {}
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name}>"
+
+    @property
+    def file(self) -> str:
+        """The path from the package's own folder on, such as `vllm/v1/request.py`."""
+        inner = self.path.relative_to(self.package.path).as_posix()
+        return self.package.path.name + ("" if inner == "." else f"/{inner}")
+
+    @cached_property
+    def content(self) -> bytes:
+        if self.path.suffix != ".py":
+            return b""
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            self.fault = (1, error.strerror or str(error))
+            return b""
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return importlib.util.decode_source(self.content)
+        except (SyntaxError, ValueError, LookupError) as error:
+            self.fault = (1, str(error))
+            return ""
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def tree(self) -> ast.Module:
+        """The whole syntax tree, which is empty if the file does not parse."""
+        return self._parse()
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The outline of the module's top level."""
+        stored = store.stored_path("outlines", self.content)
+        if self.fault is None:
+            with suppress(TypeError, LookupError, AttributeError):
+                return outlines.from_json(store.load(stored))
+        # Trees take forty times the memory of their source, so vLLM's are not kept.
+        keep = self.package.name != "vllm" or "tree" in vars(self)
+        scope = outlines.outline(self.tree if keep else self._parse())
+        if self.fault:
+            return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]}
+        store.save(stored, scope)
+        return scope
+
+    def statement(self, binding: Binding) -> ast.stmt:
+        """Parse just the statement that makes a binding, with its true line numbers."""
+        key = binding.line, binding.column
+        if key not in self._statements:
+            self._statements[key] = self._parse_lines(binding) or next(
+                node
+                for node in ast.walk(self.tree)
+                if isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == key
+            )
+        return self._statements[key]
+
+    def absolute(self, name: str) -> str:
+        """Resolve the leading dots of a relative `module` or `module:name`."""
+        rest = name.lstrip(".")
+        if not (level := len(name) - len(rest)):
+            return name
+        parts = self.name.split(".")
+        parent = ".".join(parts[: max(0, len(parts) - level + self.is_package)])
+        return parent + rest if rest[:1] in ("", ":") else f"{parent}.{rest}"
+
+    def _parse(self) -> ast.Module:
+        try:
+            return syntax.parse(self.text)
+        except syntax.PARSE_ERRORS as error:
+            cause = getattr(error, "msg", None) or str(error) or "too deeply nested"
+            self.fault = (getattr(error, "lineno", None) or 1, cause)
+            return ast.Module([], [])
+
+    def _parse_lines(self, binding: Binding) -> ast.stmt | None:
+        opening = "if 1:\n" if binding.column else ""
+        padding = "\n" * (binding.start - 1 - bool(opening))
+        lines = "\n".join(self.lines[binding.start - 1 : binding.end])
+        try:
+            found = syntax.parse(padding + opening + lines).body[0]
+        except (*syntax.PARSE_ERRORS, IndexError):
+            return None
+        if opening and isinstance(found, ast.If):
+            found = found.body[0]
+        return found if (found.lineno, found.col_offset) == (binding.line, binding.column) else None
+
+
+class Package:
+    """A top-level package called `name` in the folder `path`, or a single module's file."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
+        self.path = path
+        self._modules: dict[str, Module | None] = {}
+
+    def module(self, name: str) -> Module | None:
+        if name not in self._modules:
+            path = self._find(name)
+            self._modules[name] = Module(self, name, path) if path else None
+        return self._modules[name]
+
+    def is_built(self, name: str) -> bool:
+        """Whether a module may exist with no source here, as a compiled extension does."""
+        if self.name == "vllm":
+            return bool(_BUILT.match(name))
+        *folders, last = name.split(".")[1:] or [""]
+        is_missing = last.isidentifier() and self.module(name) is None
+        return is_missing and any(self.path.joinpath(*folders).glob(f"{last}.*so"))
+
+    @cached_property
+    def modules(self) -> list[Module]:
+        """Every file of the package, in a stable order."""
+        found = []
+        for name, path in sorted(self._walk()):
+            if self._modules.get(name) is None:
+                self._modules[name] = Module(self, name, Path(path))
+            found.append(self._modules[name])
+        return [module for module in found if module]
+
+    def mentioning(self, text: str) -> list[Module]:
+        """The modules whose source holds this text: a cheap filter before any parsing."""
+        return self._search.mentioning(text)
+
+    def matching(self, text: str, pattern: str, lines: int = 1) -> dict[Module, list[int]]:
+        """The lines that hold `text` and match `pattern`, which sees `lines` lines from each."""
+        return self._search.matching(text, pattern, lines)
+
+    def save_searches(self) -> None:
+        """Keep the answers of `mentioning` and `matching` for the next run."""
+        if "_search" in vars(self):
+            self._search.save()
+
+    @cached_property
+    def _search(self) -> TextSearch:
+        return TextSearch(self.modules, self.stamp)
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes when any file of the package does. No file is read for it."""
+        stamps = []
+        for module in self.modules:
+            with suppress(OSError):
+                status = module.path.stat()
+                stamps.append((str(module.path), status.st_size, status.st_ctime_ns))
+        return hashlib.blake2b(repr(stamps).encode()).hexdigest()
+
+    @property
+    def faulty(self) -> list[Module]:
+        """The modules that have been needed so far and could not be read."""
+        return [module for module in self._modules.values() if module and module.fault]
+
+    def _find(self, name: str) -> Path | None:
+        first, *rest = name.split(".")
+        if first != self.name or not all(part and "/" not in part for part in rest):
+            return None
+        if os.path.isfile(self.path):  # noqa: PTH113 (never raises, unlike Path.is_file)
+            return None if rest else self.path
+        folder = self.path.joinpath(*rest)
+        files = [folder / "__init__.py", *([Path(f"{folder}.py")] if rest else [])]
+        if file := next(filter(os.path.isfile, files), None):
+            return file
+        # A checkout keeps the folder of a deleted package for as long as it holds __pycache__.
+        holds_code = any(f.endswith(".py") for _, _, names in os.walk(folder) for f in names)
+        return folder if holds_code else None
+
+    def _walk(self) -> Iterator[tuple[str, str]]:
+        if self.path.is_file():
+            yield self.name, str(self.path)
+        for folder, folders, files in os.walk(self.path):
+            prefix = self.name + folder[len(str(self.path)) :].replace(os.sep, ".")
+            folders[:] = [name for name in folders if "." not in name]
+            for file in files:
+                if file.endswith(".py") and file.count(".") == 1:
+                    name = prefix if file == "__init__.py" else f"{prefix}.{file[:-3]}"
+                    if self.name != "vllm" or not _BUILT.match(name):
+                        yield name, f"{folder}{os.sep}{file}"

@@ -1,0 +1,178 @@
+"""A module's outline: which names it binds and on which lines. Small enough to cache."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from hpu_patches.analysis.syntax import (
+    FUNCTIONS,
+    Function,
+    assigned,
+    blocks,
+    dotted,
+    first_parameter,
+    last_name,
+    statements,
+    string,
+)
+
+#: Bound in a scope whose names are computed, so that any name may exist there.
+ANY_NAME = "?"
+_REGISTERING_METHODS = {"register_buffer", "register_parameter", "register_module", "add_module"}
+
+Conditions = tuple[tuple[str, bool], ...]
+
+
+class Binding(NamedTuple):
+    """One statement that binds a name.
+
+    `kind` is `class`, `function`, `variable`, `import`, `annotation` (a name with a type and no
+    value) or `attribute` (assigned on `self`). `detail` is an import's `module` or `module:name`,
+    with its leading dots, or the name of the method that assigns an attribute. `conditions` are
+    the enclosing `if` tests, each with the branch that was taken.
+    """
+
+    kind: str
+    start: int
+    line: int
+    end: int
+    column: int
+    detail: str = ""
+    conditions: Conditions = ()
+    decorators: tuple[str, ...] = ()
+    bases: tuple[str, ...] = ()
+    members: "Scope | None" = None
+
+    @property
+    def typing_only(self) -> bool:
+        return any(taken and test.endswith("TYPE_CHECKING") for test, taken in self.conditions)
+
+
+Scope = dict[str, list[Binding]]
+
+
+def outline(tree: ast.Module) -> Scope:
+    scope = _scope(tree.body)
+    for function in tree.body:
+        if isinstance(function, FUNCTIONS):
+            for statement in statements(function.body):
+                for name in statement.names if isinstance(statement, ast.Global) else ():
+                    scope.setdefault(name, [_at("variable", statement)])
+    return scope
+
+
+def from_json(scope: dict[str, Any]) -> Scope:
+    return {name: [_from_row(row) for row in rows] for name, rows in scope.items()}
+
+
+def _from_row(row: list[Any]) -> Binding:
+    if row[9] is not None:
+        row[9] = from_json(row[9])
+    return Binding._make(row)
+
+
+def import_bindings(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, with the `module` or `module:name` that it stands for."""
+    for alias in statement.names:
+        if isinstance(statement, ast.ImportFrom):
+            module = "." * statement.level + (statement.module or "")
+            yield alias.asname or alias.name, f"{module}:{alias.name}"
+        elif alias.asname:
+            yield alias.asname, alias.name
+        else:
+            package = alias.name.partition(".")[0]
+            yield package, package
+
+
+def definition(node: Function | ast.ClassDef) -> Binding:
+    return _class(node) if isinstance(node, ast.ClassDef) else _at("function", node)
+
+
+def _at(kind: str, statement: ast.stmt, detail: str = "") -> Binding:
+    decorators = getattr(statement, "decorator_list", ())
+    start = decorators[0].lineno if decorators else statement.lineno
+    end = statement.end_lineno or statement.lineno
+    names = tuple(map(last_name, decorators))
+    return Binding(kind, start, statement.lineno, end, statement.col_offset, detail, (), names)
+
+
+def _scope(body: list[ast.stmt]) -> Scope:
+    scope: Scope = {}
+    for name, binding in _bindings(body, ()):
+        scope.setdefault(name, []).append(binding)
+    return scope
+
+
+def _bindings(body: Iterable[ast.stmt], conditions: Conditions) -> Iterator[tuple[str, Binding]]:
+    for statement in body:
+        for name, binding in _own_bindings(statement):
+            yield name, binding._replace(conditions=conditions) if conditions else binding
+        if isinstance(statement, ast.If):
+            test = ast.unparse(statement.test)
+            yield from _bindings(statement.body, (*conditions, (test, True)))
+            yield from _bindings(statement.orelse, (*conditions, (test, False)))
+        elif not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+            for block in blocks(statement):
+                yield from _bindings(block, conditions)
+
+
+def _own_bindings(statement: ast.stmt) -> Iterator[tuple[str, Binding]]:
+    if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+        yield statement.name, definition(statement)
+    elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+        for name, source in import_bindings(statement):
+            yield name, _at("import", statement, source)
+    elif isinstance(statement, ast.Expr):
+        call = statement.value
+        if isinstance(call, ast.Call) and last_name(getattr(call.func, "value", None)) == "globals":
+            yield ANY_NAME, _at("variable", statement)
+    elif type(statement).__name__ == "TypeAlias":
+        yield statement.name.id, _at("variable", statement)  # type: ignore[attr-defined]
+    else:
+        bare = isinstance(statement, ast.AnnAssign) and statement.value is None
+        for target in assigned(statement):
+            if isinstance(target, ast.Name):
+                yield target.id, _at("annotation" if bare else "variable", statement)
+            elif isinstance(target, ast.Subscript) and last_name(target) == "globals":
+                yield string(target.slice) or ANY_NAME, _at("variable", statement)
+
+
+def _class(node: ast.ClassDef) -> Binding:
+    members = _scope(node.body)
+    for method in statements(node.body):
+        if isinstance(method, FUNCTIONS):
+            for name, statement in assigned_attributes(method):
+                members.setdefault(name, []).append(_at("attribute", statement, method.name))
+    bases = tuple(
+        dotted(base.value if isinstance(base, ast.Subscript) else base) or ANY_NAME
+        for base in node.bases
+    )
+    return _at("class", node)._replace(bases=bases, members=members)
+
+
+def assigned_attributes(method: Function) -> Iterator[tuple[str, ast.stmt]]:
+    """The attributes that a method sets on its first parameter. ANY_NAME if they are computed."""
+    owner = first_parameter(method)
+    if owner is None or "staticmethod" in map(last_name, method.decorator_list):
+        return
+    pending = [method.body]
+    while pending:
+        for statement in statements(pending.pop()):
+            if isinstance(statement, FUNCTIONS) and first_parameter(statement) != owner:
+                pending.append(statement.body)
+            elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+                if name := _attribute_set_by(statement.value, owner):
+                    yield name, statement
+            else:
+                for target in assigned(statement):
+                    if isinstance(target, ast.Attribute) and dotted(target.value) == owner:
+                        yield ANY_NAME if target.attr == "__dict__" else target.attr, statement
+
+
+def _attribute_set_by(call: ast.Call, owner: str) -> str | None:
+    callee, arguments = dotted(call.func), call.args
+    if callee in ("setattr", "object.__setattr__") and len(arguments) == 3:
+        return string(arguments[1]) or ANY_NAME if dotted(arguments[0]) == owner else None
+    if callee == f"{owner}.{last_name(call)}" and last_name(call) in _REGISTERING_METHODS:
+        return string(arguments[0]) or ANY_NAME if arguments else ANY_NAME
+    return ANY_NAME if callee == f"{owner}.__dict__.update" else None

@@ -1,0 +1,262 @@
+"""Resolve names across modules and classes, as Python would at run time."""
+
+import ast
+import builtins
+from collections.abc import Iterable, Iterator
+
+from hpu_patches.analysis.foreign import MARKERS, foreign_members
+from hpu_patches.analysis.lazy import lazy_sources
+from hpu_patches.analysis.modules import Module, Package
+from hpu_patches.analysis.outline import ANY_NAME, Binding
+from hpu_patches.analysis.records import generates_init, record_signature
+from hpu_patches.analysis.signatures import Signature
+from hpu_patches.analysis.symbols import Symbol, unknown
+from hpu_patches.analysis.syntax import dotted
+
+_NOT_THE_DEFINITION = {"overload", "setter", "deleter"}
+
+
+class Index:
+    """Lookups over some packages. Every name in any other package is `unknown`."""
+
+    def __init__(self, packages: Iterable[Package]) -> None:
+        self.packages = {package.name: package for package in packages}
+        self._members: dict[tuple[str, str], Symbol | None] = {}
+        self._names: dict[tuple[str, str], Symbol | None] = {}
+        self._lineages: dict[str, list[Symbol]] = {}
+        self._signatures: dict[Symbol, Signature | None] = {}
+
+    def module(self, name: str) -> Symbol | None:
+        package = self.packages.get(name.partition(".")[0])
+        if package is None or package.is_built(name):
+            return unknown(name)
+        module = package.module(name)
+        return Symbol("module", name, module) if module else None
+
+    def resolve(self, target: str) -> Symbol | None:
+        """Look up `module` or `module:qualified.name`. None means that it does not exist."""
+        module, _, qualname = target.partition(":")
+        symbol = self.module(module)
+        for name in qualname.split(".") if qualname else ():
+            symbol = symbol and self.member(symbol, name)
+        return symbol
+
+    def member(self, owner: Symbol, name: str) -> Symbol | None:
+        """Look up `owner.name`. A class's members include those that are set on `self`."""
+        key = owner.target, name
+        if key not in self._members:
+            # An import cycle, or a package that imports its own submodule, ends up here.
+            self._members[key] = self._submodule(owner, name)
+            if owner.kind == "module":
+                self._members[key] = self._module_member(owner, name)
+            elif owner.kind == "class":
+                self._members[key] = self.inherited(self.mro(owner), name)
+            else:
+                self._members[key] = unknown(owner.child_target(name))
+        return self._members[key]
+
+    def name_in(self, module: Module, name: str) -> Symbol | None:
+        """What a dotted name means in a module's own code, its annotations included."""
+        key = module.name, name
+        if key not in self._names:
+            self._names[key] = None
+            first, _, last = name.rpartition(".")
+            here = Symbol("module", module.name, module)
+            if first:
+                owner = self.name_in(module, first)
+                found = owner and self.member(owner, last)
+            elif name in module.scope:
+                found = self._choose(here, name, module.scope[name])
+            else:
+                found = self._starred(module, name)
+                if found is None and hasattr(builtins, name):
+                    found = unknown(f"builtins:{name}")
+            self._names[key] = found
+        return self._names[key]
+
+    def mro(self, cls: Symbol) -> list[Symbol]:
+        """The class and its ancestors. Those that are outside the index or gone are `unknown`."""
+        if cls.target not in self._lineages:
+            self._lineages[cls.target] = [cls]
+            bases = self.bases(cls)
+            merged = _linearize([*(list(self.mro(base)) for base in bases), bases])
+            self._lineages[cls.target] = [cls, *(base for base in merged if base != cls)]
+        return self._lineages[cls.target]
+
+    def bases(self, cls: Symbol) -> list[Symbol]:
+        if cls.module is None or cls.binding is None:
+            return []
+        found = []
+        for name in cls.binding.bases:
+            base = self.name_in(cls.module, name)
+            if base == cls:  # class Worker(Worker), over an import of the same name.
+                earlier = [b for b in cls.module.scope.get(name, ()) if b.line < cls.binding.line]
+                base = self._choose(Symbol("module", cls.module.name, cls.module), name, earlier)
+            usable = base and base.kind in ("class", "unknown")
+            found.append(base if base and usable else unknown(f"{ANY_NAME}:{name}"))
+        return found
+
+    def inherited(self, lineage: list[Symbol], name: str) -> Symbol | None:
+        """Look a member up along part of a method resolution order, as `super()` does."""
+        attribute = None
+        for cls in lineage:
+            if found := self.own_member(cls, name):
+                if found.kind != "attribute":
+                    return found
+                attribute = attribute or found
+        if attribute or not lineage:
+            return attribute
+        may_exist = name.startswith("__") and name.endswith("__")
+        for cls in lineage:
+            if cls.kind == "class":
+                may_exist |= ANY_NAME in cls.scope or "__getattr__" in cls.scope
+            else:
+                members = foreign_members(cls.target)
+                may_exist |= members is None or name in members
+        return unknown(lineage[0].child_target(name)) if may_exist else None
+
+    def own_member(self, cls: Symbol, name: str) -> Symbol | None:
+        """A member that this very class or module defines."""
+        bindings = cls.scope.get(name)
+        return self._choose(cls, name, bindings) if bindings else None
+
+    def constructor(self, lineage: list[Symbol]) -> Symbol | None:
+        """What takes the arguments of `lineage[0](...)`: an `__init__`, or a record class."""
+        for position, cls in enumerate(lineage):
+            if cls.kind != "class":
+                if cls.target not in MARKERS:
+                    return None
+            elif found := self.own_member(cls, "__init__"):
+                return found
+            elif generates_init(lineage[position : position + 1] + self.mro(cls)[1:]):
+                return cls
+        return None
+
+    def signature(self, symbol: Symbol) -> Signature | None:
+        """A function's parameters as written (with `self`), or those of calling a class."""
+        if symbol not in self._signatures:
+            self._signatures[symbol] = self._signature(symbol)
+        return self._signatures[symbol]
+
+    def subclasses(self, cls: Symbol) -> list[Symbol]:
+        """Every top-level class in the index that derives from this one, at any depth."""
+        found = [cls]
+        for base in found:
+            found += [child for child in self.children(base) if child not in found]
+        return found[1:]
+
+    def children(self, cls: Symbol) -> Iterator[Symbol]:
+        """The top-level classes that derive from this one directly."""
+        pattern = rf"^\s*(class \w+.*[(. ])?{cls.name}\b[^(=]*$|\b{cls.name} as "
+        for package in self.packages.values():
+            for module in package.matching(cls.name, pattern):
+                yield from self._children(module, cls)
+
+    def is_live(self, module: Module, binding: Binding) -> bool:
+        """Whether a binding can take effect. A subclass that knows the release can say no."""
+        return True
+
+    def _children(self, module: Module, base: Symbol) -> Iterator[Symbol]:
+        for name, bindings in module.scope.items():
+            if any(binding.bases for binding in bindings):
+                cls = self.name_in(module, name)
+                if cls and cls.module is module and base in self.bases(cls):
+                    yield cls
+
+    def _signature(self, symbol: Symbol) -> Signature | None:
+        if symbol.kind != "class":
+            return Signature.of(symbol.function) if symbol.function else None
+        constructor = self.constructor(self.mro(symbol))
+        if constructor is None or constructor.kind != "class":
+            signature = self.signature(constructor) if constructor else None
+            return signature.bound() if signature else None
+        lineage = self.mro(constructor)
+        if any(cls.kind != "class" and foreign_members(cls.target) is None for cls in lineage):
+            return None
+        return record_signature(lineage)
+
+    def _submodule(self, owner: Symbol, name: str) -> Symbol | None:
+        is_package = owner.kind == "module" and owner.module and owner.module.is_package
+        return self.module(f"{owner.target}.{name}") if is_package else None
+
+    def _module_member(self, owner: Symbol, name: str) -> Symbol | None:
+        module = owner.module
+        assert module is not None
+        bindings = module.scope.get(name, [])
+        real = [b for b in bindings if not b.typing_only and b.kind != "annotation"]
+        found = self._choose(owner, name, real) or self._submodule(owner, name)
+        if found := found or self._starred(module, name):
+            return found
+        if "__getattr__" in module.scope and (sources := lazy_sources(module, name)) is not None:
+            served = (s for s in map(self.resolve, sources) if s and s.kind != "unknown")
+            found = self._choose(owner, name, bindings) or next(served, None)
+            return found or unknown(owner.child_target(name))
+        # A bare annotation is usually filled in by a function, through `global`.
+        if any(b.kind == "annotation" and not b.typing_only for b in bindings):
+            return self._choose(owner, name, bindings)
+        is_builtin = name in ("__name__", "__file__", "__dict__", "__doc__", "__path__", "__spec__")
+        return unknown(owner.child_target(name)) if is_builtin or ANY_NAME in module.scope else None
+
+    def _starred(self, module: Module, name: str) -> Symbol | None:
+        doubt = None
+        for binding in module.scope.get("*", ()) if not name.startswith("_") else ():
+            found = self.resolve(module.absolute(binding.detail).removesuffix("*") + name)
+            if found and found.kind != "unknown":
+                return found
+            doubt = doubt or found
+        return doubt
+
+    def _choose(self, owner: Symbol, name: str, bindings: list[Binding]) -> Symbol | None:
+        """Pick the binding that counts: the last plain one, or the first branch that resolves."""
+        module = owner.module
+        assert module is not None
+        live = [b for b in bindings if not b.conditions or self.is_live(module, b)]
+        ranked = sorted(live, key=_rank)
+        doubt = None
+        for binding in ranked:
+            if binding.kind == "import":
+                found = self.resolve(module.absolute(binding.detail))
+            else:
+                found = self._defined(owner, name, binding, tuple(live))
+            if found and found.kind != "unknown":
+                return doubt if doubt and found.kind == "variable" else found
+            doubt = doubt or found
+        # The name is bound, by an import that fails. That is a fault of the importing module.
+        return doubt or (unknown(owner.child_target(name)) if ranked else None)
+
+    def _defined(
+        self, owner: Symbol, name: str, binding: Binding, bindings: tuple[Binding, ...]
+    ) -> Symbol:
+        module = owner.module
+        assert module is not None
+        if binding.kind == "variable" and len(bindings) == 1 and owner.kind == "module":
+            node = module.statement(binding)
+            value = dotted(node.value) if isinstance(node, (ast.Assign, ast.AnnAssign)) else None
+            other = self.name_in(module, value) if value else None
+            if other and other.kind in ("class", "function", "module") and not other.owner:
+                return other
+        kind = "variable" if binding.kind == "annotation" else binding.kind
+        inside = owner if owner.kind == "class" else None
+        target = owner.child_target(name)
+        return Symbol(kind, target, module, binding, bindings, inside)  # type: ignore[arg-type]
+
+
+def _rank(binding: Binding) -> tuple[int, int]:
+    if binding.kind in ("class", "function"):
+        if not _NOT_THE_DEFINITION.isdisjoint(binding.decorators):
+            return 3, binding.line
+        return (1, binding.line) if binding.conditions or binding.column > 4 else (0, -binding.line)
+    if binding.kind == "attribute":
+        return (4 if binding.detail == "__init__" else 5), binding.line
+    return (1 if binding.kind == "import" else 2), binding.line
+
+
+def _linearize(lineages: list[list[Symbol]]) -> list[Symbol]:
+    """Python's C3 merge. Where there is no consistent order, the leftmost class comes first."""
+    merged: list[Symbol] = []
+    while lineages := [lineage for lineage in lineages if lineage]:
+        heads = [lineage[0] for lineage in lineages]
+        free = (head for head in heads if not any(head in other[1:] for other in lineages))
+        merged.append(next(free, heads[0]))
+        lineages = [[cls for cls in lineage if cls != merged[-1]] for lineage in lineages]
+    return merged

@@ -1,0 +1,39 @@
+"""JSON files in the cache that only save time: one that is missing or damaged is made again."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hpu_patches.sources.cache import cache_folder
+
+
+def stored_path(section: str, content: bytes) -> Path:
+    """Where to keep what is derived from `content`."""
+    key = hashlib.blake2b(content, digest_size=16).hexdigest()
+    return cache_folder().joinpath(section, _format(), f"{key}.json")
+
+
+def load(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def save(path: Path, data: object) -> None:
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_text(json.dumps(data, separators=(",", ":")))
+        draft.replace(path)
+
+
+@cache
+def _format() -> str:
+    """Changes whenever the code that derives the data does, so stale files are never read."""
+    files = (Path(__file__).with_name(f"{name}.py") for name in ("outline", "search", "syntax"))
+    return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()

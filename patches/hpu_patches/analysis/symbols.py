@@ -1,0 +1,101 @@
+"""What a lookup returns."""
+
+import ast
+import textwrap
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from hpu_patches.analysis.modules import Module
+from hpu_patches.analysis.outline import Binding, Scope
+from hpu_patches.analysis.syntax import FUNCTIONS, Function
+
+Kind = Literal["module", "class", "function", "variable", "attribute", "unknown"]
+_PROPERTIES = {"property", "cached_property", "abstractproperty", "setter", "classproperty"}
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A definition, reached through any re-exports and base classes.
+
+    `target` is where it is defined, as `module` or `module:qualified.name`, so two spellings of
+    one thing give equal symbols. A `variable` is bound in a module or a class body (dataclass
+    fields too), and an `attribute` only on `self`. An `unknown` symbol has no source: it belongs
+    to a package outside the index, or is computed at run time.
+    """
+
+    kind: Kind
+    target: str
+    module: Module | None = field(default=None, compare=False, repr=False)
+    #: The statement that counts, and then every statement that binds the name in its scope.
+    binding: Binding | None = field(default=None, compare=False, repr=False)
+    bindings: tuple[Binding, ...] = field(default=(), compare=False, repr=False)
+    #: The class in whose body a member is defined.
+    owner: "Symbol | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def qualname(self) -> str:
+        """The part after the colon, or a module's name."""
+        return self.target.rpartition(":")[2]
+
+    @property
+    def name(self) -> str:
+        return self.qualname.rpartition(".")[2]
+
+    @property
+    def package(self) -> str:
+        return self.target.partition(":")[0].partition(".")[0]
+
+    @property
+    def location(self) -> Location | None:
+        if self.module is None:
+            return None
+        return Location(self.module.file, self.binding.line if self.binding else 1)
+
+    @property
+    def node(self) -> ast.stmt | None:
+        """The defining statement. None for a module (see `module.tree`) or an unknown symbol."""
+        return self.module.statement(self.binding) if self.module and self.binding else None
+
+    @property
+    def function(self) -> Function | None:
+        node = self.node if self.kind == "function" else None
+        return node if isinstance(node, FUNCTIONS) else None
+
+    @property
+    def source(self) -> str:
+        """The definition's text, with its decorators, dedented."""
+        if self.module is None or self.binding is None:
+            return self.module.text if self.module else ""
+        lines = self.module.lines[self.binding.start - 1 : self.binding.end]
+        return textwrap.dedent("\n".join(lines)) + "\n"
+
+    @property
+    def decorators(self) -> tuple[str, ...]:
+        """The last name of each decorator: `compile` for `@torch.compile(dynamic=True)`."""
+        return tuple(self.binding.decorators) if self.binding else ()
+
+    @property
+    def is_property(self) -> bool:
+        return not _PROPERTIES.isdisjoint(self.decorators)
+
+    @property
+    def scope(self) -> Scope:
+        """The names that a module or a class binds itself, without those it inherits."""
+        if self.kind == "module" and self.module:
+            return self.module.scope
+        return (self.binding and self.binding.members) or {}
+
+    def child_target(self, name: str) -> str:
+        return f"{self.target}{'.' if ':' in self.target else ':'}{name}"
+
+
+def unknown(target: str) -> Symbol:
+    return Symbol("unknown", target)

@@ -1,0 +1,154 @@
+"""The values of definitions: variables, attributes, and what functions return."""
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.outline import Binding
+from hpu_patches.analysis.syntax import first_parameter, is_constant
+from hpu_patches.analysis.tracing.annotations import annotated
+from hpu_patches.analysis.tracing.values import (
+    NOTHING,
+    Instance,
+    Method,
+    Named,
+    OneOf,
+    Super,
+    Value,
+    either,
+    instance_of,
+)
+
+if TYPE_CHECKING:
+    from hpu_patches.analysis.tracing.tracer import Tracer
+
+# Decorators that hand back what the function returns.
+_TRANSPARENT = {
+    *("cache", "cached_property", "classmethod", "compile", "inference_mode", "lru_cache"),
+    *("no_grad", "override", "property", "staticmethod"),
+}
+
+
+def value_of(tracer: "Tracer", symbol: Symbol | None) -> Value:
+    """The value of a name that is bound in a module."""
+    if symbol is None:
+        return None
+    if symbol.kind not in ("variable", "attribute"):
+        return Named(symbol)
+    return tracer.once(symbol, lambda: _held(tracer, symbol))
+
+
+def attribute(tracer: "Tracer", owner: Value, name: str) -> Value:
+    if isinstance(owner, OneOf):
+        having = [option for option in owner.options if tracer.lookup(option, name)]
+        found_on = either(attribute(tracer, option, name) for option in having) if having else None
+        # Where only some of the options have a method, it may be a subclass's that is meant.
+        is_partial = len(having) < len(owner.options) and isinstance(found_on, Method)
+        return None if is_partial else found_on
+    if not isinstance(owner, (Named, Instance, Super)):
+        return None
+    receiver = owner.receiver if isinstance(owner, Super) else owner
+    if name == "__class__" and isinstance(receiver, Instance):
+        return Named(receiver.symbol, receiver.exact)
+    found = tracer.lookup(owner, name)
+    if found is None or receiver.symbol.kind != "class":
+        return value_of(tracer, found)
+    if found.kind == "unknown":
+        return None
+    if found.kind == "function" and not found.is_property:
+        on_object = isinstance(receiver, Instance) and "staticmethod" not in found.decorators
+        return Method(found, receiver, on_object or _takes_class(tracer, found))
+    if found.kind == "function":
+        return returned(tracer, found, receiver) if isinstance(receiver, Instance) else None
+    if found.kind == "class":
+        return Named(found)
+    return tracer.once((receiver.symbol, name), lambda: _field(tracer, receiver.symbol, name))
+
+
+def returned(tracer: "Tracer", function: Symbol, receiver: Value = None) -> Value:
+    node, module = function.function, function.module
+    if node is None or module is None:
+        return None
+    if any(entry.action not in ("adapt", "uncompile") for entry in tracer.index.patches(function)):
+        return None
+    if node.returns:
+        this = receiver if isinstance(receiver, Instance) else instance_of(receiver)
+        return annotated(tracer.index, node.returns, module, this)
+    return tracer.once((function, "return"), lambda: _inferred(tracer, function))
+
+
+def _takes_class(tracer: "Tracer", function: Symbol) -> bool:
+    if "classmethod" in function.decorators or function.name == "__init_subclass__":
+        return True
+    # The loader binds an implementation as its target was bound.
+    is_impl = tracer.index.implements(function) is not None
+    return is_impl and function.function is not None and first_parameter(function.function) == "cls"
+
+
+def _inferred(tracer: "Tracer", function: Symbol) -> Value:
+    frame = tracer.scans.function(function)
+    if frame is None or frame.yields or not _TRANSPARENT.issuperset(function.decorators):
+        return None
+    results = [getattr(site.node, "value", None) for site in frame.returns]
+    value = either(tracer.value(result, frame) for result in results if result)
+    return None if value == NOTHING else value
+
+
+def _field(tracer: "Tracer", cls: Symbol, name: str) -> Value:
+    lineage = tracer.index.mro(cls)
+    if any(base.package == "enum" for base in lineage) and name in cls.scope and name.isupper():
+        return Instance(cls, exact=True)
+    for base in lineage:
+        member = tracer.index.own_member(base, name)
+        if member and member.kind in ("variable", "attribute") and (held := _held(tracer, member)):
+            return held
+    return None
+
+
+def _held(tracer: "Tracer", symbol: Symbol) -> Value:
+    """What a variable or an attribute holds: its annotation, or else what is assigned to it."""
+    module = symbol.module
+    if module is None or tracer.index.patches(symbol):
+        return None
+    for binding in symbol.bindings:
+        statement = module.statement(binding) if binding.kind != "function" else None
+        if isinstance(statement, ast.AnnAssign):
+            return annotated(tracer.index, statement.annotation, module)
+    values = [value for binding in symbol.bindings for value in _given(tracer, symbol, binding)]
+    value = either(values)
+    return None if value == NOTHING else value
+
+
+def _given(tracer: "Tracer", symbol: Symbol, binding: Binding) -> Iterator[Value]:
+    module = symbol.module
+    assert module is not None
+    if binding.kind != "attribute" or symbol.owner is None:
+        statement = module.statement(binding)
+        if not isinstance(statement, ast.Assign) or isinstance(statement.targets[0], ast.Tuple):
+            yield None
+        elif symbol.owner and not is_constant(statement.value, None):
+            # A function that is assigned in a class body is bound, which is not followed.
+            value = tracer.value(statement.value, tracer.scans.module(module))
+            is_callable = isinstance(value, (Named, Method)) and value.symbol.kind != "class"
+            yield None if is_callable else _overridable(value)
+        else:
+            yield tracer.value(statement.value, tracer.scans.module(module))
+        return
+    method = tracer.index.own_member(symbol.owner, binding.detail)
+    frame = tracer.scans.function(method) if method else None
+    this = first_parameter(frame.function) if frame and frame.function else None
+    assignments = frame.locals.get(f"{this}.{symbol.name}") if frame else None
+    if frame is None or not assignments:
+        yield None
+        return
+    for local in assignments:
+        if len(assignments) == 1 or tracer.guards.can_run(local.guards):
+            yield _overridable(tracer.assigned(local, frame))
+
+
+def _overridable(value: Value) -> Value:
+    """A subclass may assign something more specific."""
+    if isinstance(value, Named) and value.symbol.kind == "class":
+        return Named(value.symbol, exact=False)
+    return value

@@ -1,0 +1,110 @@
+"""What an expression can be traced to. None stands for "unknown"."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hpu_patches.analysis import Symbol
+
+
+@dataclass(frozen=True)
+class Named:
+    """A module, a class, a function or a name in another package. `type[X]` is not `exact`."""
+
+    symbol: Symbol
+    exact: bool = True
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An object of the class. Unless it is `exact`, it may be one of a subclass."""
+
+    symbol: Symbol
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class Method:
+    """A function looked up on `receiver`. If it is `bound`, its first parameter is given."""
+
+    symbol: Symbol
+    receiver: "Named | Instance"
+    bound: bool
+
+
+@dataclass(frozen=True)
+class Super:
+    lineage: tuple[Symbol, ...]
+    receiver: "Named | Instance"
+
+
+@dataclass(frozen=True)
+class Items:
+    """A container. Iterating over it gives `each`, and indexing it gives `indexed`."""
+
+    each: "Value"
+    indexed: "Value"
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A tuple of known length."""
+
+    items: "tuple[Value, ...]"
+
+
+@dataclass(frozen=True)
+class OneOf:
+    """One of several values. With no options it is `None`, which no attribute is read from."""
+
+    options: "tuple[Value, ...]"
+
+
+Value = Named | Instance | Method | Super | Items | Fixed | OneOf | None
+NOTHING = OneOf(())
+
+
+def options(value: Value) -> tuple[Value, ...]:
+    return value.options if isinstance(value, OneOf) else (value,)
+
+
+def either(values: Iterable[Value]) -> Value:
+    """The value that may be any of these: unknown as soon as one of them is."""
+    found: dict[Value, None] = {}
+    for value in values:
+        if value is None:
+            return None
+        found.update(dict.fromkeys(options(value)))
+    return next(iter(found)) if len(found) == 1 else OneOf(tuple(found))
+
+
+def instance_of(value: Value, exact: bool = False) -> Value:
+    if isinstance(value, (OneOf, Fixed)):
+        classes = value.options if isinstance(value, OneOf) else value.items
+        return either(instance_of(option, exact) for option in classes)
+    if isinstance(value, Named) and value.symbol.kind == "class":
+        return Instance(value.symbol, exact and value.exact)
+    return None
+
+
+def class_of(value: Value) -> Value:
+    if isinstance(value, OneOf):
+        return either(map(class_of, value.options))
+    return Named(value.symbol, value.exact) if isinstance(value, Instance) else None
+
+
+def element_of(value: Value) -> Value:
+    if isinstance(value, Fixed):
+        return either(value.items) if value.items else None
+    return value.each if isinstance(value, Items) else None
+
+
+def item_of(value: Value, position: int | None) -> Value:
+    if isinstance(value, Fixed) and position is not None:
+        return value.items[position] if -len(value.items) <= position < len(value.items) else None
+    return value.indexed if isinstance(value, Items) else None
+
+
+def foreign_path(value: Value) -> str:
+    """`torch.ops.vllm` for a name in a package outside the index, else ""."""
+    is_foreign = isinstance(value, Named) and value.symbol.kind == "unknown"
+    return value.symbol.target.replace(":", ".") if is_foreign else ""  # type: ignore[union-attr]

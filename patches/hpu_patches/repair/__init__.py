@@ -1,0 +1,1 @@
+"""Mend what the rules find: successors, overlays, source edits and drafted manifests."""

@@ -1,0 +1,63 @@
+"""Everything that a check needs: the releases, the manifest and the plugin's packages."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from hpu_patches.analysis import Index, Package
+from hpu_patches.manifest import Entry, Manifest
+from hpu_patches.sources import Release
+from hpu_patches.sources.plugin import manifest_packages, source_packages
+from hpu_patches.versions import in_range
+
+
+@dataclass(frozen=True)
+class Context:
+    """One run of the checks against `release`.
+
+    With `source` and no manifest of its own, `manifest.path` is None and it holds only overlays.
+    `since` is the release that "new" and "changed" are measured from, if there is one.
+    """
+
+    manifest: Manifest
+    release: Release
+    since: Release | None = None
+    source: Path | None = None
+    disabled: Collection[str] = ()
+
+    @cached_property
+    def packages(self) -> list[Package]:
+        """The plugin's own packages: those in `source`, and those that the manifest names."""
+        given = source_packages(self.source) if self.source else []
+        return given + manifest_packages(self.manifest, skip={package.name for package in given})
+
+    @cached_property
+    def index(self) -> Index:
+        """vLLM and the plugin's packages as they are written, before any entry applies."""
+        return Index([vllm_package(self.release), *self.packages])
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The entries in range and not disabled, whatever their `when` says."""
+        return [
+            entry
+            for entry in self.manifest.entries
+            if entry.id not in self.disabled and in_range(self.release.version, entry.vllm)
+        ]
+
+    @cached_property
+    def baseline(self) -> "Context | None":
+        """The same plugin on `since`. None if there is nothing to compare with."""
+        return self.on(self.since) if self.since and self.since.root != self.release.root else None
+
+    def on(self, release: Release) -> "Context":
+        """The same plugin on another release, sharing what has been parsed."""
+        other = replace(self, release=release, since=None)
+        vars(other)["packages"] = self.packages
+        return other
+
+
+@cache
+def vllm_package(release: Release) -> Package:
+    return Package("vllm", release.root / "vllm")

@@ -1,0 +1,29 @@
+"""Two entries cannot both decide one thing, however each spells it."""
+
+from collections.abc import Hashable, Iterator
+
+from hpu_patches.manifest import find_conflicts
+from hpu_patches.rules.entries.resolution import Resolved, Resolver
+from hpu_patches.rules.findings import Finding
+
+
+def check_conflicts(resolver: Resolver) -> Iterator[Finding]:
+    context = resolver.context
+    sites = {resolved.entry.id: _site(resolved) for resolved in resolver.entries}
+    # The loader refuses ranges that overlap on any release, not only on this one.
+    enabled = [entry for entry in context.manifest.entries if entry.id not in context.disabled]
+    found = find_conflicts(enabled) + find_conflicts(context.entries, lambda e: sites[e.id])
+    for conflict in {conflict.second.id: conflict for conflict in found}.values():
+        entry, fault = conflict.second, conflict.fault
+        message = f"`{entry.id}` {fault.message.removeprefix(f'{entry.id}: ')}"
+        yield Finding("error", "conflict", message, entry.file, entry.line, entry.id, entry.target)
+
+
+def _site(resolved: Resolved) -> Hashable:
+    """Every name of a function or class is rebound. Any other member is changed where it is."""
+    entry, owner, target = resolved.entry, resolved.owner, resolved.target
+    if owner is None:
+        return entry.target
+    if owner.kind == "module" and target and target.kind in ("class", "function"):
+        return target.target
+    return owner.child_target(entry.target_ref.path[-1])

@@ -1,0 +1,59 @@
+"""The manifest is the whole truth: its packages must not patch vLLM or torch themselves."""
+
+import ast
+from collections.abc import Iterator
+
+from hpu_patches.analysis import Index, Module
+from hpu_patches.analysis.outline import import_bindings
+from hpu_patches.repair.scan.mutations import find_mutations
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.entries.ownership import (
+    impl_names,
+    own_manifest,
+    packages_of,
+    plugin_names,
+)
+from hpu_patches.rules.findings import Finding, Note
+
+
+def check_undeclared(context: Context) -> Iterator[Finding]:
+    if (manifest := own_manifest(context)) is None:
+        return
+    activate = manifest.plugin and manifest.plugin.activate
+    for package in packages_of(plugin_names(manifest) + impl_names(manifest), context):
+        found = [m for module in package.modules for m in find_mutations(module, context.index)]
+        # Only a plugin's whole manifest can tell which code sets up its device.
+        guarded = ("vllm", "torch") if manifest.plugin else ("vllm",)
+        found = [m for m in found if m.package in guarded and m.kind != "other-registry"]
+        device_code = _reachable(activate, context.index) if activate and found else set()
+        for mutation in found:
+            if mutation.package == "torch" and mutation.module in device_code:
+                continue
+            verb = "registers a class with" if mutation.kind == "register" else "changes"
+            yield Finding(
+                "warning",
+                "undeclared-patch",
+                f"This line {verb} {mutation.target}, outside the manifest.",
+                mutation.module.path,
+                mutation.line,
+                symbol=str(mutation.target),
+                notes=(Note("ours", f"{mutation.module.file}:{mutation.line}", mutation.source),),
+                advice="Make it an entry. `hpu-patches scan` drafts one.",
+            )
+
+
+def _reachable(activate: str, index: Index) -> set[Module]:
+    """What `plugin.activate` may import. Giving torch its device is that code's very job."""
+    names, modules = [activate.partition(":")[0]], set()
+    for name in names:
+        is_upstream = name.partition(":")[0].partition(".")[0] == "vllm"
+        symbol = None if is_upstream else index.resolve(name)
+        if symbol is None or symbol.module is None or symbol.module in modules:
+            continue
+        modules.add(symbol.module)
+        for node in ast.walk(symbol.module.tree):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                names += [symbol.module.absolute(source) for _, source in import_bindings(node)]
+    return modules

@@ -1,0 +1,56 @@
+"""What a check reports. Printing is the business of `verify.report`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from hpu_patches.analysis import Symbol
+
+Severity = Literal["error", "warning"]
+
+
+class Note(NamedTuple):
+    """A line of evidence, such as `upstream  vllm/v1/request.py:60  __init__(self, ...)`."""
+
+    label: str
+    place: str
+    text: str = ""
+
+    @classmethod
+    def at(cls, label: str, symbol: Symbol, text: object = "") -> "Note":
+        return cls(label, str(symbol.location or symbol.target), str(text))
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A manifest entry that mends a finding: `arguments` are its `to`, `rename` or `drop`."""
+
+    action: Literal["alias", "adapt"]
+    target: str
+    arguments: dict[str, Any]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause of trouble.
+
+    An `error` will fail at run time; a `warning` needs review. `message` is a sentence or two that
+    stand alone. `symbol` and `successor` are written like an entry's `target`. `entry` is an
+    entry's id. `notes`, `diff` (a unified diff) and `advice` are printed below the message.
+    """
+
+    severity: Severity
+    kind: str
+    message: str
+    file: Path | None = None
+    line: int | None = None
+    entry: str | None = None
+    symbol: str | None = None
+    successor: str | None = None
+    notes: tuple[Note, ...] = ()
+    diff: str = ""
+    advice: str = ""
+    #: The other places in the plugin that have the same cause.
+    also: tuple[tuple[Path, int], ...] = ()
+    repairs: tuple[Repair, ...] = field(default=(), compare=False)

@@ -1,6 +1,0 @@
-"""Where a module, a definition, a field or a parameter went, judged by comparing two releases."""
-
-from hpu_patches.verify.successors.finder import Successor, Successors
-from hpu_patches.verify.successors.renames import renamed_parameters
-
-__all__ = ["Successor", "Successors", "renamed_parameters"]
