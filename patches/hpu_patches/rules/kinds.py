@@ -1,0 +1,48 @@
+"""Every kind of finding. The values are public: scripts, baselines and ignore comments use them."""
+
+from enum import Enum
+
+
+class Kind(str, Enum):
+    """The rule for `SOME_KIND` is `rules/some_kind.py`, whose docstring is its manual page."""
+
+    # About a plugin's code. docs/verify.md lists these.
+    ABSTRACT_METHOD_MISSING = "abstract-method-missing"
+    ATTRIBUTE_MISSING = "attribute-missing"
+    ATTRIBUTE_UNSET = "attribute-unset"
+    BODY_CHANGED = "body-changed"
+    CALL_MISMATCH = "call-mismatch"
+    CONTEXT_NEEDED = "context-needed"
+    DEFAULT_CHANGED = "default-changed"
+    DEVICE_CALL = "device-call"
+    HOOK_MISSING = "hook-missing"
+    KIND_CHANGED = "kind-changed"
+    MODULE_MISSING = "module-missing"
+    NOT_CHECKED = "not-checked"
+    OP_MISSING = "op-missing"
+    OVERRIDE_MISMATCH = "override-mismatch"
+    OVERRIDE_UNUSED = "override-unused"
+    PATCH_BYPASSED = "patch-bypassed"
+    PLATFORM_REENTRY = "platform-reentry"
+    REGISTRY_UNFILLED = "registry-unfilled"
+    RETURN_CHANGED = "return-changed"
+    RPC_METHOD_MISSING = "rpc-method-missing"
+    SYMBOL_MISSING = "symbol-missing"
+    SYNTAX_ERROR = "syntax-error"
+    VALUE_CHANGED = "value-changed"
+
+    # About a manifest's entries. docs/lock.md lists these.
+    CONFLICT = "conflict"
+    IMPL_MISSING = "impl-missing"
+    NOT_REVIEWED = "not-reviewed"
+    ORPHAN = "orphan"
+    SIGNATURE_CHANGED = "signature-changed"
+    TARGET_CHANGED = "target-changed"
+    TARGET_EXISTS = "target-exists"
+    TARGET_MISSING = "target-missing"
+    UNCOVERED_SUBCLASS = "uncovered-subclass"
+    UNDECLARED_PATCH = "undeclared-patch"
+    UNPATCHABLE = "unpatchable"
+
+    def __str__(self) -> str:
+        return self.value
