@@ -21,8 +21,7 @@ def entry(target, action, **fields):
 
 def manifest_text(patches=(), **sections):
     data = {"version": 1}
-    if plugin := sections.pop("plugin", None):
-        data["plugin"] = plugin
+    data.update((key, value) for key in ("plugin", "retired") if (value := sections.pop(key, None)))
     for section, entries in {"patches": patches, **sections}.items():
         data[section] = [
             {"id": f"{section}-{number}", **DEFAULTS, **fields}

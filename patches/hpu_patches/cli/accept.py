@@ -12,7 +12,7 @@ from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import Lock, Record, review
 from hpu_patches.lock.write import updating
 from hpu_patches.manifest import Manifest, default_manifest_path, load_manifest
-from hpu_patches.manifest.selection import check_ids
+from hpu_patches.manifest.selection import named_entries
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entries.fit import misfits
 from hpu_patches.rules.entries.registries import uncovered_subclasses
@@ -60,11 +60,11 @@ def run(args: argparse.Namespace) -> int:
         print(
             "note: overlays are left out, since the lock file is the manifest's.", file=sys.stderr
         )
-    check_ids(manifest, args.ids, "accept")
+    named = named_entries(manifest, args.ids, "accept")
     resolver = Resolver(Context(manifest, open_release(args.vllm)))
     release = resolver.context.release.version
-    for entry in manifest.entries:
-        if entry.id in args.ids and not in_range(release, entry.vllm):
+    for entry in named:
+        if not in_range(release, entry.vllm):
             raise InputError(
                 f'`{entry.id}` does not apply to {release}: its range is "{entry.vllm}".'
             )

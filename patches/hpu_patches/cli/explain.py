@@ -15,7 +15,7 @@ from hpu_patches.cli import common, report
 from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import Lock, read_lock, review
 from hpu_patches.manifest import Entry
-from hpu_patches.manifest.selection import check_ids
+from hpu_patches.manifest.selection import named_entries
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entries.history import FIRST_RELEASE, Span, State, spans, standings
 from hpu_patches.rules.entries.resolution import Resolver
@@ -67,8 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     manifest = common.manifest_from(args)
-    check_ids(manifest, [args.id], "explain")
-    entry = next(entry for entry in manifest.entries if entry.id == args.id)
+    (entry,) = named_entries(manifest, [args.id], "explain")
     lock = read_lock(manifest.path)
     spec = args.vllm
     if spec is None and lock and lock.releases and importlib.util.find_spec("vllm") is None:

@@ -1,6 +1,7 @@
 """`hpu-patches list`: every entry, and whether and why it applies."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
@@ -11,6 +12,7 @@ from hpu_patches.cli.table import print_table
 from hpu_patches.errors import ManifestError
 from hpu_patches.manifest import Decision, Kernel, Patch, Phase, find_conflicts, select
 from hpu_patches.manifest.model import Action, Registry, Section
+from hpu_patches.manifest.selection import retirement_warnings
 
 
 class ListedEntry(BaseModel):
@@ -56,6 +58,8 @@ def run(args: argparse.Namespace) -> int:
         raise ManifestError(conflict.fault for conflict in conflicts)
     release = common.release_from(args.vllm)
     entries = [_listed(decision) for decision in select(manifest, release, disabled)]
+    for warning in retirement_warnings(manifest, disabled):
+        print(f"warning: {warning}", file=sys.stderr)
     if args.format == "json":
         common.print_json(Listing(vllm=str(release), digest=manifest.digest, entries=entries))
         return 0

@@ -16,6 +16,8 @@ _lines: dict[object, str] = {}
 def announce(plugin: object, plan: Plan) -> None:
     _lines[plugin] = _summary(plan)
     _info(_lines[plugin])
+    for warning in plan.warnings:
+        logger.warning("%s", warning)
     _warn_if_unverified(plan)
 
 

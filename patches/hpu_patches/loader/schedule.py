@@ -31,6 +31,15 @@ class Schedule:
             for task in self.tasks.values()
             if task.change.entry.kind in ("add", "alias")
         }
+        own = platform and platform.module.partition(".")[0]
+        # The entries of the first phase that patch the plugin itself.
+        self._bridges = [
+            task
+            for task in self.tasks.values()
+            if task.change.target.module.partition(".")[0] == own
+            and task.change.entry.section == "patches"
+            and task.change.entry.phase == "register"
+        ]
         # By module: the tasks that target it, that wait for it, and whose lazy name is in it.
         self._targeting: dict[str, dict[Task, None]] = defaultdict(dict)
         self._waiting: dict[str, dict[Task, None]] = defaultdict(dict)
@@ -183,9 +192,16 @@ class Schedule:
                     "Move that module's imports of vLLM into its functions."
                 ) from None
             return self._wait(task, wait.module)
+        if isinstance(change.entry, Override):
+            self._apply_bridges()
         # Importing the implementation may have got here first, in this thread or another.
         if self._claim(task):
             self._apply(task)
+
+    def _apply_bridges(self) -> None:
+        """Patch the plugin's own loaded modules, before a platform member can run their code."""
+        for task in self._bridges:
+            self._guarded(task, partial(self._attempt, task))
 
     def _claim(self, task: Task) -> bool:
         with sites.lock:
@@ -207,6 +223,9 @@ class Schedule:
         task.detail = task.change.note
         self._applied.append(task)
         self._watch(task)
+        if task in self._bridges:
+            # The next entry's imports may run the plugin's code, through a from-imported name.
+            rebind.rebind_changed()
         while task.change.warnings:
             task.detail = task.change.warnings.pop(0)
             logger.warning("%s", task.change.entry.fault(task.detail))

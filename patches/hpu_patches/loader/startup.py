@@ -21,7 +21,7 @@ from hpu_patches.manifest import (
     select,
 )
 from hpu_patches.manifest.conditions import Condition
-from hpu_patches.manifest.selection import check_ids
+from hpu_patches.manifest.selection import check_ids, retirement_warnings
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Plan:
     stands_down: str | None
     # Every environment variable that went into the decisions.
     settings: dict[str, str | None]
+    warnings: list[str]
 
     @property
     def platform_name(self) -> str | None:
@@ -79,7 +80,9 @@ class Startup:
             # A worker may start in another folder.
             absolute = (str(overlay.absolute()) for overlay in overlays)
             os.environ[f"{prefix}_OVERLAY"] = os.pathsep.join(absolute)
-        return Plan(manifest, release, decisions, platform, stands_down, self._settings(manifest))
+        warnings = retirement_warnings(manifest, disabled, f"{prefix}_DISABLE")
+        variables = self._settings(manifest)
+        return Plan(manifest, release, decisions, platform, stands_down, variables, warnings)
 
     def _settings(self, manifest: Manifest) -> dict[str, str | None]:
         names = {Condition.parse(entry.when).variable for entry in manifest.entries if entry.when}

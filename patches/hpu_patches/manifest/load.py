@@ -3,12 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpu_patches.errors import Fault, ManifestError
 from hpu_patches.manifest import document
-from hpu_patches.manifest.model import Entry, PluginSection
+from hpu_patches.manifest.model import Entry, PluginSection, Retirement
 from hpu_patches.manifest.source import read_text
 from hpu_patches.manifest.validation import FileChecker
 
@@ -21,6 +21,7 @@ class Manifest:
     overlays: tuple[Path, ...]
     plugin: PluginSection | None
     entries: tuple[Entry, ...]
+    retired: dict[str, Retirement] = field(default_factory=dict, compare=False)
 
     def is_overlaid(self, entry: Entry) -> bool:
         return entry.file in self.overlays
@@ -50,16 +51,21 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
     faults: list[Fault] = []
     plugin = None
     entries: dict[str, Entry] = {}
+    retired: dict[str, Retirement] = {}
     files = [(path, False)] if path is not None else []
     for file, is_overlay in files + [(overlay, True) for overlay in overlays]:
         checked = _check_file(file, is_overlay)
         faults += sorted(checked.faults, key=lambda fault: fault.line or 0)
         plugin = plugin or checked.plugin
-        # An id that is there already keeps its position, and so its place among wraps.
-        entries.update((entry.id, entry) for entry in checked.entries)
+        retired.update((retirement.id, retirement) for retirement in checked.retired)
+        for entry in checked.entries:
+            # What an entry under a retired id patches may have gone with that id.
+            update = {"optional": True} if entry.id in retired else None
+            # An id that is there already keeps its position, and so its place among wraps.
+            entries[entry.id] = entry.model_copy(update=update) if update else entry
     if faults:
         raise ManifestError(faults)
-    return Manifest(path, overlays, plugin, tuple(entries.values()))
+    return Manifest(path, overlays, plugin, tuple(entries.values()), retired)
 
 
 def _check_file(path: Path, overlay: bool) -> FileChecker:

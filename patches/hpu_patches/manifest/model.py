@@ -209,6 +209,13 @@ class PluginSection(Located):
     )
 
 
+class Retirement(Located):
+    """An id that names no entry any more, and that users' settings and overlays may still hold."""
+
+    id: Id
+    reason: Text
+
+
 class ManifestFile(_Strict):
     """A manifest or an overlay of hpu-patches."""
 
@@ -217,6 +224,9 @@ class ManifestFile(_Strict):
     patches: list[Patch] | None = Field(None, description="Monkey-patches.")
     kernels: list[Kernel] | None = Field(None, description="Kernel and backend registrations.")
     platform: list[Override] | None = Field(None, description="Members of the platform class.")
+    retired: dict[Id, Text] | None = Field(
+        None, description="Ids that name no entry any more, each with the reason. They only warn."
+    )
 
 
 SECTIONS: dict[str, type[Entry]] = {"patches": Patch, "kernels": Kernel, "platform": Override}

@@ -35,14 +35,41 @@ def select(
 
 
 def check_ids(manifest: Manifest, ids: Iterable[str], source: str) -> None:
+    """Raise InputError unless each id is an entry's, or is retired."""
     known = {entry.id for entry in manifest.entries}
     unknown = [
         f"{source} names `{printable(name)}`, which is no entry's id.{did_you_mean(name, known)}"
         for name in ids
-        if name not in known
+        if name not in known and name not in manifest.retired
     ]
     if unknown:
         raise InputError("\n".join(unknown))
+
+
+def named_entries(manifest: Manifest, ids: Iterable[str], source: str) -> list[Entry]:
+    """The entries with these ids, for a command that has nothing to do without them."""
+    ids = list(ids)
+    check_ids(manifest, ids, source)
+    entries = {entry.id: entry for entry in manifest.entries}
+    if gone := [manifest.retired[name] for name in ids if name not in entries]:
+        raise InputError("\n".join(printable(f"`{r.id}` is retired: {r.reason}") for r in gone))
+    return [entries[name] for name in ids]
+
+
+def retirement_warnings(
+    manifest: Manifest, disabled: Iterable[str], disable_variable: str = DISABLE_VARIABLE
+) -> list[str]:
+    """A line for each retired id that is disabled, or that an overlay's entry has."""
+    overlaid = {entry.id: entry for entry in manifest.entries if entry.id in manifest.retired}
+    uses = [
+        (name, f"{disable_variable} names `{name}`, which is retired and so disables nothing.")
+        for name in dict.fromkeys(disabled)
+        if name in manifest.retired and name not in overlaid
+    ] + [
+        (name, f"{entry.location}: `{name}` is retired, so this entry takes no other's place.")
+        for name, entry in overlaid.items()
+    ]
+    return [printable(f"{use} {manifest.retired[name].reason.strip()}") for name, use in uses]
 
 
 def _decide(entry: Entry, release: Version, disabled_by: str | None) -> Decision:

@@ -20,6 +20,7 @@ from hpu_patches.manifest.model import (
     ManifestFile,
     Patch,
     PluginSection,
+    Retirement,
     needs_colon,
 )
 
@@ -42,6 +43,7 @@ class FileChecker:
         self.faults = faults
         self.plugin: PluginSection | None = None
         self.entries: list[Entry] = []
+        self.retired: list[Retirement] = []
         self._id_lines: dict[str, int] = {}
 
     def check(self, root: Any, *, overlay: bool) -> None:
@@ -60,7 +62,9 @@ class FileChecker:
             elif key in SECTIONS:
                 self._check_section(key, value, line)
             elif overlay:
-                self._report(line, "`plugin` belongs in a plugin's own manifest, not an overlay.")
+                self._report(line, f"`{key}` belongs in a plugin's own manifest, not an overlay.")
+            elif key == "retired":
+                self._check_retired(value, line)
             else:
                 self.plugin = self._build(PluginSection, value, line, "plugin: ")
 
@@ -98,6 +102,17 @@ class FileChecker:
                     self._check_unique(name, max(item.lines["id"], item_line))
             if entry is not None:
                 self.entries.append(entry)
+
+    def _check_retired(self, reasons: Any, line: int) -> None:
+        if not isinstance(reasons, Mapping):
+            self._report(line, "`retired` must be a mapping. Write each id as `old-id: Why.`")
+            return
+        for name, reason in reasons.items():
+            item = Mapping(reasons.lines[name])
+            item.update(id=name, reason=reason)
+            if retirement := self._build(Retirement, item, item.line, f"retired: {name[:80]}: "):
+                self._check_unique(name, item.line)
+                self.retired.append(retirement)
 
     def _check_unique(self, name: str, line: int) -> None:
         if name in self._id_lines:

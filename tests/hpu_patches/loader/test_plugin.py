@@ -106,6 +106,58 @@ def test_overlays_replace_by_id_and_disabling_switches_off(toys, monkeypatch):
     assert os.environ["TOY_OVERLAY"] == str(toys.root / "overlay.yaml")
 
 
+def test_a_retired_id_is_accepted_with_a_warning(toys, log):
+    overlay = toys.manifest(
+        {**WRAP, "id": "old-wrap"}, entry("toy.gone:f", "noop", id="old-noop"), name="overlay.yaml"
+    )
+    os.environ.update(TOY_OVERLAY=str(overlay), TOY_DISABLE="old-set")
+    retired = {name: f"{name} has gone." for name in ("old-set", "old-wrap", "old-noop", "unused")}
+    plugin = toys.start(WRAP, retired=retired)
+    assert toys.load("toy.m").f() == 2 and plugin.status()["old-noop"].state == "missing"
+    assert [line for line in log if "is retired" in line] == [
+        "WARNING TOY_DISABLE names `old-set`, which is retired and so disables nothing. "
+        "old-set has gone.",
+        f"WARNING {overlay}:3: `old-wrap` is retired, so this entry takes no other's place. "
+        "old-wrap has gone.",
+        f"WARNING {overlay}:10: `old-noop` is retired, so this entry takes no other's place. "
+        "old-noop has gone.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("retired", "message"),
+    [
+        ({"patches-1": "Gone."}, "duplicate id `patches-1`"),
+        ({"old": None}, "retired: old: `reason` must be text"),
+        (["old"], "`retired` must be a mapping"),
+    ],
+)
+def test_a_faulty_retirement_is_refused(toys, retired, message):
+    with pytest.raises(InputError, match=message):
+        toys.start(WRAP, retired=retired)
+
+
+@pytest.mark.parametrize("loaded", [(), ("fix.compat",), ("fix.compat", "fix.hooks")])
+def test_the_plugins_own_code_is_bridged_before_a_platform_member_can_run_it(toys, loaded):
+    toys.write(
+        fix_compat="def size(): return 'new'",
+        fix_hooks="from fix.compat import size\ndef count(self): return size()",
+        fix_old="def size(): return 'old'",
+        fix_early="from fix.platform import Ours\nseen = Ours().count()\ndef seed(cls, seed): ...",
+    )
+    for name in loaded:
+        toys.load(name)
+    toys.plugin(
+        entry("fix.compat:size", "replace", impl="fix.old:size"),
+        plugin=PLUGIN,
+        platform=[
+            override("seed", "replace", impl="fix.early:seed"),
+            override("count", "replace", impl="fix.hooks:count"),
+        ],
+    ).register()
+    assert toys.load("fix.early").seen == "old"
+
+
 def test_settings_that_arrive_between_the_phases_count(toys):
     plugin = toys.plugin(WRAP)
     plugin.register()
