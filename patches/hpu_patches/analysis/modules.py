@@ -1,11 +1,7 @@
 """Packages and modules on disk. A file is parsed only as far as somebody asks about it."""
 
 import ast
-import hashlib
 import importlib.util
-import os
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +10,7 @@ from hpu_patches.analysis import outline as outlines
 from hpu_patches.analysis import store, syntax
 from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
 from hpu_patches.analysis.search import TextSearch
-
-# Compiled or vendored by vLLM's build, so present in a wheel but not in an sdist or a checkout.
-_BUILT = re.compile(
-    r"vllm\.(_version|_\w*C(_\w+)?|_rust\w*|\w*_allocator|spinloop|third_party|vllm_flash_attn)"
-    r"(\.|$)"
-)
+from hpu_patches.sources.packages import SourcePackage
 
 
 class Module:
@@ -40,8 +31,7 @@ class Module:
     @property
     def file(self) -> str:
         """The path from the package's own folder on, such as `vllm/v1/request.py`."""
-        inner = self.path.relative_to(self.package.path).as_posix()
-        return self.package.path.name + ("" if inner == "." else f"/{inner}")
+        return self.package.source.relative(self.path)
 
     @cached_property
     def content(self) -> bytes:
@@ -132,29 +122,32 @@ class Package:
     def __init__(self, name: str, path: Path) -> None:
         self.name = name
         self.path = path
+        self.source = SourcePackage(name, path)
         self._modules: dict[str, Module | None] = {}
+
+    @classmethod
+    def of(cls, source: SourcePackage) -> "Package":
+        package = cls(source.name, source.path)
+        package.source = source
+        return package
 
     def module(self, name: str) -> Module | None:
         if name not in self._modules:
-            path = self._find(name)
+            path = self.source.find(name)
             self._modules[name] = Module(self, name, path) if path else None
         return self._modules[name]
 
     def is_built(self, name: str) -> bool:
         """Whether a module may exist with no source here, as a compiled extension does."""
-        if self.name == "vllm":
-            return bool(_BUILT.match(name))
-        *folders, last = name.split(".")[1:] or [""]
-        is_missing = last.isidentifier() and self.module(name) is None
-        return is_missing and any(self.path.joinpath(*folders).glob(f"{last}.*so"))
+        return self.source.may_exist(name)
 
     @cached_property
     def modules(self) -> list[Module]:
         """Every file of the package, in a stable order."""
         found = []
-        for name, path in sorted(self._walk()):
+        for name, path in self.source.files.items():
             if self._modules.get(name) is None:
-                self._modules[name] = Module(self, name, Path(path))
+                self._modules[name] = Module(self, name, path)
             found.append(self._modules[name])
         return [module for module in found if module]
 
@@ -178,40 +171,9 @@ class Package:
     @cached_property
     def stamp(self) -> str:
         """Changes when any file of the package does. No file is read for it."""
-        stamps = []
-        for module in self.modules:
-            with suppress(OSError):
-                status = module.path.stat()
-                stamps.append((str(module.path), status.st_size, status.st_ctime_ns))
-        return hashlib.blake2b(repr(stamps).encode()).hexdigest()
+        return self.source.stamp
 
     @property
     def faulty(self) -> list[Module]:
         """The modules that have been needed so far and could not be read."""
         return [module for module in self._modules.values() if module and module.fault]
-
-    def _find(self, name: str) -> Path | None:
-        first, *rest = name.split(".")
-        if first != self.name or not all(part and "/" not in part for part in rest):
-            return None
-        if os.path.isfile(self.path):  # noqa: PTH113 (never raises, unlike Path.is_file)
-            return None if rest else self.path
-        folder = self.path.joinpath(*rest)
-        files = [folder / "__init__.py", *([Path(f"{folder}.py")] if rest else [])]
-        if file := next(filter(os.path.isfile, files), None):
-            return file
-        # A checkout keeps the folder of a deleted package for as long as it holds __pycache__.
-        holds_code = any(f.endswith(".py") for _, _, names in os.walk(folder) for f in names)
-        return folder if holds_code else None
-
-    def _walk(self) -> Iterator[tuple[str, str]]:
-        if self.path.is_file():
-            yield self.name, str(self.path)
-        for folder, folders, files in os.walk(self.path):
-            prefix = self.name + folder[len(str(self.path)) :].replace(os.sep, ".")
-            folders[:] = [name for name in folders if "." not in name]
-            for file in files:
-                if file.endswith(".py") and file.count(".") == 1:
-                    name = prefix if file == "__init__.py" else f"{prefix}.{file[:-3]}"
-                    if self.name != "vllm" or not _BUILT.match(name):
-                        yield name, f"{folder}{os.sep}{file}"

@@ -8,14 +8,14 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from hpu_patches.analysis import Index, Package
+from hpu_patches.analysis.mutations import Mutation, find_mutations
 from hpu_patches.cli import common
-from hpu_patches.errors import Fault, InputError
+from hpu_patches.errors import Fault
 from hpu_patches.repair.scan.draft import Draft, draft_manifest
-from hpu_patches.repair.scan.mutations import Mutation, find_mutations
 from hpu_patches.repair.scan.render import as_yaml
 from hpu_patches.rules.context import vllm_package
 from hpu_patches.sources import open_release
-from hpu_patches.sources.plugin import source_packages
+from hpu_patches.sources.plugin import find_plugin, real_path
 
 
 class Found(BaseModel):
@@ -46,11 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    packages = _packages(args.folder)
+    packages = [Package.of(source) for source in find_plugin(args.folder, flag="").packages]
     release = open_release(args.vllm)
     index = Index([vllm_package(release), *packages])
     # A part of a package is scanned alone, although its names are looked up in the whole.
-    wanted = args.folder.resolve()
+    wanted = real_path(args.folder)
     modules = [m for package in packages for m in package.modules if m.path.is_relative_to(wanted)]
     mutations = [mutation for module in modules for mutation in find_mutations(module, index)]
     draft = draft_manifest(mutations, index, release.version)
@@ -64,13 +64,6 @@ def run(args: argparse.Namespace) -> int:
     counts = f"{len(draft.entries)} entries, and {len(draft.unexpressed)} that need a person"
     print(f"Found {len(mutations)} patches and registrations: {counts}.", file=sys.stderr)
     return int(bool(unreadable))
-
-
-def _packages(folder: Path) -> list[Package]:
-    try:
-        return source_packages(folder)
-    except InputError as error:
-        raise InputError(str(error).replace("--source ", "")) from None
 
 
 def _report(draft: Draft, release: str, unreadable: list[str]) -> Scan:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hpu_patches.analysis import Index, Package
 from hpu_patches.manifest import Entry, Manifest
 from hpu_patches.sources import Release
-from hpu_patches.sources.plugin import manifest_packages, source_packages
+from hpu_patches.sources.plugin import PluginSources, find_plugin
 from hpu_patches.versions import in_range
 
 
@@ -27,10 +27,13 @@ class Context:
     disabled: Collection[str] = ()
 
     @cached_property
-    def packages(self) -> list[Package]:
+    def plugin(self) -> PluginSources:
         """The plugin's own packages: those in `source`, and those that the manifest names."""
-        given = source_packages(self.source) if self.source else []
-        return given + manifest_packages(self.manifest, skip={package.name for package in given})
+        return find_plugin(self.source, self.manifest)
+
+    @cached_property
+    def packages(self) -> list[Package]:
+        return [Package.of(source) for source in self.plugin.packages]
 
     @cached_property
     def index(self) -> Index:
@@ -54,10 +57,10 @@ class Context:
     def on(self, release: Release) -> "Context":
         """The same plugin on another release, sharing what has been parsed."""
         other = replace(self, release=release, since=None)
-        vars(other)["packages"] = self.packages
+        vars(other).update(plugin=self.plugin, packages=self.packages)
         return other
 
 
 @cache
 def vllm_package(release: Release) -> Package:
-    return Package("vllm", release.root / "vllm")
+    return Package.of(release.package)

@@ -1,95 +1,110 @@
 """Find a plugin's packages on disk, without importing them."""
 
 import importlib.util
-import sys
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from hpu_patches.analysis import Package
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import Manifest
-
-_NOT_SHIPPED = {
-    *("benchmarks", "build", "conftest", "docs", "examples", "noxfile", "scripts", "setup"),
-    *("test", "tests", "tools", "vllm"),
-}
-_NEVER_A_PLUGIN = {"vllm", "torch", "transformers", "numpy", "hpu_patches"}
+from hpu_patches.sources.layout import NEVER_A_PLUGIN, SOURCE_FOLDERS, VLLM_ITSELF, layout_of
+from hpu_patches.sources.packages import SourcePackage, Unread
 
 
-def source_packages(path: Path) -> list[Package]:
-    """The packages that `--source` names: a package, a project's folder or one file."""
-    try:
-        packages = [package for package in _packages_in(path.resolve()) if package.modules]
-    except OSError as error:
-        raise InputError(f"cannot read --source {path}: {error.strerror or error}") from error
-    if not packages:
-        raise InputError(f"--source {path} holds no Python code")
-    if any(package.name == "vllm" for package in packages):
-        raise InputError(f"--source {path} is vLLM itself. Give it to --vllm, and a plugin here.")
-    return packages
+@dataclass(frozen=True)
+class PluginSources:
+    """The packages that are read, and the Python code in and beside them that is not."""
+
+    packages: list[SourcePackage]
+    unread: list[Unread]
+
+    @property
+    def file_count(self) -> int:
+        return sum(len(package.files) for package in self.packages)
 
 
-def manifest_packages(manifest: Manifest, skip: Collection[str] = ()) -> list[Package]:
-    """The packages that hold a manifest's code. Those that cannot be found are left out."""
-    found: dict[str, Package] = {}
-    for reference, file in _references(manifest):
-        name = reference.partition(":")[0].partition(".")[0]
-        if name in (*found, *skip, *_NEVER_A_PLUGIN) or name in sys.stdlib_module_names:
+def find_plugin(
+    source: Path | None, manifest: Manifest | None = None, *, flag: str = "--source "
+) -> PluginSources:
+    """The packages in `source`, and then those that hold the manifest's code.
+
+    `source` is a project's folder, a package, a part of one, or a file. Errors call it `flag`.
+    """
+    packages, unread = _packages_in(source, f"{flag}{source}") if source else ([], [])
+    known = {package.name for package in packages} | NEVER_A_PLUGIN
+    for module, file in _named_modules(manifest) if manifest else ():
+        name = module.partition(".")[0]
+        if name in known:
             continue
-        if path := _beside(file.resolve().parent, name) or _installed(name):
-            found[name] = Package(name, path)
-    return list(found.values())
+        if package := _beside(file.resolve().parent, name) or _installed(name, module):
+            packages.append(package)
+            unread = [item for item in unread if item.path != package.path]
+        else:
+            unread.append(Unread(Path(name), "a package that the manifest names, found nowhere"))
+        known |= {name}
+    inner = [item for package in packages for item in package.unread]
+    return PluginSources(packages, sorted([*unread, *inner]))
 
 
-def _references(manifest: Manifest) -> Iterator[tuple[str, Path]]:
+def real_path(source: Path) -> Path:
+    """An absolute path without links, but for one that places a folder or a file in a package."""
+    for part in (source.absolute(), *source.absolute().parents):
+        if part.is_symlink() and (part.parent / "__init__.py").is_file():
+            return real_path(part.parent) / source.absolute().relative_to(part.parent)
+    return Path(os.path.realpath(source, strict=True))
+
+
+def _packages_in(source: Path, label: str) -> tuple[list[SourcePackage], list[Unread]]:
+    try:
+        layout = layout_of(real_path(source))
+    except OSError as error:
+        raise InputError(f"cannot read {label}: {error.strerror or error}") from error
+    packages = [package for package in layout.packages.values() if package.files]
+    holds_vllm = any(
+        item.reason == VLLM_ITSELF and (item.path / "version.py").is_file()
+        for item in layout.unread
+    )
+    if "vllm" in layout.packages or (holds_vllm and all(p.path.is_file() for p in packages)):
+        raise InputError(f"{label} is vLLM itself. Give it to --vllm, and a plugin here.")
+    if not packages:
+        left_out = "".join(f"\n  left out: {path} ({why})" for path, why in layout.unread)
+        advice = " of a plugin. To have a folder read, name it directly." if left_out else ""
+        raise InputError(f"{label} holds no Python code{advice}{left_out}")
+    return packages, layout.unread
+
+
+def _named_modules(manifest: Manifest) -> Iterator[tuple[str, Path]]:
+    """Each module that a manifest takes code from, with the file that names it."""
     if plugin := manifest.plugin:
-        yield from ((name, plugin.file) for name in (plugin.platform, plugin.activate) if name)
+        for name in filter(None, (plugin.platform, plugin.activate)):
+            yield name.partition(":")[0], plugin.file
     for entry in manifest.entries:
         if impl := getattr(entry, "impl", None):
-            yield impl, entry.file
+            yield impl.partition(":")[0], entry.file
 
 
-def _beside(folder: Path, name: str) -> Path | None:
-    if folder.name == name and (folder / "__init__.py").is_file():
-        return folder
-    for parent in (folder, folder / "src"):
-        if (parent / name / "__init__.py").is_file():
-            return parent / name
-        if (parent / f"{name}.py").is_file():
-            return parent / f"{name}.py"
-    return None
+def _beside(folder: Path, name: str) -> SourcePackage | None:
+    """The package next to a manifest, or around it."""
+    parents = [folder, *(folder / inner for inner in SOURCE_FOLDERS)]
+    around = [path for path in (folder, *folder.parents) if path.name == name]
+    paths = [*(parent / leaf for parent in parents for leaf in (name, f"{name}.py")), *around]
+    candidates = [SourcePackage(name, path) for path in paths]
+    homes = {package: home for package in candidates if (home := package.find(name))}
+    # As in Python, a folder without `__init__.py` counts only if nothing else has the name.
+    return min(homes, key=lambda package: homes[package].is_dir(), default=None)
 
 
-def _installed(name: str) -> Path | None:
+def _installed(name: str, module: str) -> SourcePackage | None:
     try:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return None
-    if spec and spec.submodule_search_locations:
-        return Path(next(iter(spec.submodule_search_locations)))
-    return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
-
-
-def _packages_in(path: Path) -> list[Package]:
-    if path.is_file() and path.suffix != ".py":
-        return []
-    if path.is_file() or (path / "__init__.py").is_file():
-        # A part of a package is read with the whole, which its relative imports need.
-        while (path.parent / "__init__.py").is_file() and path.parent != path:
-            path = path.parent
-        return [Package(path.name.removesuffix(".py").replace(".", "_"), path)]
-    parents = [path, path / "src"] if (path / "src").is_dir() else [path]
-    children = [child for parent in parents for child in sorted(parent.iterdir())]
-    is_project = any(
-        child.name in ("pyproject.toml", "setup.py", "setup.cfg") for child in children
-    )
-    packages = [
-        Package(child.stem, child)
-        for child in children
-        if child.stem.isidentifier()
-        and child.stem not in _NOT_SHIPPED
-        and (child.suffix == ".py" or (child / "__init__.py").is_file())
-    ]
-    if packages and (is_project or all(package.path.is_dir() for package in packages)):
-        return packages
-    return [Package(path.name.replace(".", "_"), path)]
+    if spec is None:
+        return None
+    if not spec.submodule_search_locations:
+        is_source = spec.origin and spec.origin.endswith(".py")
+        return SourcePackage(name, Path(spec.origin or "")) if is_source else None
+    # The other portions of a namespace package belong to other distributions.
+    portions = [SourcePackage(name, Path(path)) for path in spec.submodule_search_locations]
+    return next((portion for portion in portions if portion.find(module)), portions[0])

@@ -7,7 +7,7 @@ import re
 import subprocess
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -15,6 +15,7 @@ from packaging.version import InvalidVersion, Version
 from hpu_patches.errors import InputError
 from hpu_patches.sources.archives import unpack
 from hpu_patches.sources.cache import cached
+from hpu_patches.sources.packages import SourcePackage
 from hpu_patches.versions import VERSION_VARIABLE, assumed_release, parse_release
 
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz")
@@ -36,6 +37,10 @@ class Release:
                 f"Set {VERSION_VARIABLE} to the release that it is closest to, such as 0.35.0."
             )
         return self.known_version
+
+    @cached_property
+    def package(self) -> SourcePackage:
+        return SourcePackage("vllm", self.root / "vllm")
 
     def __str__(self) -> str:
         return str(self.known_version or self.root)

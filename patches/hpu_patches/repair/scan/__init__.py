@@ -1,4 +1,4 @@
 """Find a plugin's imperative patches and registrations, without running it.
 
-`mutations` finds them, `draft` turns them into entries, and `render` writes those as YAML.
+`analysis.mutations` finds them, `draft` turns them into entries, and `render` writes those as YAML.
 """

@@ -10,8 +10,8 @@ from typing import Any
 from packaging.version import Version
 
 from hpu_patches.analysis import Index, Symbol
+from hpu_patches.analysis.mutations import Mutation, reference_to
 from hpu_patches.manifest import Reference
-from hpu_patches.repair.scan.mutations import Mutation, reference_to
 
 _WORD_BOUNDARY = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
 _NOT_JSON: Any = object()

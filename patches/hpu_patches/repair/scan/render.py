@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from hpu_patches.analysis.mutations import Mutation
 from hpu_patches.errors import printable
 from hpu_patches.repair.scan.draft import Draft, DraftEntry
-from hpu_patches.repair.scan.mutations import Mutation
 
 _HEADER = """\
 # A draft by `hpu-patches scan`. For each entry: delete the line that it was drafted from, write

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from hpu_patches.analysis import Index, Module
+from hpu_patches.analysis.mutations import find_mutations
 from hpu_patches.analysis.outline import import_bindings
-from hpu_patches.repair.scan.mutations import find_mutations
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entries.ownership import (
     impl_names,

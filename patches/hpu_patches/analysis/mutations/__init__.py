@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from hpu_patches.analysis import Index, Module
+from hpu_patches.analysis.mutations.walk import Meaning, Place, walk
 from hpu_patches.analysis.syntax import FUNCTIONS, assigned, keyword, last_name, string
 from hpu_patches.manifest import Reference
-from hpu_patches.repair.scan.walk import Meaning, Place, walk
 
 Kind = Literal["assign", "module", "register", "other-registry", "other"]
 
