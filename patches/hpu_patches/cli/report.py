@@ -85,17 +85,12 @@ def summary(release: str, since: str | None, findings: Sequence[Finding]) -> str
     return printable(f"{against}: {found or 'nothing found'}.")
 
 
-def fix_summary(path: Path, added: int, findings: Sequence[Finding]) -> Iterator[str]:
+def fix_summary(path: Path, added: int, remaining: Sequence[Finding]) -> Iterator[str]:
     if added:
         yield printable(f"Added {added} {'entry' if added == 1 else 'entries'} to {shown(path)}.")
     else:
         yield printable(f"Nothing to add to {shown(path)}.")
-    repairs = [repair for finding in findings for repair in finding.repairs]
-    dropped = [f"{name} of {r.target}" for r in repairs for name in r.arguments.get("drop", ())]
-    if dropped:
-        yield "Review the arguments that are dropped:"
-        yield from (printable(f"  {argument}") for argument in dict.fromkeys(dropped))
-    if remaining := [finding for finding in findings if not finding.repairs]:
+    if remaining:
         yield "Still needs a person:"
         for finding in remaining:
             subject = f"  {finding.symbol}" if finding.symbol else ""

@@ -9,6 +9,7 @@ from hpu_patches.cli import common, report
 from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
 from hpu_patches.manifest.selection import check_ids
+from hpu_patches.repair.advice import advise, repairs_for
 from hpu_patches.repair.fix import write_fixes
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
@@ -44,13 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     context = _context(args)
-    findings = run_checks(context)
+    findings = advise(context, run_checks(context))
     added = write_fixes(args.fix, context, findings) if args.fix else 0
     _print(args.format, context, findings)
     if args.fix:
         # Standard output holds nothing but the JSON, or the annotations.
         stream = sys.stdout if args.format == "text" else sys.stderr
-        print(*report.fix_summary(args.fix, added, findings), sep="\n", file=stream)
+        left = [finding for finding in findings if not any(repairs_for(context, finding))]
+        print(*report.fix_summary(args.fix, added, left), sep="\n", file=stream)
     return int(any(args.strict or finding.severity == "error" for finding in findings))
 
 

@@ -16,9 +16,9 @@ import yaml
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import Entry, load_manifest
 from hpu_patches.manifest.source import read_text
-from hpu_patches.rules.code.analysis import listed
+from hpu_patches.repair.advice import Repair, repairs_for
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.findings import Finding, Repair
+from hpu_patches.rules.findings import Finding
 from hpu_patches.versions import in_range
 
 _NEW_FILE = """\
@@ -43,7 +43,9 @@ def write_fixes(path: Path, context: Context, findings: Sequence[Finding]) -> in
     taken = {entry.id for entry in (*existing, *context.manifest.entries)}
     entries = [
         _entry(repair, context, taken)
-        for repair in _merged(repair for finding in findings for repair in finding.repairs)
+        for repair in _merged(
+            repair for finding in findings for repair in repairs_for(context, finding)
+        )
         if not any(_covers(entry, repair, context) for entry in existing)
     ]
     if entries:
@@ -88,7 +90,7 @@ def _entry(repair: Repair, context: Context, taken: set[str]) -> Fields:
     version, since = context.release.version, context.since and context.since.known_version
     reason = repair.reason
     if dropped := repair.arguments.get("drop"):
-        reason += f" REVIEW: check that nothing depends on {listed(dropped)}, which this drops."
+        reason += f" REVIEW: check that nothing depends on {', '.join(dropped)}, which this drops."
     return {
         "id": name,
         "target": repair.target,

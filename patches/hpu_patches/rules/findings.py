@@ -1,10 +1,11 @@
-"""What a check reports. Printing is the business of `verify.report`."""
+"""What a check reports. Printing is the business of `cli.report`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hpu_patches.analysis import Symbol
+from hpu_patches.rules.evidence import Evidence
 
 Severity = Literal["error", "warning"]
 
@@ -19,16 +20,6 @@ class Note(NamedTuple):
     @classmethod
     def at(cls, label: str, symbol: Symbol, text: object = "") -> "Note":
         return cls(label, str(symbol.location or symbol.target), str(text))
-
-
-@dataclass(frozen=True)
-class Repair:
-    """A manifest entry that mends a finding: `arguments` are its `to`, `rename` or `drop`."""
-
-    action: Literal["alias", "adapt"]
-    target: str
-    arguments: dict[str, Any]
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -53,4 +44,9 @@ class Finding:
     advice: str = ""
     #: The other places in the plugin that have the same cause.
     also: tuple[tuple[Path, int], ...] = ()
-    repairs: tuple[Repair, ...] = field(default=(), compare=False)
+    #: Whether importing the plugin's module already fails.
+    at_import: bool = False
+    #: The release that brought the finding, once a bisection has found it.
+    introduced: str | None = None
+    #: What `repair` works from, for this place and for those in `also`.
+    evidence: tuple[Evidence, ...] = field(default=(), compare=False)

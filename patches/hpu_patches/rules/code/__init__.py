@@ -78,6 +78,6 @@ def _one_per_cause(findings: list[Finding]) -> Iterator[Finding]:
             causes.setdefault((finding.kind, finding.symbol, finding.message), []).append(finding)
     for first, *others in causes.values():
         places = dict.fromkeys((f.file, f.line) for f in (first, *others) if f.file and f.line)
-        repairs = [repair for finding in (first, *others) for repair in finding.repairs]
-        mendable = all(finding.repairs for finding in others if finding.severity == "error")
-        yield replace(first, also=tuple(places)[1:], repairs=tuple(repairs) if mendable else ())
+        evidence = tuple(item for finding in (first, *others) for item in finding.evidence)
+        at_import = any(finding.at_import for finding in (first, *others))
+        yield replace(first, also=tuple(places)[1:], at_import=at_import, evidence=evidence)

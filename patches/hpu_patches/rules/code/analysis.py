@@ -8,15 +8,15 @@ from functools import cached_property
 from typing import TypeVar
 
 from hpu_patches.analysis import Module, Symbol
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import FUNCTIONS, last_name
 from hpu_patches.analysis.tracing.frames import Frame, Site
 from hpu_patches.analysis.tracing.guards import Failure
 from hpu_patches.analysis.tracing.scanner import Scans
 from hpu_patches.analysis.tracing.tracer import Tracer
-from hpu_patches.repair.successors import Successor, Successors
 from hpu_patches.rules.code.live import LiveCode
 from hpu_patches.rules.code.stand_ins import StandIn, assignments, find_stand_ins
 from hpu_patches.rules.context import Context
+from hpu_patches.rules.evidence import Spot, Unset
 from hpu_patches.rules.findings import Finding
 
 Fault = TypeVar("Fault")
@@ -32,7 +32,6 @@ class Analysis:
         self.only_new = bool(context.source and context.since)
         baseline = context.baseline or (context if self.only_new else None)
         self.before = Tracer(baseline, scans) if baseline else None
-        self._successors = Successors(baseline.index, context.index) if baseline else None
         self._live = LiveCode(context, self.now)
         self._sites: dict[type, list[Site]] = defaultdict(list)
         for sites in self._live.sites.values():
@@ -125,18 +124,22 @@ class Analysis:
         tracers = (self.now, self.before)
         return all(t and t.guards.exposure(site) != "guarded" for t in tracers)
 
-    def successor(self, target: str, used: tuple[str, ...] = ()) -> Successor:
-        return self._successors.of(target, used) if self._successors else Successor()
-
     def at(self, site: Site, finding: Finding, failure: Failure | None = None) -> Finding:
         """Place a finding. Behind a guard that could not be decided, an error is only a warning."""
         is_certain = self.now.guards.exposure(site, failure) == "certain"
+        spot = Spot.of(site.frame.module.path, site.node)
+        in_function = any(isinstance(f.node, (*FUNCTIONS, ast.Lambda)) for f in site.frame.chain)
         return replace(
             finding,
             severity=finding.severity if is_certain else "warning",
             file=site.frame.module.path,
             line=site.line,
             entry=self._entry_around(site),
+            at_import=bool(failure and is_certain and not in_function),
+            evidence=tuple(
+                item if isinstance(item, Unset) else replace(item, spot=spot)
+                for item in finding.evidence
+            ),
         )
 
     def unreadable_files(self) -> Iterator[Finding]:

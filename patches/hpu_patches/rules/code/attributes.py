@@ -16,7 +16,8 @@ from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Instance, Named, Super, Value, options
 from hpu_patches.errors import did_you_mean
 from hpu_patches.rules.code.analysis import Analysis, is_upstream, upstream_bases
-from hpu_patches.rules.code.imports import alias_for, missing_name, whereabouts
+from hpu_patches.rules.code.imports import missing_name
+from hpu_patches.rules.evidence import Gone, Use
 from hpu_patches.rules.findings import Finding
 
 
@@ -49,20 +50,19 @@ def missing_attributes(analysis: Analysis) -> Iterator[Finding]:
             yield analysis.at(site, finding, None if is_write else "AttributeError")
 
 
-def missing_member(analysis: Analysis, cls: Symbol, name: str, old_target: str | None) -> Finding:
+def missing_member(
+    analysis: Analysis, cls: Symbol, name: str, old_target: str | None, use: Use = "read"
+) -> Finding:
     """The finding for a member that `cls` lacks. `old_target` is how the earlier release had it."""
     target = cls.child_target(name)
-    successor = analysis.successor(old_target or target)
     members = {name for base in analysis.now.index.mro(cls) for name in base.scope}
     hint = "" if old_target else did_you_mean(name, members)
     return Finding(
         "error",
         "attribute-missing",
-        f"{cls.name} has no `{name}` in {analysis.release}. {successor}".strip() + hint,
+        f"{cls.name} has no `{name}` in {analysis.release}." + hint,
         symbol=target,
-        successor=successor.target,
-        notes=whereabouts(analysis, old_target or target, successor),
-        repairs=alias_for(analysis, target, successor),
+        evidence=(Gone(target, old_target, use=use),),
     )
 
 
@@ -127,7 +127,9 @@ def _removed(analysis: Analysis, access: _Access, owner: Symbol, old: Symbol) ->
         )
     finding = _describe(analysis, owner, name, old_cls)
     if is_write:
-        finding = replace(finding, advice="Assigning to it succeeds, but vLLM never looks there.")
+        advice = "Assigning to it succeeds, but vLLM never looks there."
+        written = tuple(replace(e, use="write") for e in finding.evidence if isinstance(e, Gone))
+        finding = replace(finding, advice=advice, evidence=written)
     if owner.kind == "class" and analysis.now.index.member(owner, name):
         # The class also has computed members. If vLLM still spells the name, it may be one.
         lineage = analysis.now.index.mro(owner)
@@ -144,7 +146,7 @@ def _removed(analysis: Analysis, access: _Access, owner: Symbol, old: Symbol) ->
 
 def _describe(analysis: Analysis, owner: Symbol, name: str, old_owner: Symbol | None) -> Finding:
     if owner.kind == "module":
-        return missing_name(analysis, owner.child_target(name))
+        return missing_name(analysis, owner.child_target(name), use="read")
     bases = upstream_bases(analysis.now, owner)
     cls = next((base for base in bases if old_owner and base.name == old_owner.name), bases[0])
     return missing_member(analysis, cls, name, old_owner.child_target(name) if old_owner else None)

@@ -12,9 +12,9 @@ from hpu_patches.analysis.tracing.frames import Frame, Site
 from hpu_patches.analysis.tracing.results import called_on
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Super, foreign_path
-from hpu_patches.repair.successors import renamed_parameters
 from hpu_patches.rules.code.analysis import Analysis, is_upstream, listed
-from hpu_patches.rules.findings import Finding, Note, Repair
+from hpu_patches.rules.evidence import UnfitCall
+from hpu_patches.rules.findings import Finding, Note
 
 # After one of these, a function no longer takes the arguments that its definition shows.
 _RESHAPING = {"jit", "overload", "singledispatch", "singledispatchmethod", "validator"}
@@ -28,6 +28,7 @@ class Callee(NamedTuple):
     arguments: Arguments
     #: The positional arguments, as far as their places are known.
     values: list[ast.expr]
+    is_bound: bool
 
 
 def callee_of(tracer: Tracer, call: ast.Call, frame: Frame) -> Callee | None:
@@ -63,7 +64,7 @@ def _callee(tracer: Tracer, call: ast.Call, frame: Frame) -> Callee | None:
         return None
     starred = [at for at, item in enumerate(values) if isinstance(item, ast.Starred)]
     known = values[: starred[0]] if starred else values
-    return Callee(symbol, signature.bound() if is_bound else signature, arrived, known)
+    return Callee(symbol, signature.bound() if is_bound else signature, arrived, known, is_bound)
 
 
 def call_shape(tracer: Tracer, call: ast.Call, frame: Frame) -> Arguments:
@@ -237,14 +238,9 @@ def _describe(
     if shifted:
         problems.append(f"takes `{shifted[1]}` where the plugin passes `{shifted[0]}`")
     message = f"In {analysis.release}, {name} {', and '.join(problems)}."
-    renames: dict[str, str] = {}
     notes = [Note.at("upstream", symbol, f"{symbol.name}{new.signature}")]
     if old and old.signature != new.signature and symbol.module:
         notes.insert(0, Note.at("before", old.symbol, f"{old.symbol.name}{old.signature}"))
-        renames = renamed_parameters(
-            old.signature.parameters, new.signature.parameters, symbol.module.text
-        )
-        renames = {was: now for was, now in renames.items() if was in new.arguments.keywords}
         lost = [
             p.name
             for p in old.signature.positional[: new.arguments.positional]
@@ -252,29 +248,13 @@ def _describe(
         ]
         if lost and mismatch and mismatch.surplus:
             message += f" It has lost {listed(lost)}."
-    message += "".join(f" `{was}` is now `{now}`." for was, now in renames.items())
+    earlier = old.symbol.target if old else None
+    call = UnfitCall(symbol.target, earlier, new.arguments, new.is_bound, bool(shifted))
     return Finding(
         "error",
         "call-mismatch",
         message,
         symbol=symbol.target,
-        successor=symbol.child_target(next(iter(renames.values()))) if renames else None,
         notes=tuple(notes),
-        repairs=_repairs(analysis, old, new, renames) if old and not shifted else (),
+        evidence=(call,),
     )
-
-
-def _repairs(
-    analysis: Analysis, old: Callee, new: Callee, renames: dict[str, str]
-) -> tuple[Repair, ...]:
-    keywords = [renames.get(name, name) for name in new.arguments.keywords]
-    gone = [name for name in keywords if old.signature.get(name) and not new.signature.get(name)]
-    mended = replace(new.arguments, keywords=tuple(k for k in keywords if k not in gone))
-    is_tuple = any(base.name == "NamedTuple" for base in analysis.now.index.mro(new.symbol))
-    if new.signature.check(mended) or is_tuple or not is_upstream(new.symbol):
-        return ()
-    arguments = {key: value for key, value in (("rename", renames), ("drop", gone)) if value}
-    changes = [f"calls `{was}` `{now}`" for was, now in renames.items()]
-    changes += [f"no longer takes {listed(gone)}"] if gone else []
-    reason = f"{analysis.release} {', and '.join(changes)}."
-    return (Repair("adapt", new.symbol.target, arguments, reason),) if arguments else ()

@@ -8,9 +8,9 @@ from hpu_patches.analysis.syntax import dotted
 from hpu_patches.analysis.tracing.frames import Site
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.errors import did_you_mean
-from hpu_patches.repair.successors import Successor
 from hpu_patches.rules.code.analysis import Analysis
-from hpu_patches.rules.findings import Finding, Note, Repair
+from hpu_patches.rules.evidence import Gone, Use
+from hpu_patches.rules.findings import Finding
 
 
 def missing_imports(analysis: Analysis) -> Iterator[Finding]:
@@ -28,12 +28,13 @@ def missing_imports(analysis: Analysis) -> Iterator[Finding]:
         yield analysis.at(site, missing_name(analysis, gone, tuple(used[gone])), "ImportError")
 
 
-def missing_name(analysis: Analysis, target: str, used: tuple[str, ...] = ()) -> Finding:
+def missing_name(
+    analysis: Analysis, target: str, used: tuple[str, ...] = (), use: Use = "import"
+) -> Finding:
     """The finding for a module, or a name in one, that does not exist."""
     old = analysis.before.index.resolve(target) if analysis.before else None
     if old and old.kind == "module" and old.target == target.replace(":", "."):
         target = old.target
-    successor = analysis.successor(target, used)
     module, _, name = target.partition(":")
     if name:
         message = f"{analysis.release} has no `{name}` in {module}."
@@ -45,33 +46,10 @@ def missing_name(analysis: Analysis, target: str, used: tuple[str, ...] = ()) ->
     return Finding(
         "error",
         "symbol-missing" if name else "module-missing",
-        f"{message} {successor}".strip() + hint,
+        message + hint,
         symbol=target,
-        successor=successor.target,
-        notes=whereabouts(analysis, target, successor),
-        repairs=alias_for(analysis, target, successor),
+        evidence=(Gone(target, used=used, use=use),),
     )
-
-
-def whereabouts(analysis: Analysis, target: str, successor: Successor) -> tuple[Note, ...]:
-    old = analysis.before.index.resolve(target) if analysis.before else None
-    new = analysis.now.index.resolve(successor.target) if successor.target else None
-    return tuple(
-        Note.at(
-            label,
-            symbol,
-            symbol.module.lines[symbol.binding.line - 1].strip() if symbol.binding else "",
-        )
-        for label, symbol in (("before", old), ("now", new))
-        if symbol and symbol.module
-    )
-
-
-def alias_for(analysis: Analysis, target: str, successor: Successor) -> tuple[Repair, ...]:
-    if not (successor.target and successor.drop_in):
-        return ()
-    reason = f"{analysis.release} has it as {successor.target}."
-    return (Repair("alias", target, {"to": successor.target}, reason),)
 
 
 def _imported(site: Site) -> Iterator[tuple[ast.alias, str]]:

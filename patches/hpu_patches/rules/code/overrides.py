@@ -1,6 +1,5 @@
 """Overrides, constructors and assigned replacements, against how vLLM really calls them."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,13 +9,13 @@ from hpu_patches.analysis.syntax import dotted
 from hpu_patches.analysis.tracing.frames import Site
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Named
-from hpu_patches.repair.successors import renamed_parameters
 from hpu_patches.rules.code.analysis import Analysis, is_upstream, listed
 from hpu_patches.rules.code.callers import Call, is_meant_for_all, is_worker, upstream_calls
 from hpu_patches.rules.code.calls import explain
 from hpu_patches.rules.code.stand_ins import StandIn
 from hpu_patches.rules.code.upstream_uses import note_at
-from hpu_patches.rules.findings import Finding, Note, Repair
+from hpu_patches.rules.evidence import UnfitOverride
+from hpu_patches.rules.findings import Finding, Note
 
 # A parameter's name finds the calls through variables only if few files hold it.
 _RARE = 40
@@ -191,7 +190,7 @@ class _Comparison:
         if lost := self._lost():
             message += f" Upstream has dropped {listed(lost)}."
         finding = self._describe(message, site, is_certain)
-        return replace(finding, repairs=self._repairs(failures) if site else ())
+        return replace(finding, evidence=(self._evidence(failures),))
 
     def _describe(self, message: str, site: Site | None, is_certain: bool) -> Finding:
         ours, theirs = self.stand_in.ours, self.stand_in.theirs if self.theirs else None
@@ -206,24 +205,15 @@ class _Comparison:
             advice="Take the same parameters as upstream.",
         )
 
-    def _repairs(self, failures: list[_Failure]) -> tuple[Repair, ...]:
-        ours, theirs, target = self.ours, self.theirs, self.stand_in.ours.target
-        if theirs is None or not re.fullmatch(r"[\w.]+:[\w.]+", target):
-            return ()
-        refused = list(dict.fromkeys(name for f in failures for name in f.mismatch.unexpected))
-        renamed = renamed_parameters(self.old.parameters, theirs.parameters) if self.old else {}
-        rename = {now: was for was, now in renamed.items() if now in refused and ours.get(was)}
-        drop = [name for name in refused if name not in rename]
-        # What upstream cannot do without, the plugin's version of it cannot either.
-        if any(getattr(theirs.get(name), "required", True) for name in drop):
-            return ()
-        for _, call, _ in failures:
-            kept = tuple(rename.get(name, name) for name in call.keywords if name not in drop)
-            if ours.check(replace(call, keywords=kept)):
-                return ()
-        arguments = {key: value for key, value in (("rename", rename), ("drop", drop)) if value}
-        reason = f"{self.analysis.release} passes {listed(refused)} to {self.stand_in.label}."
-        return (Repair("adapt", target, arguments, reason),)
+    def _evidence(self, failures: list[_Failure]) -> UnfitOverride:
+        stand_in, earlier = self.stand_in, self.earlier and self.earlier.theirs
+        return UnfitOverride(
+            stand_in.ours.target,
+            stand_in.theirs.target if stand_in.theirs and self.theirs else None,
+            earlier.target if earlier else None,
+            stand_in.is_bound,
+            tuple(failure.arguments for failure in failures if failure.site),
+        )
 
 
 def _is_built_by_plugin(analysis: Analysis, stand_in: StandIn) -> bool:

@@ -12,6 +12,7 @@ from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Method, Super
 from hpu_patches.rules.code.analysis import Analysis, is_upstream, listed, upstream_bases
 from hpu_patches.rules.code.upstream_uses import note_at, upstream_sites
+from hpu_patches.rules.evidence import Unset
 from hpu_patches.rules.findings import Finding, Note
 
 
@@ -183,6 +184,7 @@ def _describe(analysis: Analysis, cls: Symbol, needed: dict[str, tuple[Symbol, S
         f"{analysis.release} newly reads {listed(list(needed))} on {cls.name}, "
         f"where nothing sets it. {cause}.",
         symbol=attributes[0].target,
+        evidence=tuple(Unset(cls.target, attribute.target) for attribute in attributes),
         notes=tuple(
             note
             for attribute, site in needed.values()

@@ -14,6 +14,7 @@ from hpu_patches.analysis.tracing.values import foreign_path
 from hpu_patches.rules.code.analysis import Analysis
 from hpu_patches.rules.code.attributes import missing_member
 from hpu_patches.rules.code.imports import missing_name
+from hpu_patches.rules.evidence import Gone
 from hpu_patches.rules.findings import Finding
 
 _DOTTED = re.compile(r"vllm(\.[A-Za-z_]\w*)+(:[A-Za-z_][\w.]*)?")
@@ -47,16 +48,12 @@ def missing_ops(analysis: Analysis) -> Iterator[Finding]:
             continue
         old = next(iter(_registrars(analysis.before, name)), None) if analysis.before else None
         target = f"{old}:{name}" if old else f"torch.ops.vllm:{name}"
-        successor = analysis.successor(target)
-        candidates = [*filter(None, [successor.target]), *successor.candidates]
-        ops = [op for c in candidates if _registrars(analysis.now, op := c.rpartition(":")[2])]
         finding = Finding(
             "warning" if isinstance(site.node, ast.Constant) else "error",
             "op-missing",
-            f"{analysis.release} registers no operator torch.ops.vllm.{name}."
-            + (f" The nearest is `{ops[0]}`, whose arguments may differ." if ops else ""),
+            f"{analysis.release} registers no operator torch.ops.vllm.{name}.",
             symbol=target,
-            successor=successor.target if ops else None,
+            evidence=(Gone(target, use="op"),),
         )
         yield analysis.at(site, finding, "AttributeError")
 
@@ -72,13 +69,13 @@ def _describe(analysis: Analysis, text: str, gone: str) -> Finding:
         owner, _, member = gone.rpartition(".")
         cls = analysis.now.index.resolve(owner)
         assert cls is not None
-        return missing_member(analysis, cls, member, gone)
+        return missing_member(analysis, cls, member, gone, "string")
     # Without a colon, only the earlier release can tell where the module's name ends.
     spelled = resolve_dotted(analysis.before.index, text)[0] if analysis.before else text
     module, _, name = spelled.partition(":")
     if analysis.now.index.module(module) is None and (name or analysis.before):
-        return missing_name(analysis, module, (name.partition(".")[0],) if name else ())
-    return missing_name(analysis, gone)
+        return missing_name(analysis, module, (name.partition(".")[0],) if name else (), "string")
+    return missing_name(analysis, gone, use="string")
 
 
 def _reads_sys_modules(site: Site) -> bool:

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from hpu_patches.rules.code.analysis import Analysis, is_upstream, upstream_bases
-from hpu_patches.rules.code.imports import whereabouts
 from hpu_patches.rules.code.stand_ins import StandIn
+from hpu_patches.rules.evidence import Gone
 from hpu_patches.rules.findings import Finding
 
 
@@ -18,23 +18,13 @@ def unused_overrides(analysis: Analysis) -> Iterator[Finding]:
         bases = upstream_bases(analysis.now, stand_in.owner)
         if not bases or name.startswith("__") or _is_still_called(analysis, stand_in):
             continue
-        successor = analysis.successor(old.target)
-        heir = analysis.now.index.member(
-            stand_in.owner, (successor.target or "").rpartition(".")[2]
-        )
-        if heir and heir.module and not is_upstream(heir):
-            continue
         message = (
             f"{bases[0].name} has no `{name}` in {analysis.release}, so nothing calls "
-            f"{stand_in.ours.qualname}. {successor}"
+            f"{stand_in.ours.qualname}."
         )
+        gone = Gone(stand_in.ours.target, old.target, use="override")
         finding = Finding(
-            "error" if successor.drop_in else "warning",
-            "override-unused",
-            message.strip(),
-            symbol=old.target,
-            successor=successor.target,
-            notes=whereabouts(analysis, old.target, successor),
+            "warning", "override-unused", message, symbol=old.target, evidence=(gone,)
         )
         yield analysis.at(stand_in.site, finding)
 
