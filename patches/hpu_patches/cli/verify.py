@@ -2,15 +2,19 @@
 
 import argparse
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hpu_patches import settings
-from hpu_patches.cli import common, report
+from hpu_patches.cli import baseline, common, github, report
+from hpu_patches.cli.ignores import apply_ignores
+from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
-from hpu_patches.manifest.selection import check_ids
+from hpu_patches.manifest.selection import check_ids, retirement_warnings
 from hpu_patches.repair.advice import advise, repairs_for
 from hpu_patches.repair.fix import write_fixes
+from hpu_patches.repair.route import Route
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
@@ -35,6 +39,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
     parser.add_argument(
+        "--verbose", action="store_true", help="show upstream's diffs and every location"
+    )
+    parser.add_argument(
+        "--baseline", type=Path, metavar="FILE", help="report only what this file does not list"
+    )
+    parser.add_argument(
+        "--update-baseline",
+        action="store_true",
+        help="write every finding to the file that --baseline names",
+    )
+    parser.add_argument(
+        "--bisect", action="store_true", help="find the release that brought each finding"
+    )
+    parser.add_argument(
         "--fix",
         type=Path,
         metavar="FILE",
@@ -44,15 +62,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.update_baseline and not args.baseline:
+        raise InputError("--update-baseline needs --baseline FILE, which is the file to write.")
+    rows = []
+    if args.baseline:
+        rows = baseline.read_baseline(args.baseline, may_be_missing=args.update_baseline)
     context = _context(args)
-    findings = advise(context, run_checks(context))
+    if args.bisect and context.since is None:
+        raise InputError("--bisect needs a release to start from. Name one with --since.")
+
+    found = run_checks(context)
+    findings, silenced = apply_ignores(found)
+    notes = [f"Ignore comments silence {report.counted(silenced, 'place')}."] if silenced else []
+    if args.update_baseline:
+        rows = baseline.update_baseline(args.baseline, rows, findings, context.plugin)
+        notes.append(f"Wrote {report.counted(len(rows), 'row')} to {report.shown(args.baseline)}.")
+    if args.baseline:
+        new, stale = baseline.compare(rows, findings, context.plugin)
+        notes += _baseline_notes(args.baseline, len(findings) - len(new), stale)
+        findings = new
+    if context.since and (args.bisect or args.fix):
+        route = Route(context, context.since, found)
+        if route.gap:
+            notes.append(f"Only cached releases were tried, so some may be missing: {route.gap}")
+        findings = route.bisected(findings)
+
+    findings = report.in_order(advise(context, findings))
     added = write_fixes(args.fix, context, findings) if args.fix else 0
-    _print(args.format, context, findings)
+    _print(args, context, findings, list(map(printable, notes)))
     if args.fix:
         # Standard output holds nothing but the JSON, or the annotations.
         stream = sys.stdout if args.format == "text" else sys.stderr
         left = [finding for finding in findings if not any(repairs_for(context, finding))]
-        print(*report.fix_summary(args.fix, added, left), sep="\n", file=stream)
+        print(*_fix_summary(args.fix, added, left), sep="\n", file=stream)
     return int(any(args.strict or finding.severity == "error" for finding in findings))
 
 
@@ -63,6 +105,8 @@ def _context(args: argparse.Namespace) -> Context:
     else:
         manifest = common.manifest_from(args)
         check_ids(manifest, disabled, settings.DISABLE_VARIABLE)
+        for warning in retirement_warnings(manifest, disabled):
+            print(f"warning: {warning}", file=sys.stderr)
     lock = read_lock(manifest.path)
     release = open_release(args.vllm)
     since = open_release(args.since) if args.since is not None else None
@@ -71,15 +115,44 @@ def _context(args: argparse.Namespace) -> Context:
     return Context(manifest, release, since, args.source, disabled)
 
 
-def _print(style: str, context: Context, findings: list[Finding]) -> None:
-    release = str(context.release)
-    if style == "json":
-        common.print_json(report.as_report(release, findings))
-        return
-    console = common.console()
-    for finding in findings:
-        if style == "github":
-            print(report.as_annotation(finding))
-        else:
-            console.print(report.as_text(finding), end="\n\n", soft_wrap=True)
-    print(report.summary(release, str(context.since) if context.since else None, findings))
+def _baseline_notes(path: Path, hidden: int, stale: Sequence[baseline.Row]) -> Iterator[str]:
+    if hidden:
+        yield f"The baseline hides {report.counted(hidden, 'finding')}."
+    if stale:
+        rows = report.counted(len(stale), "stale row")
+        yield f"{report.shown(path)} has {rows}, which --update-baseline removes:"
+    for row in stale:
+        subject = row.symbol or row.entry or ", ".join(row.names)
+        files = [f"{report.counted(n, 'place')} in {file}" for file, n in row.files.items() if file]
+        yield f"  stale: {row.kind} {subject}" + (f" ({', '.join(files)})" if files else "")
+
+
+def _print(
+    args: argparse.Namespace, context: Context, findings: Sequence[Finding], notes: list[str]
+) -> None:
+    closing = [*notes, report.summary(context, findings, verbose=args.verbose)]
+    if args.format == "text":
+        console = common.console()
+        for line in report.as_text(findings, verbose=args.verbose):
+            console.print(line, soft_wrap=True)
+        print(*closing, sep="\n")
+    elif args.format == "github":
+        print(*map(github.annotation, findings), *closing, sep="\n")
+        github.write_step_summary(findings, closing, args.verbose)
+    else:
+        common.print_json(report.as_json(context, findings))
+        sys.stderr.writelines(f"{note}\n" for note in notes)
+
+
+def _fix_summary(path: Path, added: int, remaining: Sequence[Finding]) -> Iterator[str]:
+    if added:
+        yield printable(
+            f"Added {report.counted(added, 'entry', 'entries')} to {report.shown(path)}."
+        )
+    else:
+        yield printable(f"Nothing to add to {report.shown(path)}.")
+    if remaining:
+        yield "Still needs a person:"
+        for finding in remaining:
+            subject = f"  {finding.symbol}" if finding.symbol else ""
+            yield printable(f"  {report.heading(finding).plain}{subject}")

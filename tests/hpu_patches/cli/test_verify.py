@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.entries import run
+from tests.support.entries import run, run_json
 from tests.support.toys import run_python
 from tests.support.verifying import NEW, OLD
 
@@ -60,3 +60,58 @@ def test_unusable_input(source, tmp_path, flag, name, cause):
     result = run("verify", *(part for pair in given.items() for part in pair))
     assert (result.status, result.out) == (2, "")
     assert cause in result.err and name in result.err
+
+
+BODY = """
+    from vllm.v1.sample.sampler import Sampler
+    class Ours(Sampler):
+        @staticmethod
+        def gather_logprobs(logprobs, num_logprobs, token_ids):
+            return logprobs.topk(num_logprobs)
+"""
+
+
+def test_what_fails_at_import_comes_first(source):
+    source.write(f"def late():\n    {GONE}").write(HOOK, "a")
+    source.write("from vllm.utils.torch_utils import cuda_device_count_stateless", "z")
+    assert [f["file"].rpartition("/")[2] for f in source.findings()][:2] == ["z.py", "__init__.py"]
+    assert source.run().out.startswith("Errors at import\n")
+
+
+def test_diffs_and_every_location_need_verbose(source):
+    source.write(BODY).write(f"{GONE}\n" * 8, "many")
+    brief, verbose = source.run().out, source.run("--verbose").out
+    assert len(brief.partition("warning[body-changed]")[2].partition("\n\n")[0].split("\n")) == 2
+    assert "    +" not in brief and "many.py:8" not in brief and "and 2 more" in brief
+    assert "    +" in verbose and "many.py:8" in verbose
+
+
+def test_it_says_what_it_read(source, tmp_path):
+    source.write("import vllm").write("", "more")
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests" / "test_it.py").touch()
+    arguments = "verify", "--source", tmp_path, "--vllm", NEW
+    assert run(*arguments).out.startswith(f"Read 2 files in acme. Left out {tmp_path}/tests (")
+    checked = run_json(*arguments)["checked"]
+    assert (checked["packages"], checked["files"], len(checked["unread"])) == (["acme"], 2, 1)
+
+
+def test_the_step_summary_has_the_whole_report(source, tmp_path, monkeypatch):
+    page = tmp_path / "summary.md"
+    page.write_text("Another command's.\n")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(page))
+    source.write(HOOK).write(GONE, "````<b>").run("--format", "github")
+    text = page.read_text()
+    assert text.startswith("Another command's.\n") and text.endswith("\n`````\n")
+    assert "error[symbol-missing]" in text and "warning[hook-missing]" in text
+
+
+def test_bisect_finds_the_release_of_each_finding(source):
+    source.write("import vllm.v1.kv_offload.abstract").write(GONE, "other")
+    findings = source.findings("--bisect", vllm="0.21.0")
+    assert [finding["introduced"] for finding in findings] == ["0.21.0", "0.20.0"]
+    assert "(from vLLM 0.20.0)" in source.run("--bisect", vllm="0.21.0").out
+    assert [finding["introduced"] for finding in source.findings()] == [None]
+    alone = run("verify", "--source", source.package, "--vllm", NEW, "--bisect")
+    assert (alone.status, "--since" in alone.err) == (2, True)

@@ -1,0 +1,58 @@
+"""Findings for GitHub Actions: annotations on the lines, and the report on the run's page."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpu_patches.cli import report
+from hpu_patches.errors import printable
+from hpu_patches.rules.findings import Finding
+
+SUMMARY_VARIABLE = "GITHUB_STEP_SUMMARY"
+# GitHub drops a step's summary of over 1 MiB. The rest is left for the step's other commands.
+_MAX_SUMMARY_BYTES = 900_000
+
+
+def annotation(finding: Finding) -> str:
+    """A workflow command. Escaping keeps users' text from starting a command of its own."""
+    properties = {
+        "file": report.shown(finding.file) if finding.file else None,
+        "line": finding.line,
+        "title": f"{finding.kind}: {finding.entry}" if finding.entry else finding.kind,
+    }
+    listed = ",".join(
+        f"{name}={_escape(printable(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+        if value is not None
+    )
+    came = f"\nIt came with vLLM {finding.introduced}." if finding.introduced else ""
+    return f"::{finding.severity} {listed}::{_escape(report.full_message(finding) + came)}"
+
+
+def write_step_summary(findings: Sequence[Finding], closing: Sequence[str], verbose: bool) -> None:
+    """Append the whole report to the step's summary, since a step shows only ten annotations."""
+    if not (path := os.environ.get(SUMMARY_VARIABLE)):
+        return
+    lines = "\n".join(line.plain for line in report.as_text(findings, verbose=verbose)).encode()
+    text = lines[:_MAX_SUMMARY_BYTES].decode(errors="ignore")
+    if len(lines) > _MAX_SUMMARY_BYTES:
+        text += "\n... The rest is too long for GitHub. The step's log has every finding."
+    blocks = [_fenced(block) for block in ("\n".join(closing), text.rstrip()) if block]
+    try:
+        with Path(path).open("a", encoding="utf-8") as file:
+            print("\n### hpu-patches verify", *blocks, sep="\n\n", file=file)
+    except OSError as error:
+        cause = f"cannot write {path}, which {SUMMARY_VARIABLE} names: {error.strerror or error}"
+        print(printable(f"warning: {cause}"), file=sys.stderr)
+
+
+def _fenced(text: str) -> str:
+    """A code block that nothing in the text can close, so that none of it is read as Markdown."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

@@ -1,0 +1,90 @@
+"""The releases that lie between `--since` and `--vllm`, and which of them brought a finding."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from hpu_patches.errors import InputError
+from hpu_patches.repair.places import places_of
+from hpu_patches.rules.checks import run_checks
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.findings import Finding
+from hpu_patches.sources import Release, cached_versions, open_release, published_versions
+
+
+class Route:
+    """The stops from just after `since` to the release that is checked, which is the last.
+
+    A stop is downloaded and checked only when somebody asks for it.
+    """
+
+    def __init__(self, context: Context, since: Release, findings: Sequence[Finding]) -> None:
+        self.context, self.since = context, since
+        #: Why releases may be missing, if the package index could not list them.
+        self.gap: str | None = None
+        first, last = since.known_version, context.release.known_version
+        self.is_downgrade = bool(first and last and last < first)
+        self._between = self._versions_between(first, last) if first and last else []
+        self._releases = {len(self._between): context.release}
+        self._findings = {len(self._between): findings}
+
+    def __len__(self) -> int:
+        return len(self._between) + 1
+
+    def release(self, stop: int) -> Release:
+        if stop not in self._releases:
+            self._releases[stop] = open_release(str(self._between[stop]))
+        return self._releases[stop]
+
+    def context_at(self, stop: int) -> Context:
+        """The plugin on one stop, still compared with `since`."""
+        release = self.release(stop)
+        if release == self.context.release:
+            return self.context
+        return replace(self.context, release=release)
+
+    def findings_at(self, stop: int) -> Sequence[Finding]:
+        if stop not in self._findings:
+            self._findings[stop] = run_checks(self.context_at(stop))
+        return self._findings[stop]
+
+    def bisected(self, findings: Sequence[Finding]) -> list[Finding]:
+        """The findings, each with the release that has it where the release before does not."""
+        # With `--source`, what the earlier release had already is not reported at all.
+        old = [] if self.context.source or not findings else run_checks(self.context.on(self.since))
+        return [
+            finding if _has(old, finding) else replace(finding, introduced=self._origin(finding))
+            for finding in findings
+        ]
+
+    def _origin(self, finding: Finding) -> str:
+        stops = range(len(self) - 1)
+        stop = bisect_left(stops, True, key=lambda stop: _has(self.findings_at(stop), finding))
+        return str(self.release(stop))
+
+    def _versions_between(self, first: Version, last: Version) -> list[Version]:
+        try:
+            known = published_versions()
+        except InputError as error:
+            known, self.gap = cached_versions(), str(error)
+        low, high = sorted((first, last))
+        between = {v for v in known if low < v < high and v.public == v.base_version}
+        return sorted(between, reverse=self.is_downgrade)
+
+
+def _has(findings: Sequence[Finding], wanted: Finding) -> bool:
+    """Messages name their release, and symbols move, so a finding is known by its place too."""
+    places = set(places_of(wanted))
+    return any(
+        finding.kind == wanted.kind
+        and (finding.severity == "error" or wanted.severity == "warning")
+        and _last_name(finding) == _last_name(wanted)
+        and (not places or not places.isdisjoint(places_of(finding)))
+        for finding in findings
+    )
+
+
+def _last_name(finding: Finding) -> str:
+    return (finding.symbol or "").replace(":", ".").rpartition(".")[2]
