@@ -1,15 +1,19 @@
 """Packages and modules on disk. A file is parsed only as far as somebody asks about it."""
 
 import ast
+import hashlib
 import importlib.util
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from hpu_patches.analysis import outline as outlines
-from hpu_patches.analysis import store, syntax
+from hpu_patches.analysis import skeleton, store, syntax
 from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
 from hpu_patches.analysis.search import TextSearch
+from hpu_patches.analysis.words import WordIndex
 from hpu_patches.sources.packages import SourcePackage
 
 
@@ -24,11 +28,18 @@ class Module:
         #: The line and the cause, once the file has turned out to be unreadable.
         self.fault: tuple[int, str] | None = None
         self._statements: dict[tuple[int, int], ast.stmt] = {}
+        self._members: dict[int, Scope] = {}
+        #: What the layers above have worked out from this file alone, such as its frames.
+        self.derived: dict[Hashable, Any] = {}
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
 
     @property
+    def is_upstream(self) -> bool:
+        return self.package.name == "vllm"
+
+    @cached_property
     def file(self) -> str:
         """The path from the package's own folder on, such as `vllm/v1/request.py`."""
         return self.package.source.relative(self.path)
@@ -61,30 +72,41 @@ class Module:
         return self._parse()
 
     @cached_property
+    def digest(self) -> str:
+        return hashlib.blake2b(self.content, digest_size=16).hexdigest()
+
+    @cached_property
     def scope(self) -> Scope:
-        """The outline of the module's top level."""
-        stored = store.stored_path("outlines", self.content)
-        if self.fault is None:
-            with suppress(TypeError, LookupError, AttributeError):
-                return outlines.from_json(store.load(stored))
-        # Trees take forty times the memory of their source, so vLLM's are not kept.
-        keep = self.package.name != "vllm" or "tree" in vars(self)
-        scope = outlines.outline(self.tree if keep else self._parse())
-        if self.fault:
-            return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]}
-        store.save(stored, scope)
-        return scope
+        """The outline of the module's top level. Ask `members` for what its classes bind."""
+        scope = self._stored("", lambda: outlines.outline(self.top_level(), not self.is_upstream))
+        return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]} if self.fault else scope
+
+    def members(self, cls: Binding) -> Scope:
+        """The outline of a class: what its body binds, and what its methods set on `self`."""
+        if cls.members is not None or cls.kind != "class":
+            return cls.members or {}
+        if cls.line not in self._members:
+            self._members[cls.line] = self._stored(f":{cls.line}", lambda: self._outline(cls))
+        return self._members[cls.line]
+
+    def top_level(self) -> ast.Module:
+        """The syntax tree. In vLLM, most functions and classes have an empty body in it."""
+        if self.is_upstream and "tree" not in vars(self):
+            with suppress(*syntax.PARSE_ERRORS):
+                return syntax.parse(skeleton.module_skeleton(self.text))
+        return self.tree
 
     def statement(self, binding: Binding) -> ast.stmt:
-        """Parse just the statement that makes a binding, with its true line numbers."""
+        """The statement that makes a binding. Nothing else of the file is parsed for it."""
         key = binding.line, binding.column
         if key not in self._statements:
-            self._statements[key] = self._parse_lines(binding) or next(
-                node
-                for node in ast.walk(self.tree)
-                if isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == key
-            )
+            alone = None if "tree" in vars(self) else self._parse_alone(binding)
+            self._statements[key] = alone or syntax.statement_at(self.tree.body, *key)
         return self._statements[key]
+
+    def adopt(self, statement: ast.stmt) -> None:
+        """Make `statement` answer for a node that the file does not spell so, such as a lambda."""
+        self._statements[statement.lineno, statement.col_offset] = statement
 
     def absolute(self, name: str) -> str:
         """Resolve the leading dots of a relative `module` or `module:name`."""
@@ -95,6 +117,20 @@ class Module:
         parent = ".".join(parts[: max(0, len(parts) - level + self.is_package)])
         return parent + rest if rest[:1] in ("", ":") else f"{parent}.{rest}"
 
+    def _stored(self, part: str, make: Callable[[], Scope]) -> Scope:
+        path = store.stored_path("outlines", f"{self.digest}{self.is_upstream}{part}".encode())
+        with suppress(TypeError, LookupError, AttributeError):
+            return outlines.from_json(store.load(path))
+        scope = make()
+        if self.fault is None:
+            store.save(path, scope)
+        return scope
+
+    def _outline(self, cls: Binding) -> Scope:
+        node = None if cls.column else self._parse_alone(cls, skeleton.class_skeleton)
+        node = node or self.statement(cls)
+        return outlines.members(node) if isinstance(node, ast.ClassDef) else {ANY_NAME: [cls]}
+
     def _parse(self) -> ast.Module:
         try:
             return syntax.parse(self.text)
@@ -103,12 +139,14 @@ class Module:
             self.fault = (getattr(error, "lineno", None) or 1, cause)
             return ast.Module([], [])
 
-    def _parse_lines(self, binding: Binding) -> ast.stmt | None:
+    def _parse_alone(
+        self, binding: Binding, shorten: Callable[[str], str] = str
+    ) -> ast.stmt | None:
         opening = "if 1:\n" if binding.column else ""
         padding = "\n" * (binding.start - 1 - bool(opening))
         lines = "\n".join(self.lines[binding.start - 1 : binding.end])
         try:
-            found = syntax.parse(padding + opening + lines).body[0]
+            found = syntax.parse(padding + opening + shorten(lines)).body[0]
         except (*syntax.PARSE_ERRORS, IndexError):
             return None
         if opening and isinstance(found, ast.If):
@@ -150,6 +188,14 @@ class Package:
                 self._modules[name] = Module(self, name, path)
             found.append(self._modules[name])
         return [module for module in found if module]
+
+    def holding(self, word: str) -> list[Module]:
+        """The modules whose source holds this whole identifier, even in a string or a comment."""
+        return list(filter(None, map(self.module, self.words.holders(word))))
+
+    @cached_property
+    def words(self) -> WordIndex:
+        return WordIndex(self.source)
 
     def mentioning(self, text: str) -> list[Module]:
         """The modules whose source holds this text: a cheap filter before any parsing."""

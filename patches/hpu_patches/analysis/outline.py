@@ -29,7 +29,8 @@ class Binding(NamedTuple):
     `kind` is `class`, `function`, `variable`, `import`, `annotation` (a name with a type and no
     value) or `attribute` (assigned on `self`). `detail` is an import's `module` or `module:name`,
     with its leading dots, or the name of the method that assigns an attribute. `conditions` are
-    the enclosing `if` tests, each with the branch that was taken.
+    the enclosing `if` tests, each with the branch that was taken. A class's `members` may be left
+    for `Module.members` to find.
     """
 
     kind: str
@@ -51,8 +52,8 @@ class Binding(NamedTuple):
 Scope = dict[str, list[Binding]]
 
 
-def outline(tree: ast.Module) -> Scope:
-    scope = _scope(tree.body)
+def outline(tree: ast.Module, with_members: bool = True) -> Scope:
+    scope = _scope(tree.body, with_members)
     for function in tree.body:
         if isinstance(function, FUNCTIONS):
             for statement in statements(function.body):
@@ -84,8 +85,23 @@ def import_bindings(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[st
             yield package, package
 
 
-def definition(node: Function | ast.ClassDef) -> Binding:
-    return _class(node) if isinstance(node, ast.ClassDef) else _at("function", node)
+def definition(node: Function | ast.ClassDef, with_members: bool = True) -> Binding:
+    if not isinstance(node, ast.ClassDef):
+        return _at("function", node)
+    bases = tuple(
+        dotted(base.value if isinstance(base, ast.Subscript) else base) or ANY_NAME
+        for base in node.bases
+    )
+    return _at("class", node)._replace(bases=bases, members=members(node) if with_members else None)
+
+
+def members(cls: ast.ClassDef) -> Scope:
+    scope = _scope(cls.body, True)
+    for method in statements(cls.body):
+        if isinstance(method, FUNCTIONS):
+            for name, statement in assigned_attributes(method):
+                scope.setdefault(name, []).append(_at("attribute", statement, method.name))
+    return scope
 
 
 def _at(kind: str, statement: ast.stmt, detail: str = "") -> Binding:
@@ -96,29 +112,31 @@ def _at(kind: str, statement: ast.stmt, detail: str = "") -> Binding:
     return Binding(kind, start, statement.lineno, end, statement.col_offset, detail, (), names)
 
 
-def _scope(body: list[ast.stmt]) -> Scope:
+def _scope(body: list[ast.stmt], with_members: bool) -> Scope:
     scope: Scope = {}
-    for name, binding in _bindings(body, ()):
+    for name, binding in _bindings(body, (), with_members):
         scope.setdefault(name, []).append(binding)
     return scope
 
 
-def _bindings(body: Iterable[ast.stmt], conditions: Conditions) -> Iterator[tuple[str, Binding]]:
+def _bindings(
+    body: Iterable[ast.stmt], conditions: Conditions, with_members: bool
+) -> Iterator[tuple[str, Binding]]:
     for statement in body:
-        for name, binding in _own_bindings(statement):
+        for name, binding in _own_bindings(statement, with_members):
             yield name, binding._replace(conditions=conditions) if conditions else binding
         if isinstance(statement, ast.If):
             test = ast.unparse(statement.test)
-            yield from _bindings(statement.body, (*conditions, (test, True)))
-            yield from _bindings(statement.orelse, (*conditions, (test, False)))
+            yield from _bindings(statement.body, (*conditions, (test, True)), with_members)
+            yield from _bindings(statement.orelse, (*conditions, (test, False)), with_members)
         elif not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
             for block in blocks(statement):
-                yield from _bindings(block, conditions)
+                yield from _bindings(block, conditions, with_members)
 
 
-def _own_bindings(statement: ast.stmt) -> Iterator[tuple[str, Binding]]:
+def _own_bindings(statement: ast.stmt, with_members: bool) -> Iterator[tuple[str, Binding]]:
     if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
-        yield statement.name, definition(statement)
+        yield statement.name, definition(statement, with_members)
     elif isinstance(statement, (ast.Import, ast.ImportFrom)):
         for name, source in import_bindings(statement):
             yield name, _at("import", statement, source)
@@ -135,19 +153,6 @@ def _own_bindings(statement: ast.stmt) -> Iterator[tuple[str, Binding]]:
                 yield target.id, _at("annotation" if bare else "variable", statement)
             elif isinstance(target, ast.Subscript) and last_name(target) == "globals":
                 yield string(target.slice) or ANY_NAME, _at("variable", statement)
-
-
-def _class(node: ast.ClassDef) -> Binding:
-    members = _scope(node.body)
-    for method in statements(node.body):
-        if isinstance(method, FUNCTIONS):
-            for name, statement in assigned_attributes(method):
-                members.setdefault(name, []).append(_at("attribute", statement, method.name))
-    bases = tuple(
-        dotted(base.value if isinstance(base, ast.Subscript) else base) or ANY_NAME
-        for base in node.bases
-    )
-    return _at("class", node)._replace(bases=bases, members=members)
 
 
 def assigned_attributes(method: Function) -> Iterator[tuple[str, ast.stmt]]:

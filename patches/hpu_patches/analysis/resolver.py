@@ -4,8 +4,11 @@ import ast
 import builtins
 from collections.abc import Iterable, Iterator
 
+from hpu_patches.analysis import facts, uses
+from hpu_patches.analysis.facts import Role
 from hpu_patches.analysis.foreign import MARKERS, foreign_members
 from hpu_patches.analysis.lazy import lazy_sources
+from hpu_patches.analysis.memo import Memo, Reads, remembered
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.outline import ANY_NAME, Binding
 from hpu_patches.analysis.records import generates_init, record_signature
@@ -19,12 +22,9 @@ _NOT_THE_DEFINITION = {"overload", "setter", "deleter"}
 class Index:
     """Lookups over some packages. Every name in any other package is `unknown`."""
 
-    def __init__(self, packages: Iterable[Package]) -> None:
+    def __init__(self, packages: Iterable[Package], reads: Reads | None = None) -> None:
         self.packages = {package.name: package for package in packages}
-        self._members: dict[tuple[str, str], Symbol | None] = {}
-        self._names: dict[tuple[str, str], Symbol | None] = {}
-        self._lineages: dict[str, list[Symbol]] = {}
-        self._signatures: dict[Symbol, Signature | None] = {}
+        self.memo = Memo(reads)
 
     def module(self, name: str) -> Symbol | None:
         package = self.packages.get(name.partition(".")[0])
@@ -43,45 +43,36 @@ class Index:
 
     def member(self, owner: Symbol, name: str) -> Symbol | None:
         """Look up `owner.name`. A class's members include those that are set on `self`."""
-        key = owner.target, name
-        if key not in self._members:
-            # An import cycle, or a package that imports its own submodule, ends up here.
-            self._members[key] = self._submodule(owner, name)
-            if owner.kind == "module":
-                self._members[key] = self._module_member(owner, name)
-            elif owner.kind == "class":
-                self._members[key] = self.inherited(self.mro(owner), name)
-            else:
-                self._members[key] = unknown(owner.child_target(name))
-        return self._members[key]
+        if owner.kind == "module":
+            # In a cycle of imports, or in a package that imports it, this is a submodule.
+            return self._module_member(owner, name) or self._submodule(owner, name)
+        if owner.kind == "class":
+            return self._class_member(owner, name)
+        return unknown(owner.child_target(name))
 
+    @remembered()
     def name_in(self, module: Module, name: str) -> Symbol | None:
         """What a dotted name means in a module's own code, its annotations included."""
-        key = module.name, name
-        if key not in self._names:
-            self._names[key] = None
-            first, _, last = name.rpartition(".")
-            here = Symbol("module", module.name, module)
-            if first:
-                owner = self.name_in(module, first)
-                found = owner and self.member(owner, last)
-            elif name in module.scope:
-                found = self._choose(here, name, module.scope[name])
-            else:
-                found = self._starred(module, name)
-                if found is None and hasattr(builtins, name):
-                    found = unknown(f"builtins:{name}")
-            self._names[key] = found
-        return self._names[key]
+        first, _, last = name.rpartition(".")
+        if first:
+            owner = self.name_in(module, first)
+            return owner and self.member(owner, last)
+        if bindings := self.bindings(module, name):
+            return self._choose(Symbol("module", module.name, module), name, bindings)
+        found = self._starred(module, name)
+        if hasattr(builtins, name) and (found is None or found.kind == "unknown"):
+            return unknown(f"builtins:{name}")
+        return found
+
+    def bindings(self, module: Module, name: str) -> list[Binding]:
+        """The statements that bind a name at a module's top level."""
+        if not module.is_upstream:
+            self.memo.reads.note("binds", f"{module.name}:{name}")
+        return module.scope.get(name, [])
 
     def mro(self, cls: Symbol) -> list[Symbol]:
         """The class and its ancestors. Those that are outside the index or gone are `unknown`."""
-        if cls.target not in self._lineages:
-            self._lineages[cls.target] = [cls]
-            bases = self.bases(cls)
-            merged = _linearize([*(list(self.mro(base)) for base in bases), bases])
-            self._lineages[cls.target] = [cls, *(base for base in merged if base != cls)]
-        return self._lineages[cls.target]
+        return self._mro(cls) or [cls]
 
     def bases(self, cls: Symbol) -> list[Symbol]:
         if cls.module is None or cls.binding is None:
@@ -90,7 +81,7 @@ class Index:
         for name in cls.binding.bases:
             base = self.name_in(cls.module, name)
             if base == cls:  # class Worker(Worker), over an import of the same name.
-                earlier = [b for b in cls.module.scope.get(name, ()) if b.line < cls.binding.line]
+                earlier = [b for b in self.bindings(cls.module, name) if b.line < cls.binding.line]
                 base = self._choose(Symbol("module", cls.module.name, cls.module), name, earlier)
             usable = base and base.kind in ("class", "unknown")
             found.append(base if base and usable else unknown(f"{ANY_NAME}:{name}"))
@@ -117,7 +108,8 @@ class Index:
 
     def own_member(self, cls: Symbol, name: str) -> Symbol | None:
         """A member that this very class or module defines."""
-        bindings = cls.scope.get(name)
+        module = cls.module if cls.kind == "module" else None
+        bindings = self.bindings(module, name) if module else cls.scope.get(name)
         return self._choose(cls, name, bindings) if bindings else None
 
     def constructor(self, lineage: list[Symbol]) -> Symbol | None:
@@ -132,14 +124,13 @@ class Index:
                 return cls
         return None
 
+    @remembered()
     def signature(self, symbol: Symbol) -> Signature | None:
         """A function's parameters as written (with `self`), or those of calling a class."""
-        if symbol not in self._signatures:
-            self._signatures[symbol] = self._signature(symbol)
-        return self._signatures[symbol]
+        return self._signature(symbol)
 
     def subclasses(self, cls: Symbol) -> list[Symbol]:
-        """Every top-level class in the index that derives from this one, at any depth."""
+        """Every top-level class that derives from this one, at any depth."""
         found = [cls]
         for base in found:
             found += [child for child in self.children(base) if child not in found]
@@ -147,18 +138,49 @@ class Index:
 
     def children(self, cls: Symbol) -> Iterator[Symbol]:
         """The top-level classes that derive from this one directly."""
-        pattern = rf"^\s*(class \w+.*[(. ])?{cls.name}\b[^(=]*$|\b{cls.name} as "
-        for package in self.packages.values():
-            for module in package.matching(cls.name, pattern):
-                yield from self._children(module, cls)
+        modules = self.mentioning("reads", cls.name)
+        if cls.package == "vllm":
+            modules = [*uses.deriving_from(self.packages["vllm"], cls.name), *modules]
+        for module in modules:
+            yield from self._children(module, cls)
+
+    def definitions_named(self, name: str, package: str = "vllm") -> Iterator[Symbol]:
+        """Whatever a package defines under this name, at a module's top level or in a class."""
+        for module, classes in uses.definers(self.packages[package], name):
+            here = Symbol("module", module.name, module)
+            for owner in (here, *(self.name_in(module, outer) for outer in classes)):
+                found = Index.own_member(self, owner, name) if owner else None
+                if found and found.module is module and found.name == name:
+                    yield found
+
+    def mentioning(self, role: Role, word: str) -> list[Module]:
+        """The plugin's modules that use a word in this way."""
+        self.memo.reads.note(role, word)
+        own = (package for package in self.packages.values() if package.name != "vllm")
+        return [module for package in own for module in facts.mentions(package, role, word)]
 
     def is_live(self, module: Module, binding: Binding) -> bool:
         """Whether a binding can take effect. A subclass that knows the release can say no."""
         return True
 
+    @remembered()
+    def _class_member(self, cls: Symbol, name: str) -> Symbol | None:
+        return self.inherited(self.mro(cls), name)
+
+    @remembered()
+    def _mro(self, cls: Symbol) -> list[Symbol] | None:
+        bases = self.bases(cls)
+        merged = _linearize([*(list(self.mro(base)) for base in bases), bases])
+        return [cls, *(base for base in merged if base != cls)]
+
     def _children(self, module: Module, base: Symbol) -> Iterator[Symbol]:
+        spellings = {base.name} | {
+            name
+            for name, bindings in module.scope.items()
+            if any(binding.detail.endswith(f":{base.name}") for binding in bindings)
+        }
         for name, bindings in module.scope.items():
-            if any(binding.bases for binding in bindings):
+            if any(text.rpartition(".")[2] in spellings for b in bindings for text in b.bases):
                 cls = self.name_in(module, name)
                 if cls and cls.module is module and base in self.bases(cls):
                     yield cls
@@ -179,10 +201,11 @@ class Index:
         is_package = owner.kind == "module" and owner.module and owner.module.is_package
         return self.module(f"{owner.target}.{name}") if is_package else None
 
+    @remembered()
     def _module_member(self, owner: Symbol, name: str) -> Symbol | None:
         module = owner.module
         assert module is not None
-        bindings = module.scope.get(name, [])
+        bindings = self.bindings(module, name)
         real = [b for b in bindings if not b.typing_only and b.kind != "annotation"]
         found = self._choose(owner, name, real) or self._submodule(owner, name)
         if found := found or self._starred(module, name):

@@ -10,6 +10,8 @@ from typing import Any
 
 from hpu_patches.sources.cache import cache_folder
 
+_DERIVING = ("facts", "modules", "outline", "scanner", "skeleton", "syntax", "words")
+
 
 def stored_path(section: str, content: bytes) -> Path:
     """Where to keep what is derived from `content`."""
@@ -35,5 +37,5 @@ def save(path: Path, data: object) -> None:
 @cache
 def _format() -> str:
     """Changes whenever the code that derives the data does, so stale files are never read."""
-    files = (Path(__file__).with_name(f"{name}.py") for name in ("outline", "search", "syntax"))
+    files = (Path(__file__).with_name(f"{name}.py") for name in _DERIVING)
     return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()

@@ -1,8 +1,11 @@
 """What a lookup returns."""
 
 import ast
+import keyword
+import re
 import textwrap
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hpu_patches.analysis.modules import Module
@@ -11,6 +14,7 @@ from hpu_patches.analysis.syntax import FUNCTIONS, Function
 
 Kind = Literal["module", "class", "function", "variable", "attribute", "unknown"]
 _PROPERTIES = {"property", "cached_property", "abstractproperty", "setter", "classproperty"}
+_PROSE = re.compile(r'"""[\s\S]*?"""|#.*')
 
 
 class Location(NamedTuple):
@@ -74,8 +78,7 @@ class Symbol:
         """The definition's text, with its decorators, dedented."""
         if self.module is None or self.binding is None:
             return self.module.text if self.module else ""
-        lines = self.module.lines[self.binding.start - 1 : self.binding.end]
-        return textwrap.dedent("\n".join(lines)) + "\n"
+        return textwrap.dedent("\n".join(self._lines)) + "\n"
 
     @property
     def decorators(self) -> tuple[str, ...]:
@@ -89,9 +92,33 @@ class Symbol:
     @property
     def scope(self) -> Scope:
         """The names that a module or a class binds itself, without those it inherits."""
-        if self.kind == "module" and self.module:
-            return self.module.scope
-        return (self.binding and self.binding.members) or {}
+        if self.module is None:
+            return {}
+        return self.module.members(self.binding) if self.binding else self.module.scope
+
+    @property
+    def words(self) -> frozenset[str]:
+        """The identifiers and numbers in the definition, apart from docstrings and comments."""
+        return _words(self.source)
+
+    @property
+    def is_upstream(self) -> bool:
+        """Whether this is a definition that can be read in vLLM's source."""
+        return self.module is not None and self.module.is_upstream
+
+    @property
+    def is_abstract(self) -> bool:
+        return "abstractmethod" in self.decorators
+
+    def has_same_text(self, other: "Symbol") -> bool:
+        """Whether a definition of another release is letter for letter this one."""
+        return self._lines == other._lines
+
+    @property
+    def _lines(self) -> list[str]:
+        if self.module is None or self.binding is None:
+            return []
+        return self.module.lines[self.binding.start - 1 : self.binding.end]
 
     def child_target(self, name: str) -> str:
         return f"{self.target}{'.' if ':' in self.target else ':'}{name}"
@@ -99,3 +126,14 @@ class Symbol:
 
 def unknown(target: str) -> Symbol:
     return Symbol("unknown", target)
+
+
+def without_prose(source: str) -> str:
+    """Source without its docstrings and comments. Lines keep their numbers."""
+    return _PROSE.sub(lambda prose: "\n" * prose[0].count("\n"), source)
+
+
+@lru_cache(maxsize=2048)
+def _words(source: str) -> frozenset[str]:
+    found = frozenset(re.findall(r"\w+", without_prose(source)))
+    return found.difference(keyword.kwlist, ["self", "cls"])

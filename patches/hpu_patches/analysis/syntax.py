@@ -77,6 +77,18 @@ def statements(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
                 yield from statements(block)
 
 
+def statement_at(body: list[ast.stmt], line: int, column: int) -> ast.stmt:
+    """The statement that starts here, at any depth. It is `pass` if the file did not parse."""
+    pending = [body]
+    while pending:
+        for statement in pending.pop():
+            if (statement.lineno, statement.col_offset) == (line, column):
+                return statement
+            if statement.lineno <= line <= (statement.end_lineno or 0):
+                pending += blocks(statement)
+    return ast.Pass(lineno=line, col_offset=column, end_lineno=line, end_col_offset=column)
+
+
 def assigned(statement: ast.stmt) -> Iterator[ast.expr]:
     """The names, attributes and subscripts that a statement assigns, with tuples flattened."""
     pending: list[ast.expr] = []

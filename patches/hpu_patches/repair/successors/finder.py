@@ -186,7 +186,7 @@ def _namesakes_in(module: Module, name: str) -> Iterator[str]:
     for other, bindings in module.scope.items():
         if other == name and bindings[-1].kind != "import":
             yield f"{module.name}:{name}"
-        if name in (bindings[-1].members or ()):
+        if name in module.members(bindings[-1]):
             yield f"{module.name}:{other}.{name}"
 
 

@@ -177,7 +177,7 @@ def _subclass_defines(tracer: Tracer, cls: Symbol, name: str) -> bool:
             continue
         for module in package.matching(name, defines):
             for other, bindings in module.scope.items():
-                if name in (bindings[-1].members or ()):
+                if name in module.members(bindings[-1]):
                     found = tracer.index.name_in(module, other)
                     if is_protocol or (found and cls in tracer.index.mro(found)):
                         return True

@@ -109,7 +109,7 @@ def _suits_namesake(tracer: Tracer, call: ast.Call, named: set[str]) -> bool:
     name, words = last_name(call), {last_name(argument) for argument in call.args} | named
     for module in tracer.vllm.matching(name, rf"def {name}\("):
         for outer, bindings in module.scope.items():
-            if name in (bindings[-1].members or ()):
+            if name in module.members(bindings[-1]):
                 method = tracer.index.resolve(f"{module.name}:{outer}.{name}")
                 signature = tracer.index.signature(method) if method else None
                 if signature and len(words.intersection(signature.names)) > len(named):

@@ -223,7 +223,7 @@ def test_a_breakage_is_found(source, case):
 @pytest.mark.parametrize("case", CASES)
 def test_the_same_code_is_clean_on_its_own_release(source, case):
     result = source.write(CASES[case][2]).run(since="0.19.1", vllm="0.19.1")
-    assert (result.status, result.out) == (0, "vLLM 0.19.1: nothing found.\n")
+    assert result.status == 0 and result.out.endswith("vLLM 0.19.1: nothing found.\n")
 
 
 def test_one_cause_is_one_finding(source):

@@ -1,0 +1,199 @@
+"""Find every use of a word in vLLM, and parse nothing but the functions that hold one.
+
+The word index names the files, and the characters around the word rule out most places in them.
+What is left is scanned. No search stops early, but each is lazy, so its caller may.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from hpu_patches.analysis.facts import Role, words_of
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.modules import Module, Package
+from hpu_patches.analysis.scanner import frame_of, top_level_sites
+from hpu_patches.analysis.signatures import Arguments
+from hpu_patches.analysis.symbols import Symbol
+from hpu_patches.analysis.syntax import last_name, parse_expression
+
+Filter = Callable[[Arguments], bool]
+# Each pattern opens with the word itself, since a search for a literal is the fast one.
+_AROUND: dict[Role, str] = {
+    "sets": r"{0}(?<=\.{0})\b(?=[^=\n(]*=(?!=))",
+    "spells": r"""{0}(?<=["'.:]{0})(?=["'(])(?<!\.{0}(?=\())""",
+    "reads": r"{0}(?<!\w{0})(?<!def {0})(?<!class {0})\b",
+    "defines": r"{0}(?:(?<=def {0})|(?<=class {0}))\b",
+}
+_NOT_ON_SELF = r"(?<!\bself\.{0})"
+_BRACKET = re.compile(
+    r'''[][(){}]|"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*''',
+)
+_TOP_LEVEL = re.compile(r"\n(?:class (\w+)|def |async def )")
+
+
+def sites(modules: Iterable[Module], role: Role, word: str, on_self: bool = True) -> Iterator[Site]:
+    """The sites that use a word in this role. Without `on_self`, `self.word` is left out."""
+    pattern = _compile(_AROUND[role] + ("" if on_self else _NOT_ON_SELF), word)
+    for module in modules:
+        lines = _lines(module, pattern.finditer(module.text))
+        for site in _sites_around(module, lines):
+            if (role, word) in words_of(site):
+                receiver = getattr(getattr(site.node, "value", None), "id", None)
+                if on_self or receiver != "self":
+                    yield site
+
+
+def calls(modules: Iterable[Module], name: str, wanted: Filter | None = None) -> Iterator[Site]:
+    """The calls of anything of this name. `wanted` can rule one out by its shape alone."""
+    pattern = _compile(_AROUND["reads"] + r"\(", name)
+    for module in modules:
+        matches = pattern.finditer(module.text)
+        kept = (found for found in matches if _may_suit(module, found.end() - 1, wanted))
+        for site in _sites_around(module, _lines(module, kept)):
+            if isinstance(site.node, ast.Call) and last_name(site.node.func) == name:
+                yield site
+
+
+def calls_passing(
+    modules: Iterable[Module], word: str, wanted: Filter | None = None
+) -> Iterator[Site]:
+    """The calls that have this word as a keyword, or as the last name of an argument."""
+    pattern = _compile(r"{0}(?<!\w{0})(?=[=,)])", word)
+    for module in modules:
+        kept = (
+            found
+            for found in pattern.finditer(module.text)
+            if (opening := _call_around(module.text, found.start()))
+            if _may_suit(module, opening, wanted)
+        )
+        for site in _sites_around(module, _lines(module, kept)):
+            call = site.node
+            if isinstance(call, ast.Call):
+                passed = [*map(last_name, call.args), *(item.arg for item in call.keywords)]
+                if word in passed:
+                    yield site
+
+
+def deriving_from(package: Package, name: str) -> list[Module]:
+    """The modules that may have a class with a base of this name."""
+    pattern = _compile(r"{0}(?<!\w{0})(?<!class {0})\b", name)
+    return [
+        module
+        for module in package.holding(name)
+        if any(_is_base(module.text, found) for found in pattern.finditer(module.text))
+    ]
+
+
+def definers(package: Package, name: str) -> Iterator[tuple[Module, list[str]]]:
+    """The modules that may define a name, each with the top-level classes that may."""
+    pattern = _compile(
+        r"""{0}(?: (?<=def\ {0})\b | (?<=class\ {0})\b | (?<=["']{0})["'],
+                 | (?<=[\n ]{0})(?=:|\ =[^=]|,.*\ =\ ) | (?<=self\.{0})(?=:|\ =[^=]|,.*\ =\ ) )""",
+        name,
+    )
+    for module in package.holding(name):
+        text = f"\n{module.text}"
+        places = [found.start() for found in pattern.finditer(text) if _may_bind(text, found)]
+        if places:
+            heads = list(_TOP_LEVEL.finditer(text))
+            above = ([head[1] for head in heads if head.start() < at][-1:] for at in places)
+            yield module, list(dict.fromkeys(cls for last in above for cls in last if cls))
+
+
+def functions_at(module: Module, lines: Collection[int]) -> Iterator[Symbol]:
+    """The functions and methods that hold any of these lines."""
+
+    def inside(owner: Symbol) -> Iterator[Symbol]:
+        for name, bindings in owner.scope.items():
+            for binding in bindings:
+                if binding.kind in ("class", "function") and any(
+                    binding.start <= line <= binding.end for line in lines
+                ):
+                    cls = owner if owner.kind == "class" else None
+                    target = owner.child_target(name)
+                    symbol = Symbol(binding.kind, target, module, binding, (binding,), cls)  # type: ignore[arg-type]
+                    yield from inside(symbol) if binding.kind == "class" else [symbol]
+
+    return inside(Symbol("module", module.name, module))
+
+
+def _compile(pattern: str, word: str) -> re.Pattern[str]:
+    return re.compile(pattern.format(re.escape(word)), re.VERBOSE if "\n" in pattern else 0)
+
+
+def _lines(module: Module, matches: Iterable[re.Match[str]]) -> list[int]:
+    lines, line, counted = [], 1, 0
+    for found in matches:
+        line += module.text.count("\n", counted, found.start())
+        counted = found.start()
+        if not module.lines[line - 1].lstrip().startswith(("#", "from ", "import ")):
+            lines.append(line)
+    return lines
+
+
+def _sites_around(module: Module, lines: list[int]) -> Iterator[Site]:
+    """The sites of the statements that hold these lines."""
+    if not lines:
+        return
+    spans = [b for found in module.scope.values() for b in found if b.kind != "variable"]
+    is_outside = any(not any(b.start <= line <= b.end for b in spans) for line in lines)
+    frames = filter(None, map(frame_of, functions_at(module, lines)))
+    for found in (*([top_level_sites(module)] if is_outside else []), *(f.sites for f in frames)):
+        for site in found:
+            first, last = site.node.lineno, site.node.end_lineno  # type: ignore[attr-defined]
+            if any(first <= line <= last for line in lines):
+                yield site
+
+
+def _may_suit(module: Module, opening: int, wanted: Filter | None) -> bool:
+    """Parse a call's arguments alone. A call that cannot be read so has to be looked at."""
+    if wanted is None:
+        return True
+    if (key := ("arguments", opening)) not in module.derived:
+        call = parse_expression("f" + module.text[opening : _closing(module.text, opening)])
+        module.derived[key] = Arguments.of(call) if isinstance(call, ast.Call) else None
+    shape = module.derived[key]
+    return shape is None or shape.more_keywords or shape.more_positional or wanted(shape)
+
+
+def _closing(text: str, opening: int) -> int:
+    depth = 0
+    for found in _BRACKET.finditer(text, opening):
+        depth += (found[0] in "([{") - (found[0] in ")]}")
+        if depth == 0:
+            return found.end()
+    return len(text)
+
+
+def _opening(text: str, position: int) -> int:
+    """The round bracket that is open at a position, or 0. None spans a definition's start."""
+    depth, floor = 0, max(text.rfind("def ", 0, position), 0)
+    while (left := text.rfind("(", floor, position)) >= 0:
+        depth += text.count(")", left, position) - 1
+        if depth < 0:
+            return left
+        position = left
+    return 0
+
+
+def _call_around(text: str, position: int) -> int:
+    opening = _opening(text, position)
+    before = text[text.rfind("\n", 0, opening) + 1 : opening]
+    is_call = before[-1:].isalnum() or before[-1:] in ("_", "]", ")")
+    return opening if is_call and not before.lstrip().startswith(("def ", "async def ")) else 0
+
+
+def _is_base(text: str, found: re.Match[str]) -> bool:
+    if text.startswith(" as ", found.end()):
+        return True
+    header = text.rfind("class ", 0, found.start())
+    return header >= 0 and ":\n" not in text[header : found.start()]
+
+
+def _may_bind(text: str, found: re.Match[str]) -> bool:
+    """Rule out parameters and locals, which stand deeper than a member or after another word."""
+    before = text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
+    if before.endswith(('"', "'")):
+        return "register_" in before or "setattr" in before or not before[:-1].strip()
+    is_deep = before.startswith(" " * 8) and not before.endswith(("def ", "self."))
+    return not is_deep

@@ -1,0 +1,53 @@
+"""Which files of a package hold an identifier. Asking this first spares parsing all the others."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from hpu_patches.analysis import store
+from hpu_patches.sources.packages import SourcePackage
+
+_ONLY_WORDS = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
+
+
+class WordIndex:
+    """Stored for as long as no file changes, as sorted rows of a word and its files' numbers."""
+
+    def __init__(self, source: SourcePackage) -> None:
+        self._source = source
+        self._path = store.stored_path("words", source.stamp.encode())
+
+    @property
+    def is_stored(self) -> bool:
+        return self._path.exists()
+
+    def holders(self, word: str) -> list[str]:
+        """The names of the modules whose code, strings or comments hold the whole word."""
+        rows, start = self._rows, f"{word} "
+        position = bisect_left(rows, start)
+        if position == len(rows) or not rows[position].startswith(start):
+            return []
+        return [self._names[int(number)] for number in rows[position].split()[1:]]
+
+    def build(self) -> list[str]:
+        holders: dict[bytes, list[bytes]] = defaultdict(list)
+        for number, file in enumerate(self._source.file_names.values()):
+            tag = b"%d" % number
+            with suppress(OSError), open(file, "rb") as stream:  # noqa: PTH123
+                for word in set(stream.read().translate(_ONLY_WORDS).split()):
+                    holders[word].append(tag)
+        text = b"\n".join([b" ".join([word, *tags]) for word, tags in holders.items()])
+        rows = sorted(text.decode(errors="replace").split("\n"))
+        store.save(self._path, rows)
+        return rows
+
+    @cached_property
+    def _rows(self) -> list[str]:
+        stored = store.load(self._path)
+        return stored if isinstance(stored, list) else self.build()
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(self._source.file_names)
