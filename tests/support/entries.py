@@ -12,7 +12,7 @@ import jsonschema
 from hpu_patches.cli import main
 from hpu_patches.manifest import load_manifest
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries import check_entries
+from hpu_patches.rules.entry_checks import check_entries
 from hpu_patches.sources import open_release
 from tests.support.toys import manifest_text
 

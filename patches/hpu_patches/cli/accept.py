@@ -7,17 +7,18 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from hpu_patches.analysis import reviewed
 from hpu_patches.cli import common, report
 from hpu_patches.errors import InputError, printable
-from hpu_patches.lock import Lock, Record, review
+from hpu_patches.lock import Lock, Record
 from hpu_patches.lock.write import updating
 from hpu_patches.manifest import Manifest, default_manifest_path, load_manifest
 from hpu_patches.manifest.selection import named_entries
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.fit import misfits
-from hpu_patches.rules.entries.registries import uncovered_subclasses
-from hpu_patches.rules.entries.resolution import Resolved, Resolver
-from hpu_patches.sources import open_release
+from hpu_patches.rules.entry_checks import misfits
+from hpu_patches.rules.entry_resolution import Resolved, Resolver
+from hpu_patches.rules.uncovered_subclass import uncovered_subclasses
+from hpu_patches.sources import cache_folder, open_release
 from hpu_patches.versions import in_range
 
 Outcome = Literal["new", "changed", "unchanged", "removed", "refused"]
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
                 f'`{entry.id}` does not apply to {release}: its range is "{entry.vllm}".'
             )
     chosen = [r for r in resolver.entries if r.entry.id in args.ids or not args.ids]
-    with updating(path) as lock:
+    with updating(path, cache_folder() / "turns") as lock:
         entries = [_accept(resolved, resolver, lock) for resolved in chosen]
         is_broken = any(entry.outcome == "refused" for entry in entries)
         if not args.ids:
@@ -99,7 +100,7 @@ def _accept(resolved: Resolved, resolver: Resolver, lock: Lock) -> AcceptedEntry
             outcome = "changed"
         record.fingerprints[resolver.context.release.version] = code.fingerprint
         record.subclasses |= subclasses
-        review.remember(code)
+        reviewed.remember(code)
     return AcceptedEntry(id=entry.id, outcome=outcome, why=None)
 
 

@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from pydantic import BaseModel, Field
 from rich.text import Text
 
-from hpu_patches.analysis import Symbol
+from hpu_patches.analysis import Symbol, reviewed
 from hpu_patches.cli import common, report
 from hpu_patches.errors import InputError, printable
-from hpu_patches.lock import Lock, read_lock, review
+from hpu_patches.lock import Lock, read_lock
 from hpu_patches.manifest import Entry
 from hpu_patches.manifest.selection import named_entries
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.history import FIRST_RELEASE, Span, State, spans, standings
-from hpu_patches.rules.entries.resolution import Resolver
+from hpu_patches.rules.entry_history import FIRST_RELEASE, Span, State, spans, standings
+from hpu_patches.rules.entry_resolution import Resolver
 from hpu_patches.sources import Release, cached_versions, open_release
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -97,7 +97,7 @@ def _explain(entry: Entry, context: Context, lock: Lock | None) -> Explanation:
         line=entry.line,
         state=standing.state if standing else "out of range",
         checked=standing.checked if standing else True,
-        findings=report.as_report("", standing.findings if standing else []).findings,
+        findings=[report.reported(f) for f in standing.findings] if standing else [],
         reviewed=[str(release) for release in sorted(record.fingerprints)] if record else [],
         target=_definition(resolved.target) or (None if resolved.creates else _last_seen(history)),
         impl=_definition(resolved.other),
@@ -133,7 +133,7 @@ def _periods(history: list[Span]) -> Iterator[Period]:
     for before, span in zip([None, *history], history, strict=False):
         diff = None
         if before and before.code and span.code:
-            diff = review.diff(before.code, before.releases[0], span.code, span.releases[0])
+            diff = reviewed.diff(before.code, before.releases[0], span.code, span.releases[0])
         file = span.code.file if span.code else None
         releases = list(map(str, span.releases))
         yield Period(releases=releases, file=file, signature=span.signature, diff=diff or None)

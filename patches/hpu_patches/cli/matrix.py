@@ -15,7 +15,7 @@ from hpu_patches.lock import read_lock
 from hpu_patches.manifest import Manifest
 from hpu_patches.manifest.model import Section
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.history import FIRST_RELEASE, State, resolvers, standings
+from hpu_patches.rules.entry_history import FIRST_RELEASE, State, resolvers, standings
 from hpu_patches.sources import Release, cached_versions, open_release, published_versions
 
 _LOOKS: dict[State, tuple[str, str]] = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from hpu_patches.cli import COMMANDS
-from hpu_patches.manifest.model import ARGUMENTS, SECTIONS, TAKES, ManifestFile
+from hpu_patches.manifest.model import ARGUMENTS, MAY_TAKE, SECTIONS, TAKES, ManifestFile
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
@@ -39,7 +39,8 @@ def _manifest_schema() -> dict[str, Any]:
 
 def _rule(selector: str, kind: str) -> dict[str, Any]:
     takes = TAKES[kind]
-    then: dict[str, Any] = {"properties": {k: False for k in ARGUMENTS[selector] if k not in takes}}
+    refused = [key for key in ARGUMENTS[selector] if key not in (*takes, *MAY_TAKE.get(kind, ()))]
+    then: dict[str, Any] = {"properties": dict.fromkeys(refused, False)}
     if takes:
         then["anyOf" if kind == "adapt" else "oneOf"] = [{"required": [key]} for key in takes]
     return {"if": {"properties": {selector: {"const": kind}}, "required": [selector]}, "then": then}

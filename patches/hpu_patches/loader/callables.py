@@ -8,22 +8,18 @@ import contextlib
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
+from inspect import Signature
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from hpu_patches.contracts import Nature
+from hpu_patches.contracts.signatures import VARIADIC
 from hpu_patches.loader.refusals import Refusal
 
 Function = Callable[..., Any]
 PROPERTIES = (property, functools.cached_property)
 DESCRIPTORS = (staticmethod, classmethod, *PROPERTIES)
 CACHED: Any = type(functools.cache(len))
-
-PLAIN = "a plain function"
-COROUTINE = "a coroutine function"
-GENERATOR = "a generator function"
-ASYNC_GENERATOR = "an async generator function"
-CONTEXT_MANAGER = "a context manager"
-ASYNC_CONTEXT_MANAGER = "an async context manager"
 
 _NOT_INHERITED = ("_torchdynamo", "_dynamo", "__wrapped__", "__signature__", "__isabstractmethod__")
 _CACHE_METHODS = ("cache_clear", "cache_info", "cache_parameters")
@@ -49,18 +45,9 @@ def split(member: Any, owner: Any, name: str) -> Parts:
         return Parts(member.func, lambda new: named(type(member)(new), owner, name), True)
     if isinstance(member, functools.partialmethod | functools.singledispatchmethod):
         return Parts(_through_descriptor(member, owner, name), lambda new: new, True)
-    if isinstance(member, type):
-        raise Refusal(
-            "the target is a class, and must stay one. Target one of its methods, such as "
-            "`__init__`, or `replace` it with a subclass."
-        )
     if not callable(member):
-        raise Refusal(f"the target is {describe(member)}, not a function, method or property.")
-    if not inspect.isroutine(member) and not isinstance(member, CACHED | functools.partial):
-        raise Refusal(
-            f"the target is {describe(member)}, which a function cannot stand in for. "
-            "Use `replace` with an object of the same kind."
-        )
+        # The contracts saw a function here, so another entry has put this in its place.
+        raise Refusal("the target has been given a value that is not a function.")
     if in_class and not binds(member):
         return Parts(member, staticmethod, False)
     return Parts(member, lambda new: new, in_class)
@@ -81,8 +68,41 @@ def named(descriptor: Any, owner: Any, name: str) -> Any:
     return copy
 
 
-def describe(value: Any) -> str:
-    return "None" if value is None else f"an object of type {type(value).__name__}"
+def function_in(member: Any) -> Any:
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
+
+
+def constructor_name(cls: type) -> str | None:
+    """The method that takes a class's arguments, if it is written in Python."""
+    return next((n for n in ("__init__", "__new__") if inspect.isfunction(getattr(cls, n))), None)
+
+
+def beneath_compiler(function: Any) -> Any:
+    """What torch.compile was given, or else the function itself."""
+    while hasattr(function, "__wrapped__") and _module_of(function).startswith("torch._dynamo"):
+        function = function.__wrapped__
+    return function
+
+
+def _module_of(function: Any) -> str:
+    """Where a function's code is from. Decorators overwrite `__module__`."""
+    return getattr(function, "__globals__", {}).get("__name__", "")
+
+
+def signature_of(function: Any) -> Signature | None:
+    """The signature that calls meet. Decorators that pass everything on are looked through."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+        passes_on = set(VARIADIC) <= {p.kind for p in signature.parameters.values()}
+    except (TypeError, ValueError):
+        # Many functions that are written in C do not say.
+        signature, passes_on = None, True
+    if passes_on and isinstance(function, type) and inspect.isfunction(init := function.__init__):  # type: ignore[misc]
+        inner = signature_of(init)
+        return inner and inner.replace(parameters=list(inner.parameters.values())[1:])
+    if passes_on and not isinstance(function, type) and hasattr(function, "__wrapped__"):
+        return signature_of(function.__wrapped__)
+    return signature
 
 
 def _through_descriptor(member: Any, owner: type, name: str) -> Function:
@@ -101,27 +121,28 @@ def _through_descriptor(member: Any, owner: type, name: str) -> Function:
     return method
 
 
-def outer_kind(function: Any) -> str:
+def _outer_nature(function: Any) -> Nature:
     if inspect.iscoroutinefunction(function):
-        return COROUTINE
+        return Nature.COROUTINE
     if inspect.isasyncgenfunction(function):
-        return ASYNC_GENERATOR
-    return GENERATOR if inspect.isgeneratorfunction(function) else PLAIN
+        return Nature.ASYNC_GENERATOR
+    return Nature.GENERATOR if inspect.isgeneratorfunction(function) else Nature.PLAIN
 
 
-def kind_of(function: Any) -> str:
+def nature_of(function: Any) -> Nature:
     """What a call gives back, seen through decorators."""
-    function = inspect.unwrap(function, stop=lambda f: outer_kind(f) != PLAIN or _is_helper(f))
+    function = inspect.unwrap(
+        function, stop=lambda f: _outer_nature(f) != Nature.PLAIN or _is_helper(f)
+    )
     if _is_helper(function) and hasattr(function, "__wrapped__"):
         is_async = inspect.isasyncgenfunction(inspect.unwrap(function))
-        return ASYNC_CONTEXT_MANAGER if is_async else CONTEXT_MANAGER
-    return outer_kind(function)
+        return Nature.ASYNC_CONTEXT_MANAGER if is_async else Nature.CONTEXT_MANAGER
+    return _outer_nature(function)
 
 
 def _is_helper(function: Any) -> bool:
     """Whether this is what contextlib's decorators turn a generator into."""
-    module = getattr(function, "__globals__", {}).get("__name__")
-    return module == "contextlib" and function.__code__.co_name == "helper"
+    return _module_of(function) == "contextlib" and function.__code__.co_name == "helper"
 
 
 def disguise(function: Any, original: Any, home: tuple[str, str] | None = None) -> Any:
@@ -193,13 +214,13 @@ def around(original: Function, impl: Function) -> Function:
             else:
                 step = anext(inner) if sent is None else inner.asend(sent)
 
-    by_kind: dict[str, Any] = {
-        PLAIN: plain,
-        COROUTINE: coroutine,
-        GENERATOR: generator,
-        ASYNC_GENERATOR: async_generator,
+    by_nature: dict[Nature, Any] = {
+        Nature.PLAIN: plain,
+        Nature.COROUTINE: coroutine,
+        Nature.GENERATOR: generator,
+        Nature.ASYNC_GENERATOR: async_generator,
     }
-    wrapper = by_kind[outer_kind(original)]
+    wrapper = by_nature[_outer_nature(original)]
     wrapper.__wrapped__ = original
     wrapper.__annotations__ = getattr(original, "__annotations__", {})
     return _with_own_code(wrapper, getattr(original, "__name__", "call"))
@@ -233,14 +254,14 @@ def doing_nothing(original: Function) -> Function:
     async def async_context(*args: Any, **kwargs: Any) -> AsyncGenerator[None, None]:
         yield
 
-    by_kind: dict[str, Any] = {
-        PLAIN: plain,
-        COROUTINE: coroutine,
-        GENERATOR: generator,
-        ASYNC_GENERATOR: async_generator,
-        CONTEXT_MANAGER: contextlib.contextmanager(context),
-        ASYNC_CONTEXT_MANAGER: contextlib.asynccontextmanager(async_context),
+    by_nature: dict[Nature, Any] = {
+        Nature.PLAIN: plain,
+        Nature.COROUTINE: coroutine,
+        Nature.GENERATOR: generator,
+        Nature.ASYNC_GENERATOR: async_generator,
+        Nature.CONTEXT_MANAGER: contextlib.contextmanager(context),
+        Nature.ASYNC_CONTEXT_MANAGER: contextlib.asynccontextmanager(async_context),
     }
-    nothing = by_kind[kind_of(original)]
+    nothing = by_nature[nature_of(original)]
     nothing.__wrapped__ = original
     return nothing

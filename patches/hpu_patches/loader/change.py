@@ -39,6 +39,10 @@ class Change(Generic[EntryType]):
         order = (-self.order[0], self.order[1]) if innermost else self.order
         self._add(site, Layer(self.entry, order, build, False, self.impl_at))
 
+    def take_back(self) -> None:
+        while self.undo:
+            self.undo.pop()()
+
     def _add(self, site: Site, layer: Layer) -> None:
         site.add(layer)
         package = self.target.module.partition(".")[0]

@@ -1,70 +1,18 @@
-"""Members for which `setattr` is not enough, because their class was built around them."""
+"""Change the default of a dataclass's field, which its class was built around."""
 
 import copy
 import dataclasses
-import enum
 import inspect
 from collections.abc import Callable
 from typing import Any
 
+from hpu_patches.contracts.signatures import POSITIONAL
 from hpu_patches.loader import callables, sites
+from hpu_patches.loader.callables import signature_of
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.refusals import Refusal
-from hpu_patches.loader.signatures import POSITIONAL, signature_of
 from hpu_patches.loader.sites import Site
 from hpu_patches.manifest import Patch
-
-_PYDANTIC_HOOKS = (
-    "validators",
-    "field_validators",
-    "root_validators",
-    "model_validators",
-    "field_serializers",
-    "model_serializers",
-    "computed_fields",
-)
-
-
-def check_patchable(site: Site) -> None:
-    """Refuse what would take the assignment, and then behave as before or break."""
-    cls, name = site.owner, site.name
-    if not isinstance(cls, type):
-        return
-    decorators = getattr(cls, "__pydantic_decorators__", None)
-    if any(name in getattr(decorators, hook, ()) for hook in _PYDANTIC_HOOKS):
-        raise Refusal(
-            "pydantic compiled this validator or serializer into the class, so a patch would have "
-            "no effect. Patch a function that it calls, or `__post_init__`."
-        )
-    if name == "__post_init__" and hasattr(cls, "__struct_fields__"):
-        raise Refusal(
-            "msgspec keeps its own reference to this method, so a patch would have no effect. "
-            "Patch a method that it calls."
-        )
-    if isinstance(cls, enum.EnumMeta) and name in cls.__members__:
-        raise Refusal("an enum's members cannot be changed.")
-    is_slot = inspect.ismemberdescriptor(site.original) or inspect.isgetsetdescriptor(site.original)
-    built_in = ("__pydantic_fields__", "__struct_fields__", "_fields")
-    if not is_field(site) and (is_slot or any(name in _names(cls, t) for t in built_in)):
-        raise Refusal(
-            "each instance stores this field itself, and its default is built into the class. "
-            "Use `adapt` with `defaults` on the class, or patch the code that creates instances."
-        )
-
-
-def check_addable(site: Site) -> None:
-    if site.name == "__post_init__" and dataclasses.is_dataclass(site.owner):
-        raise Refusal("the dataclass would never call it. `wrap` its `__init__` instead.")
-
-
-def _names(cls: type, table: str) -> Any:
-    names = getattr(cls, table, ())
-    return names if isinstance(names, tuple | dict) else ()
-
-
-def is_field(site: Site) -> bool:
-    is_dataclass = isinstance(site.owner, type) and dataclasses.is_dataclass(site.owner)
-    return is_dataclass and any(f.name == site.name for f in dataclasses.fields(site.owner))
 
 
 def set_default(change: Change[Patch], site: Site, make: Callable[[], Any]) -> None:
@@ -76,8 +24,6 @@ def set_default(change: Change[Patch], site: Site, make: Callable[[], Any]) -> N
         for cls in dict.fromkeys([site.owner, *sites.subclasses(site.owner)])
         if vars(cls).get("__dataclass_fields__", {}).get(site.name) is old
     ]
-    if not classes:
-        raise Refusal("the class inherits this field. Target the dataclass that declares it.")
     if not inspect.ismemberdescriptor(site.original):
         change.decide(site, lambda _: make())
     for cls in classes:
@@ -89,11 +35,6 @@ def set_default(change: Change[Patch], site: Site, make: Callable[[], Any]) -> N
 
 def _with_default(old: Any, make: Callable[[], Any]) -> Any:
     is_pydantic_field = hasattr(old.default, "is_required")
-    has_default = old.default is not old.default_factory
-    if not has_default or (is_pydantic_field and old.default.is_required()):
-        raise Refusal("the field has no default. Use `adapt` with `defaults` on the class.")
-    if not old.init:
-        raise Refusal("the field is no argument of the constructor. `wrap` its `__init__` instead.")
     new = copy.copy(old)
     value = make()
     is_mutable = type(value).__hash__ is None

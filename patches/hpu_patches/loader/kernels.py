@@ -7,19 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from hpu_patches.errors import did_you_mean
-from hpu_patches.loader import sites, targets
+from hpu_patches.loader import checks, sites, targets
 from hpu_patches.loader.change import Change
-from hpu_patches.loader.refusals import Refusal
 from hpu_patches.manifest import Kernel
 
 
 def custom_op(change: Change[Kernel], layer: Any) -> None:
-    if not isinstance(layer, type) or not hasattr(layer, "register_oot"):
-        raise Refusal("the target is neither a CustomOp nor a PluggableLayer.")
-    if not isinstance(change.impl, type) or not issubclass(change.impl, layer):
-        # vLLM returns it from __new__, and Python would then skip its __init__.
-        raise Refusal(f"the implementation must be a subclass of {layer.__name__}.")
     with _recorded(change, layer.register_oot):
         layer.register_oot(change.impl, name=layer.__name__)
     others = sorted({c.__name__ for c in sites.subclasses(layer) if not issubclass(c, change.impl)})
@@ -31,8 +24,6 @@ def attention_backend(change: Change[Kernel], register: Any) -> None:
     """Registered by its dotted name, so that vLLM imports the backend when it needs it."""
     assert change.other is not None
     name, backends = change.entry.name, _globals_of(register)["AttentionBackendEnum"]
-    if name not in backends.__members__ and not hasattr(backends, "register"):
-        raise Refusal(f"vLLM has no backend `{name}`.{did_you_mean(name, backends.__members__)}")
     with _recorded(change, register):
         register(backends.__members__.get(name, name), ".".join(change.other))
 
@@ -48,13 +39,19 @@ def linear_kernel(change: Change[Kernel], register: Any) -> None:
 
 
 def platform_table(change: Change[Kernel], table: Any) -> None:
-    if not isinstance(table, dict):
-        raise Refusal("the target is not a dict of platforms.")
     before = _snapshot(table)
     kernels = table.setdefault(_out_of_tree(), [])
     if change.impl not in kernels:
         kernels.append(change.impl)
     change.undo.extend(_reversals(table, before))
+
+
+def model(change: Change[Kernel], target: Any) -> None:
+    """Registered as `module:Class`, so that vLLM imports the model when it needs it."""
+    registry = getattr(target, "__self__", target)
+    before = _snapshot(registry.models)
+    registry.register_model(change.entry.name, str(change.other))
+    change.undo.extend(_reversals(registry.models, before))
 
 
 REGISTRIES: dict[str, Callable[[Change[Kernel], Any], None]] = {
@@ -63,15 +60,16 @@ REGISTRIES: dict[str, Callable[[Change[Kernel], Any], None]] = {
     "quantization": quantization,
     "linear_kernel": linear_kernel,
     "platform_table": platform_table,
+    "model": model,
 }
 
 
 def register_kernel(change: Change[Kernel]) -> None:
     target = targets.value_of(*targets.owner_of(change.target))
+    checks.check_kernel(change, target)
     # After a reload the registry may still hold the last registration.
-    while change.undo:
-        change.undo.pop()()
-    REGISTRIES[change.entry.registry](change, getattr(target, "__func__", target))
+    change.take_back()
+    REGISTRIES[change.entry.registry](change, target)
 
 
 def _out_of_tree() -> Any:

@@ -12,6 +12,7 @@ from types import ModuleType
 
 from hpu_patches.loader import import_hook
 from hpu_patches.loader.refusals import NotYet
+from hpu_patches.manifest.references import resolve_alias
 
 _HALF_BUILT = re.compile(r"partially initialized module '([^']+)'|circular import")
 
@@ -113,15 +114,3 @@ class ModuleAliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             module.__getattr__ = lambda member: getattr(sys.modules.get(real), member)  # type: ignore[method-assign]
             __import__(real)
             sys.modules[name] = sys.modules[real]
-
-
-def resolve_alias(name: str, aliases: dict[str, str]) -> str:
-    """Follow aliases of a module or of its packages. A cycle ends where it has got to."""
-    for _ in aliases:
-        prefix = name
-        while prefix and prefix not in aliases:
-            prefix = prefix.rpartition(".")[0]
-        if not prefix:
-            break
-        name = aliases[prefix] + name[len(prefix) :]
-    return name

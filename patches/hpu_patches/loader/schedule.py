@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from hpu_patches.contracts.signatures import adapted_parameters
 from hpu_patches.errors import PatchError, printable
 from hpu_patches.loader import import_hook, modules, platform_class, rebind, sites
 from hpu_patches.loader.aliases import check_destination
@@ -15,6 +16,7 @@ from hpu_patches.loader.refusals import Missing, NotYet, Refusal
 from hpu_patches.loader.task import Task
 from hpu_patches.manifest import Entry, Override, Patch, Phase, Reference
 from hpu_patches.manifest.conflicts import LAYERS
+from hpu_patches.manifest.references import resolve_alias
 
 logger = logging.getLogger("vllm.hpu_patches")
 _plugin_numbers = itertools.count(1)
@@ -77,8 +79,7 @@ class Schedule:
         import_hook.unsubscribe(self._on_import)
         for task in reversed(dict.fromkeys([*self._applied, *self.tasks.values()])):
             task.remove_placeholder()
-            while task.change.undo:
-                task.change.undo.pop()()
+            task.change.take_back()
         rebind.rebind_changed()
         self._aliases.remove_all()
 
@@ -306,29 +307,21 @@ def _import_for_force(module: str) -> None:
 def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
     patches = [entry for entry in entries if isinstance(entry, Patch)]
     aliases = {p.target: p.to for p in patches if p.to is not None and ":" not in p.target}
-    adapted: dict[str | None, frozenset[str]] = defaultdict(frozenset)
-    for patch in patches:
-        adapted[patch.target] |= {
-            *patch.rename,
-            *patch.rename.values(),
-            *patch.drop,
-            *patch.defaults,
-        }
+    adapters = [patch for patch in patches if patch.action == "adapt"]
 
     def real(text: str) -> Reference:
         module, qualname = Reference.parse(text)
-        return Reference(modules.resolve_alias(module, aliases), qualname)
+        return Reference(resolve_alias(module, aliases), qualname)
 
     number = next(_plugin_numbers)
     tasks = {}
     for position, entry in enumerate(entries):
-        other = getattr(entry, "impl", None) or getattr(entry, "to", None)
         change = Change(
             entry,
             (number, position),
             target=entry.target_ref if entry.target in aliases else real(entry.target),
-            other=real(other) if other else None,
-            adapted=adapted[entry.target] | adapted[other],
+            other=real(entry.names) if entry.names else None,
+            adapted=adapted_parameters(entry, adapters),
         )
         tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
     return tasks

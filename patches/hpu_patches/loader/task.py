@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hpu_patches.loader import fields, import_hook, modules, sites, targets
+from hpu_patches.loader import checks, import_hook, modules, sites, targets
 from hpu_patches.loader.actions import ACTIONS
 from hpu_patches.loader.aliases import alias_member
 from hpu_patches.loader.change import Change
@@ -34,7 +34,7 @@ class Task:
     @property
     def is_lazy(self) -> bool:
         """Whether the entry's `to` or `impl` is only named here, and imported on first use."""
-        return self.change.entry.kind in ("alias", "attention_backend")
+        return self.change.entry.is_lazy
 
     @property
     def needs_import(self) -> bool:
@@ -73,8 +73,7 @@ class Task:
             alias_member(self.change)
         else:
             site = self._site()
-            fields.check_patchable(site)
-            ACTIONS[entry.action](self.change, site)
+            ACTIONS[entry.action](self.change, site, checks.check_patch(self.change, site))
             self._follow_home(site)
 
     def remove_placeholder(self) -> None:

@@ -4,7 +4,7 @@
     since = lock and lock.nearest(release)   # the default of `--since`
     newest = lock and max(lock.releases, default=None)
 
-What is imported here is light enough for the loader. `lock.review` needs the source index.
+What is imported here is light enough for the loader. `lock.write` is for the command line.
 """
 
 from hpu_patches.lock.file import Lock, Record, lock_path, read_lock

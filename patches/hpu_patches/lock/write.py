@@ -14,7 +14,6 @@ from filelock import FileLock
 
 from hpu_patches.errors import InputError
 from hpu_patches.lock.file import FORMAT_VERSION, Lock, Record, lock_path, read_lock
-from hpu_patches.sources import cache_folder
 
 _HEADER = (
     "# The upstream code that each entry was reviewed against. `hpu-patches accept` writes it.\n"
@@ -34,14 +33,17 @@ _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[\d.]+[eE]
 
 
 @contextmanager
-def updating(manifest: Path) -> Iterator[Lock]:
-    """Yield the manifest's lock, or a new one, and save it. Concurrent updates take turns."""
+def updating(manifest: Path, turns: Path) -> Iterator[Lock]:
+    """Yield the manifest's lock, or a new one, and save it.
+
+    Concurrent updates take turns, through a file in the folder `turns`.
+    """
     path = lock_path(manifest)
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
     with ExitStack() as stack:
         with suppress(OSError):  # A cache that cannot be written is no reason to stop.
-            (cache_folder() / "turns").mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(cache_folder() / "turns" / name))
+            turns.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(turns / name))
         lock = read_lock(manifest) or Lock(path)
         yield lock
         try:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from hpu_patches.errors import Fault
 from hpu_patches.manifest.conditions import Condition
-from hpu_patches.manifest.model import Entry, Kernel
+from hpu_patches.manifest.model import Entry, Kernel, Patch
 from hpu_patches.versions import ranges_overlap
 
 # These go around whatever is there, so any number of them can share a target.
-LAYERS = ("wrap", "adapt")
+LAYERS = ("wrap", "adapt", "extend")
 
 
 class Conflict(NamedTuple):
@@ -23,6 +23,8 @@ class Conflict(NamedTuple):
         subject = second.target
         if first.target != second.target:
             subject += f", which is also named {first.target}"
+        if second.kind == "extend":
+            subject = f"the same key of {subject}"
         return second.fault(
             f"conflicts with `{first.id}` ({first.location}): both decide {subject}, and the "
             f'ranges "{second.vllm}" and "{first.vllm}" overlap. Narrow a range, make one a '
@@ -40,23 +42,25 @@ def find_conflicts(
     claims: dict[Hashable, list[Entry]] = defaultdict(list)
     conflicts = []
     for entry in entries:
-        if entry.kind in LAYERS:
-            continue
-        rivals = claims[_slot(entry), identify(entry)]
-        rival = next((rival for rival in rivals if _can_meet(rival, entry)), None)
-        if rival is None:
-            rivals.append(entry)
-        else:
+        slots = [claims[slot, identify(entry)] for slot in _slots(entry)]
+        if rival := next((r for rivals in slots for r in rivals if _can_meet(r, entry)), None):
             conflicts.append(Conflict(rival, entry))
+            continue
+        for rivals in slots:
+            rivals.append(entry)
     return conflicts
 
 
-def _slot(entry: Entry) -> Hashable:
+def _slots(entry: Entry) -> list[Hashable]:
+    """The parts of its target that an entry decides."""
+    if isinstance(entry, Patch) and entry.action == "extend":
+        keys = entry.value if isinstance(entry.value, dict) else ()
+        return [("key", key) for key in (keys if entry.key is None else [entry.key])]
     if not isinstance(entry, Kernel):
-        return entry.section
+        return [] if entry.kind in LAYERS else [entry.section]
     # Lists of kernels take many classes, each of them once.
     is_list = entry.registry in ("linear_kernel", "platform_table")
-    return entry.registry, entry.name, entry.impl if is_list else None
+    return [(entry.registry, entry.name, entry.impl if is_list else None)]
 
 
 def _can_meet(first: Entry, second: Entry) -> bool:

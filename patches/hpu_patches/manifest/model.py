@@ -16,9 +16,9 @@ FORMAT_VERSION = 1
 
 Phase = Literal["register", "load_general_plugins"]
 Section = Literal["patches", "kernels", "platform"]
-Action = Literal["replace", "wrap", "add", "set", "noop", "uncompile", "alias", "adapt"]
+Action = Literal["replace", "wrap", "add", "set", "noop", "uncompile", "alias", "adapt", "extend"]
 Registry = Literal[
-    "custom_op", "attention_backend", "quantization", "linear_kernel", "platform_table"
+    "custom_op", "attention_backend", "quantization", "linear_kernel", "platform_table", "model"
 ]
 
 # The keys that each action or registry takes. It needs one of them; only `adapt` takes several.
@@ -31,14 +31,18 @@ TAKES: dict[str, tuple[str, ...]] = {
     "uncompile": (),
     "alias": ("to",),
     "adapt": ("rename", "drop", "defaults"),
+    "extend": ("impl", "value"),
     "custom_op": (),
     "attention_backend": ("name",),
     "quantization": ("name",),
     "linear_kernel": ("name",),
     "platform_table": (),
+    "model": ("name",),
 }
+# The keys that an action takes besides, and does not need.
+MAY_TAKE: dict[str, tuple[str, ...]] = {"extend": ("key",)}
 ARGUMENTS = {
-    "action": ("impl", "value", "to", "rename", "drop", "defaults"),
+    "action": ("impl", "value", "to", "rename", "drop", "defaults", "key"),
     "registry": ("name",),
 }
 
@@ -148,6 +152,16 @@ class Entry(Located):
         """The entry's `action`, or a kernel's `registry`."""
         raise NotImplementedError
 
+    @property
+    def names(self) -> str | None:
+        """What the entry names besides its target: its `impl`, or an alias's `to`."""
+        return vars(self).get("impl") or vars(self).get("to")
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether what the entry names is imported on its first use, and not by the loader."""
+        return self.kind in ("alias", "attention_backend", "model")
+
     def fault(self, message: str, key: str = "") -> Fault:
         return Fault(self.file, self.line_of(key), f"{self.id}: {message}")
 
@@ -159,7 +173,7 @@ class Patch(Entry):
 
     action: Action = Field(description="What is done to the target.")
     impl: Member | None = Field(None, description="The implementation, as `module:name`.")
-    value: JsonValue = Field(None, description="The value, for `set` and `add`.")
+    value: JsonValue = Field(None, description="The value, for `set`, `add` and `extend`.")
     to: Name | None = Field(None, description="For `alias`: the name that does exist.")
     rename: dict[Parameter, Parameter] = Field(
         {}, description="For `adapt`: each keyword that callers pass, and the target's name for it."
@@ -167,6 +181,9 @@ class Patch(Entry):
     drop: list[Parameter] = Field([], description="For `adapt`: keywords to leave out of a call.")
     defaults: dict[Parameter, JsonValue] = Field(
         {}, description="For `adapt`: values for parameters that callers do not pass."
+    )
+    key: str | None = Field(
+        None, description="For `extend` on a dict: the key of the one new item."
     )
 
     @property

@@ -22,3 +22,15 @@ class Reference(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.module}:{self.qualname}" if self.qualname else self.module
+
+
+def resolve_alias(name: str, aliases: dict[str, str]) -> str:
+    """Follow aliases of a module or of its packages. A cycle ends where it has got to."""
+    for _ in aliases:
+        prefix = name
+        while prefix and prefix not in aliases:
+            prefix = prefix.rpartition(".")[0]
+        if not prefix:
+            break
+        name = aliases[prefix] + name[len(prefix) :]
+    return name

@@ -12,6 +12,7 @@ from hpu_patches.manifest.document import Mapping, plain
 from hpu_patches.manifest.model import (
     ARGUMENTS,
     FORMAT_VERSION,
+    MAY_TAKE,
     SECTIONS,
     TAKES,
     Entry,
@@ -206,7 +207,7 @@ def _entry_problems(section: str, item: Mapping) -> Iterator[Problem]:
 def _argument_problems(selector: str, kind: str, item: Mapping) -> Iterator[Problem]:
     takes = TAKES[kind]
     for key in ARGUMENTS[selector]:
-        if key in item and key not in takes:
+        if key in item and key not in (*takes, *MAY_TAKE.get(kind, ())):
             yield item.lines[key], f"`{selector}: {kind}` does not take `{key}`."
     given = [key for key in takes if key in item and (key == "value" or item[key])]
     unknown = item.keys() - Patch.model_fields - Kernel.model_fields.keys()

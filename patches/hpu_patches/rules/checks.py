@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from hpu_patches.rules.code import check_code
 from hpu_patches.rules.context import Context, vllm_package
-from hpu_patches.rules.entries import check_entries
+from hpu_patches.rules.entry_checks import check_entries
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.saved import saved_findings
 

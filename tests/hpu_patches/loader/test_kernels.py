@@ -1,6 +1,7 @@
 """Each registry, against the installed vLLM's own."""
 
 import importlib
+import sys
 
 import pytest
 
@@ -59,6 +60,25 @@ def test_an_attention_backend_is_imported_when_vllm_needs_it(toys):
         backend.get_class()
     started.undo()
     assert backend.get_path() == before
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [
+        ("vllm:ModelRegistry", "ToyForCausalLM"),
+        ("vllm.model_executor.models.registry:ModelRegistry.register_model", "LlamaForCausalLM"),
+    ],
+)
+def test_a_model_is_imported_when_vllm_needs_it(toys, target, name):
+    from vllm import ModelRegistry
+
+    before = dict(ModelRegistry.models)
+    toys.write(fix_m="class Ours: pass")
+    started = toys.start(kernels=[kernel("model", target, name=name)])
+    assert name in ModelRegistry.get_supported_archs() and "fix.m" not in sys.modules
+    assert ModelRegistry.models[name].load_model_cls() is sys.modules["fix.m"].Ours
+    started.undo()
+    assert ModelRegistry.models == before
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Constants, classes and fields; `add`, `set` and `adapt`; and what is refused."""
 
 import dataclasses
+import importlib
 import pickle
 
 import pydantic
@@ -51,6 +52,39 @@ def test_a_constant_is_not_rebound_but_its_copies_are_named(toys, log):
     toys.start(entry("toy.m:LIMIT", "set", value=2))
     assert (user.LIMIT, user.OTHER) == (1, 1)
     assert "toy.user has its own `LIMIT`" in log[-1]
+
+
+def test_extend_adds_in_place_and_takes_back_only_its_own(toys):
+    toys.write(
+        toy_m="TABLE, NAMES, KINDS = {'a': 1, 'b': 2}, ['a', 'b'], {'a'}",
+        toy_user="from toy.m import KINDS, NAMES, TABLE",
+        fix_m="MORE = {'c': 3}\nclass Ours: pass",
+    )
+    user = toys.load("toy.user")
+    plugin = toys.start(
+        entry("toy.m:TABLE", "extend", impl="fix.m:MORE"),
+        entry("toy.m:TABLE", "extend", impl="fix.m:Ours", key="a"),
+        entry("toy.m:NAMES", "extend", value=["a", "c"], phase="load_general_plugins"),
+        entry("toy.m:NAMES", "extend", impl="fix.m:Ours"),
+        entry("toy.m:KINDS", "extend", value=["a", "b"]),
+    )
+    ours = toys.load("fix.m").Ours
+    assert ({"a": ours, "b": 2, "c": 3}, {"a", "b"}) == (user.TABLE, user.KINDS)
+    assert ["a", "b", "a", "c", ours] == user.NAMES
+    user.NAMES.append("theirs")
+    plugin.undo()
+    assert ({"a": 1, "b": 2}, ["a", "b", "theirs"], {"a"}) == (user.TABLE, user.NAMES, user.KINDS)
+
+
+def test_extend_adds_to_what_set_gives_and_survives_a_reload(toys):
+    m = toys.patched(
+        "NAMES = ['a']",
+        "",
+        entry("toy.m:NAMES", "extend", value="c"),
+        entry("toy.m:NAMES", "set", value=["b"], phase="load_general_plugins"),
+    )
+    assert m.NAMES == ["b", "c"]
+    assert importlib.reload(m).NAMES == ["b", "c"]
 
 
 def test_an_added_member_can_be_wrapped_in_an_earlier_phase(toys):

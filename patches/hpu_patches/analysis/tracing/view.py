@@ -6,8 +6,8 @@ from dataclasses import replace
 from hpu_patches.analysis import Arguments, Index, Module, Symbol
 from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.symbols import unknown
-from hpu_patches.loader.modules import resolve_alias
 from hpu_patches.manifest import Patch
+from hpu_patches.manifest.references import resolve_alias
 from hpu_patches.rules.context import Context
 
 

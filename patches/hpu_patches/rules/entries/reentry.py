@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hpu_patches.manifest.model import Located
 from hpu_patches.rules.entries.imports import ImportGraph, Step
-from hpu_patches.rules.entries.resolution import Resolver
+from hpu_patches.rules.entry_resolution import Resolver
 from hpu_patches.rules.findings import Finding, Note
 
 _ADVICE = "Move the first import into the function that needs it"
@@ -42,8 +42,8 @@ def _imported_early(resolver: Resolver) -> Iterator[tuple[Located, str, str | No
     if plugin := resolver.context.manifest.plugin:
         yield from ((plugin, name, None) for name in (plugin.activate, plugin.platform) if name)
     for entry in resolver.context.entries:
-        # An attention backend is registered by its name, and imported much later.
-        is_imported = entry.phase == "register" and entry.kind != "attention_backend"
+        # An attention backend or a model is registered by its name, and imported much later.
+        is_imported = entry.phase == "register" and not entry.is_lazy
         if is_imported and (impl := getattr(entry, "impl", None)):
             yield entry, impl, entry.id
 

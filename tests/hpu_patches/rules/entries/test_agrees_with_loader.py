@@ -6,7 +6,7 @@ from hpu_patches.analysis import Package
 from hpu_patches.errors import InputError, PatchError
 from hpu_patches.manifest import load_manifest
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries import check_entries
+from hpu_patches.rules.entry_checks import check_entries
 from hpu_patches.sources import open_release
 from tests.support.entries import RELEASE, kinds
 from tests.support.toys import entry, toys_in
@@ -15,6 +15,11 @@ UPSTREAM = """
     import contextlib, dataclasses, enum, typing, msgspec, pydantic
 
     LIMIT = 3
+    TABLE, SIZES = {"a": 1}, (1, 2)
+    NAMES = ["a"]
+    KINDS = set()
+    FROZEN = frozenset()
+    BY_NAME = {}
     def plain(a, b=1): return a
     async def fetch(a): return a
     def stream(a): yield a
@@ -47,6 +52,11 @@ UPSTREAM = """
     class Options:
         needed: int
         spare: int = 2
+        derived: int = dataclasses.field(default=0, init=False)
+    class MoreOptions(Options): pass
+    class Kernel:
+        def __call__(self): pass
+    kernel = Kernel()
     class Message(msgspec.Struct):
         def __post_init__(self): pass
     class Model(pydantic.BaseModel):
@@ -59,6 +69,7 @@ OURS = """
     from toy.m import Thing
 
     VALUE = 4
+    MORE = {"b": 2}
     def a(a): return a
     def ab(a, b=2): return a
     def ba(b=2, a=1): return a
@@ -140,6 +151,25 @@ CASES = [
     (None, [patch("Options", "adapt", rename={"old": "needed"})]),
     ("signature-changed", [patch("Options", "adapt", rename={"old": "neded"})]),
     ("signature-changed", [patch("plain", "adapt", defaults={"c": 1})]),
+    ("unpatchable", [patch("Options.derived", "set", value=3)]),
+    ("unpatchable", [patch("MoreOptions.spare", "set", value=3)]),
+    ("unpatchable", [patch("Options.__post_init__", "add", "self_only")]),
+    ("unpatchable", [patch("Message", "adapt", drop=["a"])]),
+    ("unpatchable", [patch("kernel", "noop")]),
+    ("unpatchable", [patch("Thing.method", "replace", "Same")]),
+    (None, [patch("TABLE", "extend", "MORE"), patch("TABLE", "extend", "a", key="c")]),
+    (None, [patch("NAMES", "extend", "Same"), patch("KINDS", "extend", value=["b"])]),
+    ("unpatchable", [patch("BY_NAME", "extend", "a")]),
+    ("unpatchable", [patch("BY_NAME", "extend", value=["b"])]),
+    ("unpatchable", [patch("NAMES", "extend", value=1, key="b")]),
+    ("unpatchable", [patch("KINDS", "extend", value=[["b"]])]),
+    ("unpatchable", [patch("FROZEN", "extend", value=["b"])]),
+    ("unpatchable", [patch("LIMIT", "extend", value=1)]),
+    ("unpatchable", [patch("Options.spare", "extend", value=1)]),
+    (
+        "conflict",
+        [patch("TABLE", "extend", value={"b": 1}), patch("TABLE", "extend", "a", key="b")],
+    ),
     (None, [patch("old", "alias", to="toy.m:plain")]),
     (None, [patch("Thing.length", "alias", to="toy.m:Thing.size")]),
     ("target-exists", [patch("LIMIT", "alias", to="toy.m:plain")]),

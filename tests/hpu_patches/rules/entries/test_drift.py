@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hpu_patches.lock import review
+from hpu_patches.analysis import reviewed
 from tests.support.entries import LATE, RELEASE, kinds
 from tests.support.toys import entry, manifest_text
 
@@ -13,7 +13,7 @@ BODY = "utils/math_utils.py", "return -(a // -b)", "return (a + b - 1) // b"
 @pytest.fixture
 def forgetful(monkeypatch):
     """A machine other than the one on which `accept` ran."""
-    monkeypatch.setattr(review, "recall", lambda fingerprint: None)
+    monkeypatch.setattr(reviewed, "recall", lambda fingerprint: None)
 
 
 def test_a_real_change_warns_with_its_diff_and_a_comment_does_not(project, forgetful):

@@ -154,6 +154,10 @@ def test_the_plugin_section_must_name_code_that_exists(project):
         ("linear_kernel", f"{LINEAR}:register_linear_kernel", "Plain", "fp2", "type `fp2`"),
         ("platform_table", f"{LINEAR}:_POSSIBLE_FP8_BLOCK_KERNELS", "Plain", None, None),
         ("platform_table", f"{LINEAR}:register_linear_kernel", "Plain", None, "not a dict"),
+        ("model", "vllm:ModelRegistry", "Plain", "AcmeForCausalLM", None),
+        ("model", "vllm:ModelRegistry.register_model", "Plain", "AcmeForCausalLM", None),
+        ("model", RMS_NORM, "Plain", "AcmeForCausalLM", "not vLLM's `ModelRegistry`"),
+        ("model", "vllm:ModelRegistry", "function", "AcmeForCausalLM", "is not a class"),
     ],
 )
 def test_registries(project, registry, target, impl, name, complaint):

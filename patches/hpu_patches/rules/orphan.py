@@ -1,4 +1,10 @@
-"""What a deleted entry leaves behind: its implementation, and its record in the lock file."""
+"""orphan: a deleted entry has left its implementation, or its record in the lock file.
+
+Code that nothing applies is never run or checked again. Delete it, and run `hpu-patches accept` to
+drop the record. Only a manifest with a `plugin` section answers for the whole of its package.
+
+    def get_kv_cache_spec(self): ...      # No entry names it, and no code uses it.
+"""
 
 import re
 from collections import Counter
@@ -9,18 +15,19 @@ from hpu_patches.analysis import Module, Package, Symbol
 from hpu_patches.lock import Lock
 from hpu_patches.manifest import Manifest
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.ownership import (
+from hpu_patches.rules.entry_ownership import (
     impl_names,
     own_manifest,
     packages_of,
     plugin_names,
 )
 from hpu_patches.rules.findings import Finding, Note
+from hpu_patches.rules.kinds import Kind
 
 _WORD = re.compile(r"\w+")
 
 
-def check_orphans(context: Context, lock: Lock | None) -> Iterator[Finding]:
+def check(context: Context, lock: Lock | None) -> Iterator[Finding]:
     if (manifest := own_manifest(context)) is None:
         return
     uses = _Uses(context, manifest)
@@ -31,7 +38,9 @@ def check_orphans(context: Context, lock: Lock | None) -> Iterator[Finding]:
         if lock is None or name in ids:
             continue
         message = f"{lock.path.name} has a record of `{name}`, which is no longer in the manifest."
-        finding = Finding("warning", "orphan", message, lock.path, record.line, name, record.target)
+        finding = Finding(
+            "warning", Kind.ORPHAN, message, lock.path, record.line, name, record.target
+        )
         impl = context.index.resolve(record.impl) if record.impl else None
         advice = "Run `hpu-patches accept` to drop the record."
         if impl and impl.module and impl.package != "vllm" and not uses.has(impl):
@@ -44,7 +53,7 @@ def check_orphans(context: Context, lock: Lock | None) -> Iterator[Finding]:
         assert symbol.module is not None and symbol.location is not None
         yield Finding(
             "warning",
-            "orphan",
+            Kind.ORPHAN,
             f"No entry names {symbol.target}, and no code uses it.",
             symbol.module.path,
             symbol.location.line,

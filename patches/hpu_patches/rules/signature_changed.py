@@ -1,30 +1,27 @@
-"""An implementation must take every call that its target takes, and call it as it is."""
+"""signature-changed: an entry's implementation and its target no longer take the same calls.
+
+The implementation lacks a parameter of its target, a wrapper calls its original wrongly, `adapt`
+passes a keyword that the target lacks, or vLLM calls an added member in a way that it cannot take.
+
+    def free_blocks(self, ordered_blocks): ...      # vLLM 0.35 passes `evict_first=`.
+"""
 
 import ast
-import inspect
 from collections.abc import Iterator
-from typing import Any
 
-from hpu_patches.analysis import Arguments, Index, Mismatch, Signature, Symbol
+from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol
+from hpu_patches.analysis.descriptions import describe
 from hpu_patches.analysis.syntax import dotted, first_parameter
+from hpu_patches.contracts import signatures
 from hpu_patches.errors import did_you_mean
-from hpu_patches.loader.refusals import Refusal
-from hpu_patches.loader.signatures import check_accepts
-from hpu_patches.manifest import Entry, Patch
-from hpu_patches.rules.entries.callers import call_passing, calls_of_new_member
-from hpu_patches.rules.entries.resolution import Resolved, Resolver
+from hpu_patches.manifest import Patch
+from hpu_patches.rules.entry_callers import call_passing, calls_of_new_member
+from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
-
-_KINDS: dict[str, Any] = {
-    "positional-only": inspect.Parameter.POSITIONAL_ONLY,
-    "either": inspect.Parameter.POSITIONAL_OR_KEYWORD,
-    "*": inspect.Parameter.VAR_POSITIONAL,
-    "keyword-only": inspect.Parameter.KEYWORD_ONLY,
-    "**": inspect.Parameter.VAR_KEYWORD,
-}
+from hpu_patches.rules.kinds import Kind
 
 
-def check_signature(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
+def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     kind = resolved.entry.kind
     if kind in ("replace", "wrap"):
         yield from list(_check_accepts(resolved, resolver)) or _check_original(resolved, resolver)
@@ -35,39 +32,20 @@ def check_signature(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]
 
 
 def _check_accepts(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
-    target, impl, index = resolved.target, resolved.other, resolver.index
-    theirs, ours = target and index.signature(target), impl and index.signature(impl)
-    if not (target and impl and theirs and ours):
+    entry, target, impl, index = resolved.entry, resolved.target, resolved.other, resolver.index
+    if not (isinstance(entry, Patch) and target and impl):
         return
-    entry, release = resolved.entry, resolver.context.release
-    adapted = _adapted(resolver, entry)
-    in_class = resolved.owner is not None and resolved.owner.kind == "class"
-    is_method = in_class and target.kind == "function" and "staticmethod" not in target.decorators
-    try:
-        check_accepts(
-            _stand_in(theirs),
-            _stand_in(ours),
-            has_receiver=is_method,
-            takes_original=entry.kind == "wrap",
-            adapted=adapted,
-        )
-    except Refusal as refusal:
-        problem = str(refusal).partition("\n")[0]
-    except ValueError:  # Python would refuse this signature, and so the whole file.
+    theirs, ours = describe(target, index, resolved.owner), describe(impl, index)
+    adapters = [e for e in resolver.context.entries if isinstance(e, Patch) and e.action == "adapt"]
+    adapted = signatures.adapted_parameters(entry, adapters)
+    if (problem := signatures.why_misfit(entry, theirs, ours, adapted)) is None:
         return
-    else:
-        return
+    release = resolver.context.release
     notes = [_note("upstream", target, index), _note("ours", impl, index)]
-    message = f"On vLLM {release}, the entry does not fit {target.qualname}: {problem}"
+    message = f"On vLLM {release}, the entry does not fit {target.qualname}: "
+    message += f"the implementation {problem}."
     advice = "Give the implementation the target's parameters"
-    wanted = (theirs.bound() if is_method else theirs).parameters
-    lacking = [
-        parameter.name
-        for parameter in wanted
-        if parameter.kind in ("either", "keyword-only")
-        and parameter.name not in (*ours.names, *adapted)
-        and not ours.has("**")
-    ]
+    lacking = signatures.lacking_keywords(theirs, ours, adapted)
     if lacking:
         called = target.owner.name if target.owner and target.name == "__init__" else target.name
         calls = {name: call for name in lacking if (call := call_passing(index, called, name))}
@@ -79,7 +57,9 @@ def _check_accepts(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
         notes[1:1] = [call.note for call in calls.values()][:1]
         advice = f"Accept the parameter{'s' * (len(lacking) > 1)}"
     advice += f", or take {release} out of the entry's range."
-    yield resolved.finding("error", "signature-changed", message, notes=tuple(notes), advice=advice)
+    yield resolved.finding(
+        "error", Kind.SIGNATURE_CHANGED, message, notes=tuple(notes), advice=advice
+    )
 
 
 def _check_original(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
@@ -98,7 +78,7 @@ def _check_original(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]
             place = f"{impl.module.file if impl.module else impl.target}:{node.lineno}"
             yield resolved.finding(
                 "error",
-                "signature-changed",
+                Kind.SIGNATURE_CHANGED,
                 f"On vLLM {resolver.context.release}, the wrapper's call of {target.qualname} "
                 f"{_worded(mismatch)}.",
                 notes=(_note("upstream", target, index), Note("ours", place, ast.unparse(node))),
@@ -119,49 +99,24 @@ def _check_new_member(resolved: Resolved, resolver: Resolver) -> Iterator[Findin
         if mismatch := ours.check(call.arguments):
             message = f"vLLM {resolver.context.release}'s call of {name} {_worded(mismatch)}."
             notes = call.note, _note("ours", impl, index)
-            yield resolved.finding("error", "signature-changed", message, notes=notes)
+            yield resolved.finding("error", Kind.SIGNATURE_CHANGED, message, notes=notes)
             return
 
 
 def _check_adapt(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, target = resolved.entry, resolved.target
-    theirs = target and resolver.index.signature(target)
-    if not (isinstance(entry, Patch) and target and theirs) or theirs.has("**"):
+    if not (isinstance(entry, Patch) and target):
         return
-    named = [p.name for p in theirs.parameters if p.kind in ("either", "keyword-only")]
-    for name in dict.fromkeys([*entry.rename.values(), *entry.defaults]):
-        if name not in named:
-            yield resolved.finding(
-                "error",
-                "signature-changed",
-                f"On vLLM {resolver.context.release}, {target.qualname} has no parameter `{name}`, "
-                f"which the entry passes.{did_you_mean(name, named)}",
-                notes=(_note("upstream", target, resolver.index),),
-            )
-
-
-def _adapted(resolver: Resolver, entry: Entry) -> set[str]:
-    """The parameters that an `adapt` entry sees to, on the target or on the implementation."""
-    names = entry.target, getattr(entry, "impl", None)
-    return {
-        name
-        for other in resolver.context.entries
-        if isinstance(other, Patch) and other.target in names
-        for name in (*other.rename, *other.rename.values(), *other.drop, *other.defaults)
-    }
-
-
-def _stand_in(signature: Signature) -> Any:
-    """A function of this signature, so that the loader's own rule gives the verdict."""
-
-    def function() -> None: ...
-
-    parameters = [
-        inspect.Parameter(p.name, _KINDS[p.kind], default=p.default or inspect.Parameter.empty)
-        for p in signature.parameters
-    ]
-    vars(function)["__signature__"] = inspect.Signature(parameters)
-    return function
+    theirs = describe(target, resolver.index, resolved.owner)
+    for name in signatures.unknown_parameters(entry, theirs):
+        hint = did_you_mean(name, signatures.keywords_of(theirs.signature))
+        yield resolved.finding(
+            "error",
+            Kind.SIGNATURE_CHANGED,
+            f"On vLLM {resolver.context.release}, {target.qualname} has no parameter `{name}`, "
+            f"which the entry passes.{hint}",
+            notes=(_note("upstream", target, resolver.index),),
+        )
 
 
 def _note(label: str, symbol: Symbol, index: Index) -> Note:

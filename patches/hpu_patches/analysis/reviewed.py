@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.lock.fingerprint import fingerprint
 from hpu_patches.sources import cache_folder
 

@@ -1,4 +1,10 @@
-"""The manifest is the whole truth: its packages must not patch vLLM or torch themselves."""
+"""undeclared-patch: the manifest's own packages patch vLLM or torch themselves.
+
+The manifest is then not the whole truth: the patch has no range, cannot be disabled, and is not
+checked. Make it an entry. What `plugin.activate` imports may change torch, but not vLLM.
+
+    vllm.envs.VLLM_PORT = 1
+"""
 
 import ast
 from collections.abc import Iterator
@@ -7,16 +13,17 @@ from hpu_patches.analysis import Index, Module
 from hpu_patches.analysis.mutations import find_mutations
 from hpu_patches.analysis.outline import import_bindings
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.ownership import (
+from hpu_patches.rules.entry_ownership import (
     impl_names,
     own_manifest,
     packages_of,
     plugin_names,
 )
 from hpu_patches.rules.findings import Finding, Note
+from hpu_patches.rules.kinds import Kind
 
 
-def check_undeclared(context: Context) -> Iterator[Finding]:
+def check(context: Context) -> Iterator[Finding]:
     if (manifest := own_manifest(context)) is None:
         return
     activate = manifest.plugin and manifest.plugin.activate
@@ -32,7 +39,7 @@ def check_undeclared(context: Context) -> Iterator[Finding]:
             verb = "registers a class with" if mutation.kind == "register" else "changes"
             yield Finding(
                 "warning",
-                "undeclared-patch",
+                Kind.UNDECLARED_PATCH,
                 f"This line {verb} {mutation.target}, outside the manifest.",
                 mutation.module.path,
                 mutation.line,

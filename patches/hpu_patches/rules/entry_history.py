@@ -6,19 +6,20 @@ from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
+from hpu_patches.analysis.reviewed import Code, code_of
 from hpu_patches.lock import Lock
-from hpu_patches.lock.review import Code, code_of
 from hpu_patches.manifest import Entry
 from hpu_patches.rules.context import Context, vllm_package
-from hpu_patches.rules.entries import check_release
-from hpu_patches.rules.entries.resolution import Resolved, Resolver
+from hpu_patches.rules.entry_checks import check_release
+from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.kinds import Kind
 from hpu_patches.sources import Release
 
 #: The oldest release that `matrix` and `explain` look at by themselves.
 FIRST_RELEASE = Version("0.13.0")
 State = Literal["applies", "drifted", "broken", "out of range"]
-_DRIFT = ("target-changed", "not-reviewed", "uncovered-subclass")
+_DRIFT = (Kind.TARGET_CHANGED, Kind.NOT_REVIEWED, Kind.UNCOVERED_SUBCLASS)
 
 
 class Standing(NamedTuple):

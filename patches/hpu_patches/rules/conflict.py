@@ -1,13 +1,20 @@
-"""Two entries cannot both decide one thing, however each spells it."""
+"""conflict: two entries decide one thing, on some release or through a re-export on this one.
+
+Only one can have its way, so the loader stops start-up. Narrow a range, or make one a `wrap`.
+
+    target: vllm.distributed.parallel_state:cleanup_dist_env_and_memory
+    target: vllm.distributed:cleanup_dist_env_and_memory       # The same function.
+"""
 
 from collections.abc import Hashable, Iterator
 
 from hpu_patches.manifest import find_conflicts
-from hpu_patches.rules.entries.resolution import Resolved, Resolver
+from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.kinds import Kind
 
 
-def check_conflicts(resolver: Resolver) -> Iterator[Finding]:
+def check(resolver: Resolver) -> Iterator[Finding]:
     context = resolver.context
     sites = {resolved.entry.id: _site(resolved) for resolved in resolver.entries}
     # The loader refuses ranges that overlap on any release, not only on this one.
@@ -16,7 +23,9 @@ def check_conflicts(resolver: Resolver) -> Iterator[Finding]:
     for conflict in {conflict.second.id: conflict for conflict in found}.values():
         entry, fault = conflict.second, conflict.fault
         message = f"`{entry.id}` {fault.message.removeprefix(f'{entry.id}: ')}"
-        yield Finding("error", "conflict", message, entry.file, entry.line, entry.id, entry.target)
+        yield Finding(
+            "error", Kind.CONFLICT, message, entry.file, entry.line, entry.id, entry.target
+        )
 
 
 def _site(resolved: Resolved) -> Hashable:

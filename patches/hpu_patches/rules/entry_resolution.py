@@ -7,11 +7,13 @@ from typing import Any
 
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.foreign import MARKERS, foreign_members
+from hpu_patches.analysis.reviewed import Code, code_of
 from hpu_patches.analysis.symbols import unknown
-from hpu_patches.lock.review import Code, code_of
+from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Entry, Override, Patch, Reference
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding, Severity
+from hpu_patches.rules.kinds import Kind
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,15 @@ class Resolved:
     def creates(self) -> bool:
         return self.entry.kind in ("add", "alias")
 
-    @property
+    @cached_property
     def code(self) -> Code | None:
         """The upstream code that the entry depends on, if it has any."""
         return None if self.creates else code_of(self.target)
 
-    def finding(self, severity: Severity, kind: str, message: str, **details: Any) -> Finding:
+    def finding(self, severity: Severity, kind: Kind, message: str, **details: Any) -> Finding:
         entry = self.entry
         details.setdefault("symbol", entry.target)
         return Finding(severity, kind, message, entry.file, entry.line, entry.id, **details)
-
-
-def other_name(entry: Entry) -> str | None:
-    return getattr(entry, "impl", None) or getattr(entry, "to", None)
 
 
 class Resolver:
@@ -64,6 +62,14 @@ class Resolver:
     def entries(self) -> list[Resolved]:
         return [self.resolve_entry(entry) for entry in self.context.entries]
 
+    @cached_property
+    def baseline(self) -> "Resolver | None":
+        """The same plugin on the release that `--since` names."""
+        return Resolver(self.context.baseline) if self.context.baseline else None
+
+    def accept_command(self, entry: Entry) -> str:
+        return f"`hpu-patches accept --vllm {self.context.release} {entry.id}`"
+
     def resolve_entry(self, entry: Entry) -> Resolved:
         creates = entry.kind in ("add", "alias")
         # Two entries that create one name are a conflict, and neither is the other's upstream.
@@ -78,7 +84,7 @@ class Resolver:
             target = owner and self._declared(owner, path[-1])
             if owner and not target and not creates:
                 target = self._created(owner, path[-1], (), isinstance(entry, Override))
-        name = other_name(entry)
+        name = entry.names
         return Resolved(entry, owner, target, self.find(name, (entry,)) if name else None)
 
     def find(self, name: str, hidden: tuple[Entry, ...] = ()) -> Symbol | None:
@@ -90,6 +96,27 @@ class Resolver:
                 self.index.member(symbol, step) or self._created(symbol, step, hidden)
             )
         return symbol
+
+    def why_missing(self, name: str) -> str:
+        """Name the first step at which `find` fails."""
+        reference = Reference.parse(name)
+        owner = self.find(reference.module)
+        if owner is None:
+            return f"there is no module {reference.module}."
+        *path, last = reference.path
+        for step in path:
+            if (found := self.index.member(owner, step)) is None:
+                last = step
+                break
+            owner = found
+        member = self.index.member(owner, last)
+        if member and member.kind == "attribute":
+            return f"`{last}` is set on each instance, so {owner.name} has none to patch."
+        if any(binding.typing_only for binding in owner.scope.get(last, ())):
+            return f"{owner.qualname} has `{last}` only for type checkers."
+        holders = self.index.mro(owner) if owner.kind == "class" else [owner]
+        hint = did_you_mean(last, [member for holder in holders for member in holder.scope])
+        return f"{owner.qualname} has no `{last}`.{hint}"
 
     def sharing_target(self, resolved: Resolved) -> list[Entry]:
         """The other entries that patch the same thing."""
@@ -135,7 +162,7 @@ class Resolver:
             module, path = entry.target_ref.module, entry.target_ref.path
             if self.find(str(Reference(module, ".".join(path[:-1]))), (*hidden, entry)) in holders:
                 # If what it names is missing, that is the other entry's finding.
-                source = other_name(entry)
+                source = entry.names
                 found = self.find(source, (*hidden, entry)) if source else None
                 return found or unknown(owner.child_target(name))
         return None
