@@ -5,6 +5,7 @@ COMMANDS. If it prints JSON, its `SCHEMA` is the pydantic model of that output.
 """
 
 import argparse
+import errno
 import importlib
 import importlib.metadata
 import io
@@ -23,6 +24,9 @@ COMMANDS = {
     "scan": "draft a manifest from a plugin's imperative patches",
     "doctor": "start the real loader here and report what it did",
 }
+_OUT_OF_MEMORY = "out of memory, so the command did not finish"
+# How the dynamic linker, `threading` and a pool of processes put it.
+_NO_MEMORY = ("failed to map segment", "can't start new thread", "terminated abruptly")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,16 +38,47 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except InputError as error:
-        for line in str(error).split("\n"):
-            prefix = "" if line.startswith(" ") else "error: "
-            print(prefix + printable(line), file=sys.stderr)
-        return 2
+        return _fail(str(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # The reader has gone, as `head` does.
         return 141
+    except Exception as error:
+        cause = _fault_of_the_machine(error)
+        if cause is None:
+            raise
+    # Out here the exception is gone, and so is the memory that its frames held.
+    return _fail(cause)
+
+
+def _fault_of_the_machine(error: BaseException | None) -> str | None:
+    """The message for a failure that is no bug: a full disk, a loop of links, or no memory."""
+    if error is None:
+        return None
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return _OUT_OF_MEMORY
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, (ImportError, RuntimeError)) and any(s in str(error) for s in _NO_MEMORY):
+        return f"{_OUT_OF_MEMORY} ({error})"
+    # Before Python 3.13, pathlib turns a loop of links into a RuntimeError.
+    return _fault_of_the_machine(error.__context__) if isinstance(error, RuntimeError) else None
+
+
+def _fail(message: str) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+    for line in message.split("\n"):
+        print(("" if line.startswith(" ") else "error: ") + printable(line), file=sys.stderr)
+    return 2
+
+
+def _discard_output() -> None:
+    """Python would try to write what is left, and complain again, when it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import importlib.util
+import os
 import re
 import subprocess
 from contextlib import closing
@@ -13,7 +14,6 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from hpu_patches.errors import InputError
-from hpu_patches.sources.archives import unpack
 from hpu_patches.sources.cache import cached
 from hpu_patches.sources.packages import SourcePackage
 from hpu_patches.versions import VERSION_VARIABLE, assumed_release, parse_release
@@ -59,8 +59,10 @@ def open_release(spec: str | None) -> Release:
         return _published(Version(spec))
     except InvalidVersion:
         pass
-    path = Path(spec).expanduser()
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (never raises)
     try:
+        if path.is_symlink():
+            path.stat()  # Says why the link leads nowhere.
         if spec and path.is_dir():
             return _folder(path.resolve())
         if path.is_file() and path.name.endswith(_ARCHIVE_SUFFIXES):
@@ -75,7 +77,7 @@ def open_release(spec: str | None) -> Release:
 def published_versions() -> list[Version]:
     """The final releases on the user's package index, oldest first. Needs the network."""
     # Imported late, here and below: the HTTP stack takes longer to load than a cached run.
-    from hpu_patches.sources.download import PackageIndex
+    from hpu_patches.sources.index import PackageIndex
 
     with closing(PackageIndex()) as index:
         if versions := index.versions():
@@ -84,15 +86,14 @@ def published_versions() -> list[Version]:
 
 
 def _published(version: Version) -> Release:
-    def download(into: Path) -> None:
-        from hpu_patches.sources.download import PackageIndex
+    def fill(into: Path) -> None:
+        from hpu_patches.sources.download import download
 
-        with closing(PackageIndex()) as index:
-            index.download(version, into)
+        download(version, into)
 
     release = parse_release(str(version))
     name = release if release == version else version
-    return Release(cached("releases", str(name), download), release)
+    return Release(cached("releases", str(name), fill), release)
 
 
 def _installed() -> Release:
@@ -115,6 +116,8 @@ def _folder(path: Path) -> Release:
 
 
 def _archive(path: Path) -> Release:
+    from hpu_patches.sources.archives import unpack
+
     digest = hashlib.sha256()
     with path.open("rb") as file:
         for block in iter(partial(file.read, 1 << 20), b""):

@@ -1,94 +1,18 @@
 """Fetching a release, from an index of our own on the loopback. Its archives hold toy files."""
 
-import hashlib
-import io
 import os
 import random
-import tarfile
-import threading
-import zipfile
+import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from hpu_patches import InputError
 from hpu_patches.sources import open_release
 from hpu_patches.sources.cache import cached_versions
-
-FILES = {"vllm/__init__.py": b"", "vllm/core.py": b"SIZE = 1\n", "setup.py": b"raise SystemExit\n"}
-SDIST = "vllm-1.2.0.tar.gz"
-
-
-def sdist(files=FILES, links=()):
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as tar:
-        for name, target in links:
-            member = tarfile.TarInfo(f"vllm-1.2.0/{name}")
-            member.type, member.linkname = tarfile.SYMTYPE, target
-            tar.addfile(member)
-        for name, data in files.items():
-            member = tarfile.TarInfo(f"vllm-1.2.0/{name}")
-            member.size = len(data)
-            tar.addfile(member, io.BytesIO(data))
-    return content.getvalue()
-
-
-def wheel(files):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return content.getvalue()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        index, name = self.server, self.path.rpartition("/")[2]
-        links = (f'<a href="/{n}#sha256={digest}">{n}</a>' for n, digest in index.digests.items())
-        body = index.files[name] if name else "".join(links).encode()
-        start, _, end = self.headers.get("Range", "").removeprefix("bytes=").partition("-")
-        self.send_response(206 if start else 200)
-        if start:
-            self.send_header("Content-Range", f"bytes {start}-{end}/{len(body)}")
-            body = body[int(start) : int(end) + 1]
-        self.send_header("Content-Type", "application/octet-stream" if name else "text/html")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        index.sent += [len(body)] if name else []
-        self.wfile.write(body[: len(body) // 2] if name and index.hangs_up else body)
-
-    def log_message(self, *arguments):
-        pass
-
-
-class Index(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.files, self.digests, self.sent, self.hangs_up = {}, {}, [], False
-
-    def publish(self, name, content):
-        self.files[name], self.digests[name] = content, hashlib.sha256(content).hexdigest()
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
-
-
-@pytest.fixture
-def index(tmp_path, monkeypatch):
-    server = Index()
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("UV_NO_CONFIG", "1")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{server.server_port}/simple")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    server.publish(SDIST, sdist())
-    yield server
-    server.stop()
+from tests.support.indexes import FILES, SDIST, sdist, wheel
 
 
 def python_files(release):
@@ -123,11 +47,10 @@ def test_a_wrong_hash_caches_nothing(index):
 
 
 def test_an_interrupted_download_can_be_repeated(index):
-    index.hangs_up = True
+    index.faults = {SDIST: ["hang up"] * 4}
     with pytest.raises(InputError, match=r"cannot download vLLM 1\.2\.0"):
         open_release("1.2.0")
     assert cached_versions() == []
-    index.hangs_up = False
     assert len(python_files(open_release("1.2.0"))) == 2
 
 
@@ -140,6 +63,80 @@ def test_concurrent_runs_share_one_download(index):
 def test_a_cache_that_lost_a_file_is_fetched_again(index):
     (open_release("1.2.0").root / "vllm" / "core.py").unlink()
     assert "vllm/core.py" in python_files(open_release("1.2.0"))
+
+
+@pytest.mark.parametrize("damage", [b"", b"SIZE = 2\n", b"\0" * 9])
+def test_a_damaged_file_is_fetched_again(index, damage):
+    open_release("1.2.0")
+    file = open_release("1.2.0").root / "vllm" / "core.py"
+    before = file.stat()
+    file.write_bytes(damage)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    open_release("1.2.0")
+    assert file.read_bytes() == FILES["vllm/core.py"]
+
+
+def test_a_damaged_release_is_refused_offline(index):
+    (open_release("1.2.0").root / "vllm" / "core.py").write_text("")
+    index.stop()
+    with pytest.raises(InputError, match="is damaged"):
+        open_release("1.2.0")
+
+
+def test_a_cache_that_was_copied_is_kept(index, tmp_path, monkeypatch):
+    open_release("1.2.0")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(shutil.copytree(tmp_path / "cache", tmp_path / "ci")))
+    assert open_release("1.2.0").root.is_relative_to(tmp_path / "ci")
+    assert len(index.sent) == 1
+
+
+def test_a_release_with_only_its_file_count_is_kept(index, tmp_path):
+    folder = tmp_path / "cache/hpu-patches/releases/1.2.0"
+    (folder / "vllm").mkdir(parents=True)
+    (folder / "vllm/__init__.py").write_text("OLD = 1\n")
+    (folder / "file-count").write_text("1")
+    assert (open_release("1.2.0").root, index.sent) == (folder, [])
+    (folder / "vllm/__init__.py").write_text("OLD = 2\n")
+    assert len(python_files(open_release("1.2.0"))) == 2
+
+
+def test_opening_a_cached_release_imports_nothing_for_fetching(index):
+    open_release("1.2.0")
+    code = "import sys, hpu_patches.sources as s; s.open_release('1.2.0'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"filelock", "fsspec", "httpx2", "rich", "tarfile", "unearth"} & set(loaded)
+
+
+def test_a_full_disk_is_not_blamed_on_the_archive(index):
+    index.publish(SDIST, sdist({**FILES, "vllm/large.py": b"#" * 100_000}))
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
+    code = f"from hpu_patches.cli import main; {limit}; exit(main(['list', '--vllm', 'latest']))"
+    done = subprocess.run([sys.executable, "-B", "-c", code], capture_output=True, text=True)
+    assert (done.returncode, cached_versions()) == (2, [])
+    assert done.stderr.startswith("error: cannot write to the cache")
+
+
+@pytest.mark.parametrize("fault", [429, 503, "hang up"])
+@pytest.mark.parametrize("name", ["", SDIST, "vllm-1.3.0-py3-none-any.whl"])
+def test_a_passing_fault_is_retried(index, name, fault):
+    if name.endswith(".whl"):
+        index.publish(name, wheel(FILES))
+    index.faults = {name: [fault, fault]}
+    assert len(python_files(open_release("latest"))) == 2
+    assert index.faults == {name: []}
+
+
+def test_a_lasting_fault_is_not(index):
+    index.faults = {SDIST: [403, 403]}
+    with pytest.raises(InputError, match=rf"{SDIST}: HTTP 403"):
+        open_release("1.2.0")
+    assert index.faults == {SDIST: [403]}
+
+
+def test_a_wheel_comes_whole_from_a_server_without_ranges(index):
+    index.publish("vllm-1.3.0-py3-none-any.whl", wheel(FILES))
+    index.serves_ranges = False
+    assert len(python_files(open_release("1.3.0"))) == 2
 
 
 def test_only_the_python_files_of_a_wheel_are_fetched(index):
