@@ -19,7 +19,7 @@ def activate() -> bool:
     device = setting.strip().lower() or "auto"
     if device not in DEVICES:
         raise ValueError(f"HPU_PATCHES_DEVICE={setting!r} must be one of {', '.join(DEVICES)}.")
-    if device == "off" or (device == "auto" and not find_cards()):
+    if device == "off" or (device == "auto" and (_is_under_hpu_sim() or not find_cards())):
         return False
     if os.environ.get("PT_HPU_LAZY_MODE", "0").strip() not in ("", "0"):
         raise ValueError(
@@ -33,6 +33,11 @@ def activate() -> bool:
     else:
         _load_bridge()
     return True
+
+
+def _is_under_hpu_sim() -> bool:
+    """There the device is for the user's own program, even on a machine with cards."""
+    return "_HPU_SIM_ANNOUNCED" in os.environ  # Read here, to spare every start the import.
 
 
 def _load_bridge() -> None:

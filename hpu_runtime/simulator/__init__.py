@@ -5,20 +5,13 @@ Importing this package changes nothing, and does not import torch.
 
 import contextlib
 import dataclasses
-import logging
-import sys
-import threading
+import importlib
 from collections.abc import Iterator
 
-from . import card
+from . import card, launch, native
 from .errors import SimulatorError
 
 __all__ = ["Counters", "SimulatorError", "counters", "install", "simulate"]
-
-logger = logging.getLogger(__name__)
-
-_lock = threading.Lock()
-_installed = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,42 +30,17 @@ class Counters:
 
 def install() -> None:
     """Gives this process a simulated `hpu` device, for good. Later calls do nothing."""
-    global _installed
-    with _lock:
-        if _installed:
-            return
-        chosen = card.from_environment()
-
-        import torch
-
-        if "habana_frameworks.torch" in sys.modules or hasattr(torch, "hpu"):
-            raise SimulatorError(
-                "Habana's software already drives the hpu device in this process. "
-                "Set PT_HPU_AUTOLOAD=0 to simulate a card on a Gaudi image."
-            )
-
-        from . import backend, habana, hccl, kernels, native
-
-        native.library().become_accelerator()
-        native.library().bind_aten()
-        card.select(chosen)
-        habana.register()
-        kernels.register()
-        hccl.register()
-        backend.register()
-        _installed = True
-    logger.warning(
-        "The hpu device is SIMULATED: a %s with %g GiB, running on the CPU. No card is in use.",
-        chosen.generation.replace("gaudi", "Gaudi "),
-        chosen.memory_bytes / card.GIB,
-    )
+    card.from_environment()  # Bad settings are reported before the slow import.
+    importlib.import_module("torch")
+    launch.expose_in_this_process()
+    importlib.import_module("habana_frameworks.torch")
 
 
 def counters() -> Counters:
     """A snapshot of the counters. Subtract two to see what the code between them did."""
     card.current()
 
-    from . import backend, native
+    from . import backend
 
     memory = native.memory_stats()
     return Counters(
@@ -85,8 +53,10 @@ def counters() -> Counters:
 
 
 @contextlib.contextmanager
-def simulate(generation: str | None = None, *, memory_gib: float | None = None) -> Iterator[None]:
-    """For tests: makes the device another generation or size until the block ends."""
+def simulate(
+    generation: str | None = None, *, memory_gib: float | None = None, strict: bool | None = None
+) -> Iterator[None]:
+    """For tests: gives the device another generation, size or mode until the block ends."""
     previous = chosen = card.current()
     if generation is not None:
         generation = card.parse_generation(generation, "generation")
@@ -94,6 +64,8 @@ def simulate(generation: str | None = None, *, memory_gib: float | None = None) 
     if memory_gib is not None:
         memory_bytes = card.parse_memory(memory_gib, "memory_gib")
         chosen = dataclasses.replace(chosen, memory_bytes=memory_bytes)
+    if strict is not None:
+        chosen = dataclasses.replace(chosen, strict=strict)
     card.select(chosen)
     try:
         yield

@@ -3,6 +3,7 @@
 A recipe here is dynamo's graph as it is. Nothing is lowered or fused, so it costs no time to build.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -13,9 +14,30 @@ import torch
 
 from . import native
 from .recipe import Recipe, only_computes
+from .symbols import refuse_unknown_sizes
 
 _REGISTRY = "torch._dynamo.backends.registry"
-_OPTIONS = {"force_static_compile"}
+# The bridge's options. All but the first tune its compiler, and change nothing here.
+_OPTIONS = {
+    "force_static_compile",
+    "decomposition_mode",
+    "discard_frozen_params",
+    "enable_allreduce_graph_split",
+    "enable_sfg",
+    "inference",
+    "keep_input_mutations",
+    "reassign_copy_",
+    "reassign_full_copy",
+    "reinplace_add",
+    "remove_unnecessary_clones",
+    "use_boxed_input",
+    "use_compiled_recipes",
+    "use_cpp_partitioner",
+    "use_eager_fallback",
+    "use_graph_freezing",
+    "use_inplace_allreduce",
+    "use_inplace_index_copy",
+}
 _COMPILED_NAMESPACES = {"aten", "prims", "hpu", "hpu_simulator"}
 _compilations = 0
 
@@ -25,11 +47,15 @@ def compilations() -> int:
 
 
 def hpu_backend(
-    graph: torch.fx.GraphModule, example_inputs: list[Any], options: dict[str, Any] | None = None
+    graph: torch.fx.GraphModule,
+    example_inputs: list[Any],
+    options: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
     if unknown := set(options or ()) - _OPTIONS:
         raise ValueError(f"The simulated hpu_backend has no option {sorted(unknown)}")
-    _refuse_dynamic_shapes(graph)
+    static = os.environ.get("PT_HPU_FORCE_STATIC_COMPILE", "").lower() in ("1", "true", "yes", "on")
+    refuse_unknown_sizes(graph.graph, (options or {}).get("force_static_compile", static))
     # A card's compiler cannot see into other libraries' ops, so what they do is eager work.
     foreign = [node for node in graph.graph.nodes if _is_foreign(node.target)]
     for node in foreign:
@@ -49,18 +75,6 @@ def hpu_backend(
         return recipes[shapes](inputs)
 
     return run
-
-
-def _refuse_dynamic_shapes(graph: torch.fx.GraphModule) -> None:
-    """A card specializes the sizes that dynamo found to vary, but not those declared dynamic."""
-    from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
-
-    declared_dynamic = not torch._dynamo.config.assume_static_by_default
-    refused_symbols = free_symbols if declared_dynamic else free_unbacked_symbols
-    for node in graph.graph.nodes:
-        value = node.meta.get("example_value")
-        if isinstance(value, torch.Tensor | torch.SymInt) and refused_symbols(value):
-            raise TypeError("Cannot convert symbols to int")
 
 
 def _is_foreign(target: object) -> bool:

@@ -13,7 +13,6 @@ import tempfile
 from pathlib import Path
 
 import torch
-from platformdirs import user_cache_path
 
 from .errors import SimulatorError
 
@@ -24,7 +23,9 @@ logger = logging.getLogger(__name__)
 
 def library_path(sources: Path = SOURCES) -> Path:
     """The compiled library for the running torch, built now unless it is in the cache."""
-    folder = user_cache_path("hpu-patches") / "simulator"
+    # Only torch can be counted on here, since `hpu-sim` also runs other environments' Pythons.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / "hpu-patches" / "simulator"
     library = folder / f"torch-{torch.__version__}-{_fingerprint(sources)}.so"
     if library.exists():
         return library

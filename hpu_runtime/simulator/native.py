@@ -5,8 +5,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .build import library_path
-
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "become_accelerator": (None, []),
     "bind": (None, [ctypes.c_char_p] * 3),
@@ -15,11 +13,14 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "eager_shapes": (ctypes.c_int64, []),
     "exchange_compiled": (ctypes.c_bool, [ctypes.c_bool]),
     "free_recording": (None, [ctypes.c_void_p]),
+    "is_compiled": (ctypes.c_bool, []),
     "memory_stats": (None, [ctypes.c_void_p]),
     "reset_peak": (None, []),
     "set_fp8_max": (None, [ctypes.c_double]),
     "set_memory_limit": (None, [ctypes.c_int64]),
+    "set_strict": (None, [ctypes.c_bool]),
     "stop_recorder": (None, []),
+    "wait_for_device": (None, []),
 }
 
 
@@ -32,6 +33,8 @@ class MemoryStats(ctypes.Structure):
 @functools.cache
 def library() -> ctypes.PyDLL:
     """Loads the library, which registers the device type with torch and cannot be undone."""
+    from .build import library_path  # It imports torch, which under `hpu-sim` imports this module.
+
     loaded = ctypes.PyDLL(str(library_path()))
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(loaded, f"hpu_simulator_{name}")

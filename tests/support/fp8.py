@@ -36,7 +36,9 @@ def rounded(x, run, limit):
     parts = []
     for part in x.float().split(run, dim=-1):
         scale = part.abs().amax(-1, keepdim=True) / limit
-        parts.append(((part / scale).to(FP8).float() * scale).nan_to_num())
+        # A card scales bf16 in bf16.
+        scaled = part / scale if x.dtype == torch.float32 else (part * (1 / scale).to(x.dtype))
+        parts.append((scaled.to(x.dtype).to(FP8).float() * scale).nan_to_num())
     return torch.cat(parts, dim=-1).to(x.dtype)
 
 

@@ -9,7 +9,6 @@ namespace hpu_simulator {
 std::atomic<int64_t> device_reads = 0;
 std::unordered_set<size_t> eager_shapes;
 std::mutex eager_shapes_mutex;
-thread_local bool in_compiled_graph = false;
 
 void count_device_read() { ++device_reads; }
 
@@ -25,6 +24,8 @@ extern "C" int64_t hpu_simulator_eager_shapes() {
   std::lock_guard lock(eager_shapes_mutex);
   return eager_shapes.size();
 }
+
+extern "C" bool hpu_simulator_is_compiled() { return in_compiled_graph; }
 
 extern "C" bool hpu_simulator_exchange_compiled(bool compiled) {
   return std::exchange(in_compiled_graph, compiled);

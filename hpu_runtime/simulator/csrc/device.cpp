@@ -5,7 +5,6 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
 
-#include <chrono>
 #include <mutex>
 #include <unordered_set>
 
@@ -17,17 +16,14 @@ void check_device(c10::Device device) {
   TORCH_CHECK(device.index() <= 0, "A process owns one card and sees it as hpu:0, not ", device);
 }
 
-// Every op has finished when it returns, so streams are only names and events only times.
-// Like Habana's guard, this one has no synchronizeDevice.
+// Like Habana's guard, this one has no synchronizeDevice. Polling counts as waiting.
 class Guard final : public c10::impl::DeviceGuardImplInterface {
-  using Clock = std::chrono::steady_clock;
-  static inline thread_local c10::StreamId current_stream = 0;
   static inline std::atomic<c10::StreamId> last_stream = 0;
 
   static c10::Stream stream(c10::StreamId id) {
     return c10::Stream(c10::Stream::UNSAFE, kDevice, id);
   }
-  static Clock::time_point* time_of(void* event) { return static_cast<Clock::time_point*>(event); }
+  static Event* as_event(void* event) { return static_cast<Event*>(event); }
 
  public:
   c10::DeviceType type() const override { return c10::kHPU; }
@@ -46,21 +42,31 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   c10::Stream exchangeStream(c10::Stream next) const override {
     return stream(std::exchange(current_stream, next.id()));
   }
-  bool queryStream(const c10::Stream&) const override { return true; }
-  void synchronizeStream(const c10::Stream&) const override {}
+  void synchronizeStream(const c10::Stream& stream) const override { wait_for_stream(stream.id()); }
+  bool queryStream(const c10::Stream& stream) const override {
+    wait_for_stream(stream.id());
+    return true;
+  }
 
-  void record(void** event, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {
-    if (!*event) *event = new Clock::time_point;
-    *time_of(*event) = Clock::now();
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex,
+              c10::EventFlag) const override {
+    Event* recorded = as_event(*event);
+    record_event(recorded, stream.id());
+    *event = recorded;
   }
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
-    delete time_of(event);
+    destroy_event(as_event(event));
   }
-  void block(void*, const c10::Stream&) const override {}
-  bool queryEvent(void*) const override { return true; }
-  void synchronizeEvent(void*) const override {}
+  void block(void* event, const c10::Stream& stream) const override {
+    order_after_event(as_event(event), stream.id());
+  }
+  void synchronizeEvent(void* event) const override { wait_for_event(as_event(event)); }
+  bool queryEvent(void* event) const override {
+    wait_for_event(as_event(event));
+    return true;
+  }
   double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
-    return std::chrono::duration<double, std::milli>(*time_of(end) - *time_of(start)).count();
+    return milliseconds_between(as_event(start), as_event(end));
   }
 };
 

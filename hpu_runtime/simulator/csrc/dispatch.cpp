@@ -2,6 +2,7 @@
 // aliases of them, and tags the results as `hpu`.
 #include <ATen/EmptyTensor.h>
 #include <c10/util/hash.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
 #include <set>
 
@@ -86,7 +87,7 @@ class Aliases {
 class DeviceOp final : public c10::OperatorKernel {
   c10::OperatorHandle host_op_;
   HostKernel kernel_;
-  bool is_copy_, is_resize_, takes_indices_, reads_values_;
+  bool is_copy_, is_resize_, is_one_hot_, takes_indices_, reads_values_;
   std::optional<int> generator_, output_size_;
 
   // As on other accelerators, a host tensor may be a scalar, an index, or one side of a copy.
@@ -104,16 +105,18 @@ class DeviceOp final : public c10::OperatorKernel {
   // Whether the host must wait for values: to get them, or to learn the result's shape.
   bool reads_device(c10::ArrayRef<c10::IValue> arguments) const {
     if (is_copy_) return !arguments[0].toTensor().is_hpu();
+    if (is_one_hot_) return arguments[1].toInt() == -1;
     if (takes_indices_) return has_mask(arguments[1]);
     return reads_values_ && !(output_size_ && !arguments[*output_size_].isNone());
   }
 
  public:
   explicit DeviceOp(const c10::OperatorHandle& host_op)
-      : host_op_(host_op), kernel_(host_kernel_for(host_op.operator_name())) {
+      : host_op_(host_op), kernel_(host_kernel_for(host_op)) {
     const std::string& name = host_op.schema().name();
     is_copy_ = name == "aten::copy_";
     is_resize_ = name == "aten::resize_";
+    is_one_hot_ = name == "aten::one_hot";
     takes_indices_ = name == "aten::index" || name == "aten::_index_put_impl_";
     reads_values_ = host_op.hasTag(at::Tag::data_dependent_output) ||
                     host_op.hasTag(at::Tag::dynamic_output_shape);
@@ -125,6 +128,10 @@ class DeviceOp final : public c10::OperatorKernel {
     const c10::FunctionSchema& schema = op.schema();
     const size_t count = schema.arguments().size(), first = stack->size() - count;
     const bool reads = reads_device(torch::jit::last(*stack, count));
+    // A compiled graph has finished when it returns. Any other read waits for its stream.
+    const bool is_deferred =
+        strict && is_copy_ && reads && stack->back().toBool() && !in_compiled_graph;
+    if (strict && reads && !is_deferred) wait_for_stream(current_stream);
     bool uses_host_tensor = false;
     Aliases aliases;
 
@@ -158,6 +165,7 @@ class DeviceOp final : public c10::OperatorKernel {
       }
     }
 
+    if (is_deferred) defer_download(stack->back().toTensor());
     if (reads) {
       count_device_read();
       spoil_recording();
@@ -204,9 +212,10 @@ Tensor& set_empty(Tensor& self) {
 }
 
 // Registrations last as long as their library, and the device cannot be unloaded.
-torch::Library& permanent_library(const std::string& name_space) {
+torch::Library& permanent_library(const std::string& name_space,
+                                  DispatchKey key = DispatchKey::HPU) {
   using torch::Library;
-  return *new Library(Library::IMPL, name_space, DispatchKey::HPU, __FILE__, __LINE__);
+  return *new Library(Library::IMPL, name_space, key, __FILE__, __LINE__);
 }
 
 void bind(torch::Library& library, const c10::OperatorName& name, const c10::OperatorHandle& host) {
@@ -220,7 +229,8 @@ extern "C" void hpu_simulator_bind_aten() {
       "aten::_reshape_alias", "aten::as_strided",      "aten::is_set_to",    "aten::set_",
       "aten::unfold",         "aten::view_as_complex", "aten::view_as_real", "aten::view"};
   // These are compositions that choose their kernel by device type, and do not know ours.
-  const std::set<std::string> device_aware = {"aten::convolution", "aten::copy_"};
+  const std::set<std::string> device_aware = {"aten::convolution", "aten::convolution_backward",
+                                              "aten::copy_"};
 
   torch::Library& library = permanent_library("aten");
   library.impl("empty.memory_format", empty);
@@ -229,6 +239,8 @@ extern "C" void hpu_simulator_bind_aten() {
   library.impl("record_stream", [](Tensor&, c10::Stream) {});
 
   auto& dispatcher = c10::Dispatcher::singleton();
+  // torch's composition reads the classes back to check them. A card has a kernel that does not.
+  bind(library, {"aten::one_hot", ""}, dispatcher.findSchemaOrThrow("aten::one_hot", ""));
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     auto op = dispatcher.findSchema(name);
     if (!op || name.getNamespace() != "aten" || op->hasKernelForDispatchKey(DispatchKey::HPU) ||
@@ -250,7 +262,11 @@ extern "C" void hpu_simulator_bind(const char* name_space, const char* name, con
   std::string suffix = std::string("::") + name;
   auto& dispatcher = c10::Dispatcher::singleton();
   auto host = dispatcher.findSchemaOrThrow(("hpu_host" + suffix).c_str(), overload);
-  bind(permanent_library(name_space), {name_space + suffix, overload}, host);
+  const c10::OperatorName op(name_space + suffix, overload);
+  bind(permanent_library(name_space), op, host);
+  // Without this, a backward pass would only warn, and leave out the op's gradient.
+  permanent_library(name_space, DispatchKey::AutogradHPU)
+      .impl(c10::toString(op).c_str(), torch::autograd::autogradNotImplementedFallback());
 }
 
 }  // namespace hpu_simulator

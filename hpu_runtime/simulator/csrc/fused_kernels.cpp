@@ -11,8 +11,10 @@ namespace hpu_simulator {
 Tensor dense_floats(const Tensor& tensor) { return tensor.to(at::kFloat).contiguous(); }
 
 std::tuple<Tensor, Tensor> rms_norm(const Tensor& data_in, const Tensor& gamma, double epsilon) {
-  TORCH_CHECK(data_in.dim() >= 3 && data_in.dim() <= 5, "FusedRMSNorm takes ranks 3 to 5, not ",
+  TORCH_CHECK(data_in.dim() >= 2 && data_in.dim() <= 5, "FusedRMSNorm takes ranks 2 to 5, not ",
               data_in.dim());
+  TORCH_CHECK(!strict || data_in.dim() > 2, "FusedRMSNorm takes ranks 3 to 5 in Habana's tests, "
+              "and this input has rank 2.", kStrictNote);
   TORCH_CHECK(is_float(data_in.scalar_type()) && is_float(gamma.scalar_type()),
               "FusedRMSNorm takes float32, bfloat16 or float16, not ", data_in.scalar_type(),
               " and ", gamma.scalar_type());
@@ -48,6 +50,21 @@ const float* broadcast_row(const Tensor& table, at::IntArrayRef sizes, int64_t r
   return table.const_data_ptr<float>() + offset;
 }
 
+// Rounds each product to the dtype, as the plain formula does. Intel's tests hold a card closer to
+// that formula than rounding only the sum would come.
+template <class Dtype>
+void rotate_row(const float* x, const float* s, const float* c, float* y, int64_t half,
+                bool pairwise) {
+  const auto product = [](float a, float b) { return static_cast<float>(Dtype(a * b)); };
+  // Blockwise pairs element i with i + half; pairwise pairs neighbours.
+  const int64_t step = pairwise ? 2 : 1, gap = pairwise ? 1 : half;
+  for (int64_t pair = 0; pair < half; ++pair) {
+    const int64_t i = pair * step, j = i + gap;
+    y[i] = product(x[i], c[i]) - product(x[j], s[i]);
+    y[j] = product(x[j], c[j]) + product(x[i], s[j]);
+  }
+}
+
 Tensor rotary_pos_embedding(const Tensor& p, const Tensor& sin, const Tensor& cos,
                             const std::optional<Tensor>& position_ids, int64_t offset,
                             int64_t mode) {
@@ -65,18 +82,13 @@ Tensor rotary_pos_embedding(const Tensor& p, const Tensor& sin, const Tensor& co
 
   Tensor input = dense_floats(p), sines = dense_floats(sin), cosines = dense_floats(cos);
   Tensor output = input.new_empty(input.sizes());
-  // Blockwise pairs element i with i + half; pairwise pairs neighbours.
-  const int64_t step = mode == 0 ? 1 : 2, gap = mode == 0 ? half : 1;
+  const auto rotate = p.scalar_type() == at::kFloat  ? rotate_row<float>
+                      : p.scalar_type() == at::kHalf ? rotate_row<c10::Half>
+                                                     : rotate_row<c10::BFloat16>;
   for (int64_t row = 0; row < input.numel() / width; ++row) {
-    const float* x = input.const_data_ptr<float>() + row * width;
-    const float* s = broadcast_row(sines, p.sizes(), row);
-    const float* c = broadcast_row(cosines, p.sizes(), row);
-    float* y = output.data_ptr<float>() + row * width;
-    for (int64_t pair = 0; pair < half; ++pair) {
-      const int64_t i = pair * step, j = i + gap;
-      y[i] = x[i] * c[i] - x[j] * s[i];
-      y[j] = x[j] * c[j] + x[i] * s[j];
-    }
+    rotate(input.const_data_ptr<float>() + row * width, broadcast_row(sines, p.sizes(), row),
+           broadcast_row(cosines, p.sizes(), row), output.data_ptr<float>() + row * width, half,
+           mode == 1);
   }
   return output.to(p.scalar_type());
 }

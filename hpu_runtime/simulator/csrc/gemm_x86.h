@@ -1,5 +1,6 @@
-// out = x @ w.T on x86, reading `w` where it lies. BLAS libraries first repack it, which costs
-// more than the product when x has as few rows as a decode step does.
+// Matrix products on x86. In every kernel a result is one chain of fused multiply-adds, in order,
+// so a row gets the same bits whatever rows come with it. BLAS libraries choose the order by the
+// shape, and first repack `w`, which costs more than a decode step's product.
 #pragma once
 
 #include <c10/util/BFloat16.h>
@@ -9,23 +10,14 @@
 #include <algorithm>
 #include <vector>
 
+#include "product.h"
+
 #define AVX2 __attribute__((target("avx2,fma,f16c")))
 #define AVX512 __attribute__((target("avx512f")))
 // The accumulators stay in registers only if the loops over them are unrolled.
 #define UNROLL _Pragma("GCC unroll 8")
 
 namespace hpu_simulator::x86 {
-
-template <class Weight>
-struct Product {
-  const float* x;   // [rows, depth], contiguous
-  const Weight* w;  // [columns, depth], w_stride apart
-  float* out;       // [rows, columns], out_stride apart
-  int64_t rows, columns, depth, w_stride, out_stride;
-
-  // A tile that overhangs the last column repeats it.
-  int64_t clamp(int64_t column) const { return std::min(column, columns - 1); }
-};
 
 AVX2 inline __m256 load(const float* p) { return _mm256_loadu_ps(p); }
 AVX2 inline __m256 load(const c10::Half* p) {
@@ -36,50 +28,58 @@ AVX2 inline __m256 load(const c10::BFloat16* p) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(bits, 16));
 }
 
-AVX2 inline __m128 horizontal_sums(__m256 a, __m256 b, __m256 c, __m256 d) {
-  __m256 halves = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
-  return _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1));
+// Four weights from each of two columns.
+AVX2 inline __m256 load(const float* a, const float* b) { return _mm256_loadu2_m128(b, a); }
+template <class Weight>
+AVX2 inline __m256 load(const Weight* a, const Weight* b) {
+  __m128i both = _mm_unpacklo_epi64(_mm_loadu_si64(a), _mm_loadu_si64(b));
+  return load(reinterpret_cast<const Weight*>(&both));
 }
 
-// The dot products of `Rows` rows with four columns, `spacing` apart.
+// The products of `Rows` rows with eight columns, `spacing` apart, transposed as they are read.
 template <int Rows, class Weight>
-AVX2 void dot_tile(const Product<Weight>& p, int64_t row, int64_t column, int64_t spacing) {
-  const float* x = p.x + row * p.depth;
-  const Weight* w[4];
-  __m256 sums[Rows][4];
-  UNROLL for (int c = 0; c < 4; ++c) {
-    w[c] = p.w + p.clamp(column + c * spacing) * p.w_stride;
-    UNROLL for (int r = 0; r < Rows; ++r) sums[r][c] = _mm256_setzero_ps();
-  }
-  const int64_t whole = p.depth / 8 * 8;
-  for (int64_t k = 0; k < whole; k += 8) {
-    UNROLL for (int c = 0; c < 4; ++c) {
-      __m256 weights = load(w[c] + k);
-      UNROLL for (int r = 0; r < Rows; ++r) {
-        sums[r][c] = _mm256_fmadd_ps(load(x + r * p.depth + k), weights, sums[r][c]);
-      }
+AVX2 void column_tile(const Product<Weight>& p, int64_t column, int64_t spacing) {
+  const Weight* w[8];
+  __m256 sums[Rows];
+  UNROLL for (int c = 0; c < 8; ++c) w[c] = p.w + p.clamp(column + c * spacing) * p.column_stride;
+  UNROLL for (int r = 0; r < Rows; ++r) sums[r] = _mm256_setzero_ps();
+  const auto add = [&](int64_t k, __m256 weights) AVX2 {
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      sums[r] = _mm256_fmadd_ps(_mm256_set1_ps(p.x[r * p.depth + k]), weights, sums[r]);
     }
+  };
+  int64_t k = 0;
+  for (; k + 4 <= p.depth; k += 4) {
+    __builtin_prefetch(w[k / 4 % 8] + k + 96);
+    __builtin_prefetch(w[(k / 4 + 4) % 8] + k + 96);
+    __m256 a = load(w[0] + k, w[4] + k), b = load(w[1] + k, w[5] + k);
+    __m256 c = load(w[2] + k, w[6] + k), d = load(w[3] + k, w[7] + k);
+    __m256 ab = _mm256_unpacklo_ps(a, b), cd = _mm256_unpacklo_ps(c, d);
+    add(k, _mm256_shuffle_ps(ab, cd, 0x44));
+    add(k + 1, _mm256_shuffle_ps(ab, cd, 0xee));
+    ab = _mm256_unpackhi_ps(a, b), cd = _mm256_unpackhi_ps(c, d);
+    add(k + 2, _mm256_shuffle_ps(ab, cd, 0x44));
+    add(k + 3, _mm256_shuffle_ps(ab, cd, 0xee));
+  }
+  for (; k < p.depth; ++k) {
+    add(k, _mm256_setr_ps(w[0][k], w[1][k], w[2][k], w[3][k], w[4][k], w[5][k], w[6][k], w[7][k]));
   }
   UNROLL for (int r = 0; r < Rows; ++r) {
-    __m128 totals = horizontal_sums(sums[r][0], sums[r][1], sums[r][2], sums[r][3]);
-    UNROLL for (int c = 0; c < 4; ++c) {
-      float total = totals[c];
-      for (int64_t k = whole; k < p.depth; ++k) total += x[r * p.depth + k] * float(w[c][k]);
-      p.out[(row + r) * p.out_stride + p.clamp(column + c * spacing)] = total;
-    }
+    float* out = p.out + r * p.out_stride;
+    UNROLL for (int c = 0; c < 8; ++c) out[p.clamp(column + c * spacing)] = sums[r][c];
   }
 }
 
-// Bound by memory, which serves four distant streams much faster than one.
+constexpr int kFewRows = 8;
+
+// Bound by memory, which serves several distant streams much faster than one.
 template <class Weight>
 void few_rows(const Product<Weight>& p) {
-  const int64_t spacing = (p.columns + 3) / 4;
-  for (int64_t column = 0; column < spacing; ++column) {
-    int64_t row = 0;
-    for (; row + 3 <= p.rows; row += 3) dot_tile<3>(p, row, column, spacing);
-    if (p.rows - row == 2) dot_tile<2>(p, row, column, spacing);
-    if (p.rows - row == 1) dot_tile<1>(p, row, column, spacing);
-  }
+  static constexpr decltype(&column_tile<1, Weight>) tiles[kFewRows] = {
+      column_tile<1>, column_tile<2>, column_tile<3>, column_tile<4>,
+      column_tile<5>, column_tile<6>, column_tile<7>, column_tile<8>};
+  const int64_t spacing = (p.columns + 7) / 8;
+  for (int64_t column = 0; column < spacing; ++column) tiles[p.rows - 1](p, column, spacing);
 }
 
 // A tile multiplies `Panels` adjacent panels of x, each [depth, 16], with some columns. Meanwhile
@@ -176,9 +176,9 @@ void many_rows(const Product<Weight>& p) {
     for (int64_t column = 0; column < p.columns; column += Tile::kColumns) {
       const float* w[Tile::kColumns];
       for (int c = 0; c < Tile::kColumns; ++c) {
-        w[c] = widen(p.w + p.clamp(column + c) * p.w_stride, p.depth, &scratch[c * p.depth]);
+        w[c] = widen(p.w + p.clamp(column + c) * p.column_stride, p.depth, &scratch[c * p.depth]);
       }
-      const Weight* next = p.w + p.clamp(column + Tile::kColumns) * p.w_stride;
+      const Weight* next = p.w + p.clamp(column + Tile::kColumns) * p.column_stride;
       for (int64_t row = 0; row < rows; row += kTileRows) {
         float tile[Tile::kColumns][kTileRows];
         auto run = rows - row > kPanelRows ? Tile::template run<Tile::kMostPanels>
@@ -193,10 +193,85 @@ void many_rows(const Product<Weight>& p) {
   }
 }
 
+// Six rows by sixteen columns fill twelve of the sixteen registers.
+constexpr int kStripRows = 6, kStripColumns = 16;
+
+// The products of `Rows` rows with a strip of `w`.
+template <int Rows>
+AVX2 void strip_tile(const float* x, const float* strip, int64_t strip_stride, int64_t depth,
+                     float* out, int64_t out_stride, int64_t width) {
+  __m256 low[Rows], high[Rows];
+  UNROLL for (int r = 0; r < Rows; ++r) low[r] = high[r] = _mm256_setzero_ps();
+  for (int64_t k = 0; k < depth; ++k, strip += strip_stride) {
+    __m256 w_low = load(strip), w_high = load(strip + 8);
+    UNROLL for (int r = 0; r < Rows; ++r) {
+      __m256 value = _mm256_set1_ps(x[r * depth + k]);
+      low[r] = _mm256_fmadd_ps(value, w_low, low[r]);
+      high[r] = _mm256_fmadd_ps(value, w_high, high[r]);
+    }
+  }
+  UNROLL for (int r = 0; r < Rows; ++r) {
+    float partial[kStripColumns];
+    float* sums = width == kStripColumns ? out + r * out_stride : partial;
+    _mm256_storeu_ps(sums, low[r]);
+    _mm256_storeu_ps(sums + 8, high[r]);
+    if (sums == partial) std::copy_n(partial, width, out + r * out_stride);
+  }
+}
+
+template <class Weight>
+AVX2 void pack_strip(const Product<Weight>& p, int64_t column, int64_t width, float* strip) {
+  for (int64_t k = 0; k < p.depth; ++k, strip += kStripColumns) {
+    const Weight* w = p.w + k * p.depth_stride + column * p.column_stride;
+    if (width == kStripColumns && p.column_stride == 1) {
+      __builtin_prefetch(w + 2 * kStripColumns, 0, 2);
+      _mm256_storeu_ps(strip, load(w));
+      _mm256_storeu_ps(strip + 8, load(w + 8));
+    } else {
+      for (int64_t c = 0; c < width; ++c) strip[c] = w[c * p.column_stride];
+    }
+  }
+}
+
+// For a `w` whose columns are not contiguous.
+template <class Weight>
+void by_strips(const Product<Weight>& p) {
+  static constexpr decltype(&strip_tile<1>) tiles[kStripRows] = {
+      strip_tile<1>, strip_tile<2>, strip_tile<3>, strip_tile<4>, strip_tile<5>, strip_tile<6>};
+  const bool read_in_place =
+      std::is_same_v<Weight, float> && p.column_stride == 1 && p.rows <= kStripRows;
+  // As many rows as the L2 cache holds meet each strip.
+  const int64_t group =
+      std::max<int64_t>(1, Avx2Tile::kCacheBytes / 4 / p.depth / kStripRows) * kStripRows;
+  std::vector<float> packed;
+  for (int64_t first = 0; first < p.rows; first += group) {
+    for (int64_t column = 0; column < p.columns; column += kStripColumns) {
+      const int64_t width = std::min<int64_t>(kStripColumns, p.columns - column);
+      const bool in_place = read_in_place && width == kStripColumns;
+      if (!in_place) {
+        packed.resize(p.depth * kStripColumns);
+        pack_strip(p, column, width, packed.data());
+      }
+      const float* strip = in_place ? reinterpret_cast<const float*>(p.w) + column : packed.data();
+      for (int64_t row = first; row < std::min(first + group, p.rows); row += kStripRows) {
+        tiles[std::min<int64_t>(kStripRows, p.rows - row) - 1](
+            p.x + row * p.depth, strip, in_place ? p.depth_stride : kStripColumns, p.depth,
+            p.out + row * p.out_stride + column, p.out_stride, width);
+      }
+    }
+  }
+}
+
+inline bool is_supported() {
+  static const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  return has_avx2;
+}
+
 template <class Weight>
 void multiply(const Product<Weight>& product) {
   static const bool has_avx512 = __builtin_cpu_supports("avx512f");
-  if (product.rows <= 9) return few_rows(product);
+  if (product.depth_stride != 1) return by_strips(product);
+  if (product.rows <= kFewRows) return few_rows(product);
   has_avx512 ? many_rows<Avx512Tile>(product) : many_rows<Avx2Tile>(product);
 }
 

@@ -61,18 +61,20 @@ void exp_kernel(const c10::OperatorHandle& op, Stack* stack) {
   stack->back() = std::move(output);
 }
 
-HostKernel host_kernel_for(const c10::OperatorName& name) {
-  static const std::unordered_map<std::string, HostKernel> kernels = {
-      {"aten::addmm", addmm_kernel},
-      {"aten::bmm", bmm_kernel},
-      {"aten::copy_", copy_kernel},
-      {"aten::exp", exp_kernel},
-      {"aten::mm", mm_kernel},
-      {"aten::zero_", zero_kernel},
-  };
-  auto found = kernels.find(c10::toString(name));
-  return found == kernels.end() ? run_cpu_kernel : found->second;
+HostKernel host_kernel_for(const c10::OperatorHandle& op) {
+  static const HostKernels kernels = [] {
+    HostKernels all = {
+        {"aten::copy_", copy_kernel}, {"aten::exp", exp_kernel}, {"aten::zero_", zero_kernel}};
+    all.merge(product_kernels());
+    all.merge(index_kernels());
+    return all;
+  }();
+  auto found = kernels.find(c10::toString(op.operator_name()));
+  if (found != kernels.end()) return found->second;
+  return is_arithmetic(op) ? arithmetic_kernel : run_cpu_kernel;
 }
+
+extern "C" void hpu_simulator_set_strict(bool value) { strict = value; }
 
 extern "C" void hpu_simulator_set_fp8_max(double limit) { fp8_max = limit; }
 

@@ -3,6 +3,7 @@
 // With static shapes, every operand is a fixed layout over some buffer. So a replay needs no
 // Python, no views and no device checks: the recorded run did all that, for the same layouts.
 #include <c10/core/CPUAllocator.h>
+#include <c10/util/ScopeExit.h>
 
 #include "simulator.h"
 
@@ -212,6 +213,8 @@ std::tuple<bool, std::vector<Tensor>> replay(int64_t handle, at::TensorList inpu
   {
     Reservation intermediates(recording.peak_bytes);
     at::AutoDispatchBelowADInplaceOrView below_autograd;
+    auto restore = c10::make_scope_exit(
+        [previous = std::exchange(in_compiled_graph, true)] { in_compiled_graph = previous; });
     Stack stack;
     for (const Step& step : recording.steps) {
       run_step(step, buffers, stack);

@@ -16,9 +16,26 @@ using torch::jit::Stack;
 
 inline const c10::Device kDevice(c10::kHPU, 0);
 
+// Whether to refuse what a card may do but does not promise. Each such refusal ends in the note.
+inline std::atomic<bool> strict = false;
+inline constexpr char kStrictNote[] = " (Refused because of HPU_PATCHES_SIM_STRICT.)";
+
+inline thread_local bool in_compiled_graph = false;
+inline thread_local c10::StreamId current_stream = 0;
+
 // device.cpp
 void check_device(c10::Device device);
 at::Generator host_generator(const c10::IValue& generator_or_none);
+
+// streams.cpp
+struct Event;
+void defer_download(const Tensor& host);
+void wait_for_stream(c10::StreamId stream);
+void record_event(Event*& event, c10::StreamId stream);
+void wait_for_event(const Event* event);
+void order_after_event(const Event* event, c10::StreamId stream);
+double milliseconds_between(const Event* start, const Event* end);
+void destroy_event(Event* event);
 
 // memory.cpp
 c10::Allocator* device_allocator();
@@ -45,7 +62,8 @@ void count_eager_shape(size_t hash);
 
 // host_kernels.cpp
 using HostKernel = void (*)(const c10::OperatorHandle&, Stack*);
-HostKernel host_kernel_for(const c10::OperatorName& name);
+using HostKernels = std::unordered_map<std::string, HostKernel>;
+HostKernel host_kernel_for(const c10::OperatorHandle& op);
 void run_cpu_kernel(const c10::OperatorHandle& op, Stack* stack);
 
 // recording.cpp. These take host tensors, and do nothing unless this thread is recording.
@@ -55,10 +73,21 @@ void record_call(const c10::OperatorHandle& op, HostKernel kernel,
 void record_result(const Tensor& host);
 void spoil_recording();
 
-// matmul.cpp
-void mm_kernel(const c10::OperatorHandle& op, Stack* stack);
-void addmm_kernel(const c10::OperatorHandle& op, Stack* stack);
-void bmm_kernel(const c10::OperatorHandle& op, Stack* stack);
+// matmul.cpp and indexing.cpp
+HostKernels product_kernels();
+HostKernels index_kernels();
+
+// int64.cpp
+bool is_arithmetic(const c10::OperatorHandle& op);
+void arithmetic_kernel(const c10::OperatorHandle& op, Stack* stack);
+// The least and the greatest value, or zeros unless the tensor holds int32 or int64 values.
+std::pair<int64_t, int64_t> range_of(const Tensor& tensor);
+
+// Replaces a call's arguments on the stack with its result.
+inline void finish_call(Stack* stack, size_t arguments, Tensor result) {
+  torch::jit::drop(*stack, arguments);
+  stack->push_back(std::move(result));
+}
 
 inline bool is_float(at::ScalarType dtype) {
   return dtype == at::kFloat || dtype == at::kBFloat16 || dtype == at::kHalf;

@@ -1,10 +1,17 @@
-"""The op beneath FusedSDPA."""
+"""The fused attention ops: FusedSDPA's, and the two that also give the softmax's statistics."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
 
+from . import fp8
+from .attention_core import Visibility, attend, attend_with_statistics, check
 from .op import FLOATS, Op, require, require_dtype
+
+# In its fast FP8 softmax a card scales the exponentials up by this, and so the sums too.
+_FAST_FP8_SUM_SCALE = 128
 
 
 def sdpa(
@@ -18,103 +25,194 @@ def sdpa(
     valid_seq_len: Tensor | None,
     padding: str,
     window: list[int],
+    sink: Tensor | None,
 ) -> Tensor:
-    _check_operands(q, k, v, softmax_mode)
-    if is_causal:
-        require(mask is None, "FusedSDPA takes is_causal or a mask: put causality in the mask")
-    if is_causal or window != [-1, -1]:
-        require(
-            q.shape[2] == k.shape[2],
-            "The simulated FusedSDPA takes is_causal and window_size only with as many queries "
-            "as keys, since how a card aligns them otherwise is not known. Pass a mask.",
-        )
-    if mask is not None:
-        mask = _additive_mask(mask, q, k)
-    if valid_seq_len is not None:
-        require(is_causal, "FusedSDPA's valid_seq_len needs is_causal=True and no mask")
-        require(padding in ("left", "right"), "seq_padding_type must be 'left' or 'right'")
-        require(valid_seq_len.shape == q.shape[:1], "valid_seq_len must be [batch]")
-        require_dtype("valid_seq_len", valid_seq_len.dtype, (torch.int32,))
-
-    # Under causality no real token sees padding on its right.
-    left_padded = valid_seq_len if padding == "left" else None
-    if left_padded is not None or window != [-1, -1]:
-        visible = _visible(q.shape[2], is_causal, window, left_padded)
-        mask = torch.where(visible, 0.0 if mask is None else mask, -torch.inf).float()
-        is_causal = False
-
-    # torch's fast kernel needs one head size, and is slow in 16 bits on most CPUs.
-    width = max(q.shape[3], v.shape[3])
-    output = scaled_dot_product_attention(
-        _widen(q, width),
-        _widen(k, width),
-        _widen(v, width),
-        attn_mask=mask,
-        is_causal=is_causal,
-        scale=q.shape[3] ** -0.5 if scale is None else scale,
-        enable_gqa=True,
-    )[..., : v.shape[3]]
-    if mask is not None:
-        # torch gives zeros for a query that sees no key. Habana promises no such thing.
-        blind = mask.amax(-1, keepdim=True).isneginf()
-        if blind.any():
-            output = output.masked_fill(blind, torch.nan)
-    return output.to(q.dtype).contiguous()
-
-
-def _widen(x: Tensor, width: int) -> Tensor:
-    return x.float() if x.shape[3] == width else pad(x.float(), (0, width - x.shape[3]))
-
-
-def _check_operands(q: Tensor, k: Tensor, v: Tensor, softmax_mode: str) -> None:
-    require(
-        q.dim() == k.dim() == v.dim() == 4
-        and k.shape[:3] == v.shape[:3]
-        and (q.shape[0], q.shape[3]) == (k.shape[0], k.shape[3])
-        and q.shape[1] % k.shape[1] == 0,
-        "FusedSDPA takes [batch, heads, seq, head_dim], with K's and V's heads dividing Q's, "
-        f"but got {list(q.shape)}, {list(k.shape)} and {list(v.shape)}",
-    )
     require_dtype("FusedSDPA's q", q.dtype, FLOATS)
-    require(q.dtype == k.dtype == v.dtype, "FusedSDPA's q, k and v must have one dtype")
-    mode = softmax_mode.lower()
-    require(mode in ("none", "fast", "fp32"), f"FusedSDPA has no softmax_mode {softmax_mode!r}")
-    if mode == "fp32":
-        require_dtype("With softmax_mode 'fp32', FusedSDPA's q", q.dtype, (torch.bfloat16,))
+    shape = (*q.shape[:-1], v.shape[-1])
+    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    check(q, k, v, seen, softmax_mode)
+    scale = q.shape[3] ** -0.5 if scale is None else scale
+    if sink is None:
+        output = attend(q, k, v, seen, scale)
+    else:
+        output = attend_with_statistics(q, k, v, seen, scale, sink).output
+    return output.to(q.dtype).contiguous().view(shape)
 
 
-def _additive_mask(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
-    require_dtype("FusedSDPA's mask", mask.dtype, (q.dtype, torch.bool))
-    batch, heads, q_len, _ = q.shape
-    if heads != k.shape[1]:
-        require(
-            mask.shape in [(batch, n, q_len, k.shape[2]) for n in (1, heads)],
-            "With fewer K heads than Q heads, FusedSDPA's mask must be "
-            f"[batch, 1 or q_heads, q_len, kv_len], not {list(mask.shape)}",
-        )
-    return (torch.where(mask, 0.0, -torch.inf) if mask.dtype == torch.bool else mask).float()
-
-
-def _visible(length: int, is_causal: bool, window: list[int], left_padded: Tensor | None) -> Tensor:
-    keys = torch.arange(length, device="cpu")
-    behind = keys[:, None] - keys
-    left, right = (length if size < 0 else size for size in window)
-    visible = (behind <= left) & (-behind <= (0 if is_causal else right))
-    if left_padded is None:
-        return visible
-    return visible & ((keys >= length - left_padded.view(-1, 1, 1, 1)) | (behind == 0))
-
-
-def _fake(q: Tensor, k: Tensor, v: Tensor, *_: object) -> Tensor:
+def _fake_sdpa(q: Tensor, k: Tensor, v: Tensor, *_: object) -> Tensor:
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
+
+
+def _with_one_head_axis(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Rank 3 has no heads, and rank 5 has them as `[kv_heads, group]`."""
+    rank = q.dim()
+    if rank not in (3, 5) or not rank == k.dim() == v.dim():
+        return q, k, v, mask
+
+    def convert(x: Tensor) -> Tensor:
+        return x.unsqueeze(1) if rank == 3 else x.flatten(1, 2)
+
+    if mask is not None and mask.dim() == rank:
+        mask = convert(mask)
+    return convert(q), convert(k), convert(v), mask
+
+
+def _empty_results(
+    q: Tensor, v: Tensor, output_dtype: torch.dtype, has_statistics: bool, softmax_mode: str
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The output, each row's maximum, the inverse of each row's sum, and dropout's seed."""
+    mode, narrow = softmax_mode.lower(), q.dtype if q.dtype in FLOATS else torch.bfloat16
+    rows = (*q.shape[:-1], 1) if has_statistics else (1,)
+    has_narrow_sums = mode == "fast" and narrow == torch.bfloat16
+    return (
+        q.new_empty((*q.shape[:-1], v.shape[-1]), dtype=output_dtype),
+        q.new_zeros(rows, dtype=torch.float32 if mode == "fp32" else narrow),
+        q.new_zeros(rows, dtype=narrow if has_narrow_sums else torch.float32),
+        q.new_zeros(1, dtype=torch.int32),
+    )
+
+
+def _fill(results: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    for result, value in zip(results, values, strict=False):
+        result.copy_(value.reshape(result.shape))
+
+
+def sdpa_recomp_fwd(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    scale: float,
+    is_causal: bool,
+    requires_backward: bool,
+    softmax_mode: str,
+    valid_seq_len: Tensor | None,
+    padding: str,
+    window: Sequence[int] = (-1, -1),
+    sink: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    require_dtype("sdpa_recomp_fwd's q", q.dtype, FLOATS)
+    require(not dropout, "The simulated attention has no dropout")
+    results = _empty_results(q, v, q.dtype, requires_backward, softmax_mode)
+    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    check(q, k, v, seen, softmax_mode)
+    attended = attend_with_statistics(q, k, v, seen, scale, sink)
+    _fill(results, attended if requires_backward else attended[:1])
+    return results
+
+
+def _fake_recomp(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    requires_backward, softmax_mode = rest[4:6]
+    return _empty_results(q, v, q.dtype, requires_backward, softmax_mode)
+
+
+def fp8_sdpa_recomp_fwd(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    scale: float,
+    is_causal: bool,
+    requires_backward: bool,
+    softmax_mode: str,
+    d_scale_q: fp8.Scale,
+    d_scale_k: fp8.Scale,
+    d_scale_v: fp8.Scale,
+    q_scale_s: fp8.Scale,
+    q_scale_o: fp8.Scale,
+    d_scale_s: fp8.Scale,
+    is_amax_s: bool,
+    is_amax_o: bool,
+    valid_seq_len: Tensor | None,
+    padding: str,
+    window: Sequence[int] = (-1, -1),
+    sink: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    """Operands in bf16 are for measuring the two maxima. The probabilities are not rounded."""
+    require_dtype("fp8_sdpa_recomp_fwd's q", q.dtype, (*fp8.FP8, torch.bfloat16))
+    require(not dropout, "The simulated attention has no dropout")
+    dtype, is_fp8 = _fp8_output_dtype(q, q_scale_o), q.dtype in fp8.FP8
+    results = _empty_results(q, v, dtype, requires_backward, softmax_mode)
+    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    check(q, k, v, seen, softmax_mode)
+    if is_fp8:
+        q, k = fp8.decode(q) * _factor(d_scale_q), fp8.decode(k) * _factor(d_scale_k)
+        v = fp8.decode(v) * (_factor(d_scale_v) * _factor(q_scale_s) * _factor(d_scale_s))
+    output, maximum, inverse_sum = attend_with_statistics(q, k, v, seen, scale, sink)
+    # A row's largest exponential is 1, so its largest probability is the inverse of its sum.
+    amax_s, amax_o = inverse_sum.amax() * is_amax_s, output.abs().amax() * is_amax_o
+    if dtype in fp8.FP8:
+        output = fp8.encode(output * _factor(q_scale_o), dtype)
+    if is_fp8 and softmax_mode.lower() == "fast":
+        inverse_sum /= _FAST_FP8_SUM_SCALE
+    _fill(results, (output, maximum, inverse_sum) if requires_backward else (output,))
+    return *results, amax_s.view(1), amax_o.view(1)
+
+
+def _is_given(scale: fp8.Scale) -> bool:
+    """The overload for scalar scales takes 0 for none."""
+    return isinstance(scale, Tensor) or bool(scale)
+
+
+def _factor(scale: fp8.Scale) -> Tensor:
+    factor = fp8.as_tensor(scale if _is_given(scale) else None)
+    require(factor.numel() == 1, f"FP8 attention takes one scale a tensor, not {factor.numel()}")
+    return factor.reshape(())
+
+
+def _fp8_output_dtype(q: Tensor, q_scale_o: fp8.Scale) -> torch.dtype:
+    return q.dtype if _is_given(q_scale_o) else torch.bfloat16
+
+
+def _fake_fp8_recomp(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    requires_backward, softmax_mode, q_scale_o = rest[4], rest[5], rest[10]
+    results = _empty_results(q, v, _fp8_output_dtype(q, q_scale_o), requires_backward, softmax_mode)
+    return *results, q.new_empty(1, dtype=torch.float32), q.new_empty(1, dtype=torch.float32)
+
+
+_HEAD = (
+    "Tensor q, Tensor k, Tensor v, Tensor? attention_mask, float p, float scale, bool is_causal, "
+    "bool requires_backward, str softmax_mode"
+)
+# The last two are from later bridges, whose schemas were not seen.
+_TAIL = (
+    "Tensor? valid_seq_len, str seq_padding_type, int[2] window_size=[-1, -1], Tensor? sink=None"
+)
+
+
+def _fp8_op(overload: str, scale: str) -> Op:
+    names = ("d_scale_q", "d_scale_k", "d_scale_v", "q_scale_s", "q_scale_o", "d_scale_s")
+    scales = ", ".join(f"{scale} {name}" for name in names)
+    return Op(
+        f"hpu::fp8_sdpa_recomp_fwd{overload}({_HEAD}, {scales}, bool is_amax_s, bool is_amax_o, "
+        f"{_TAIL}) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+        fp8_sdpa_recomp_fwd,
+        _fake_fp8_recomp,
+        confirmed=False,
+    )
 
 
 OPS = [
     Op(
         "hpu_simulator::sdpa(Tensor q, Tensor k, Tensor v, Tensor? mask, bool is_causal, "
-        "float? scale, str softmax_mode, Tensor? valid_seq_len, str padding, int[2] window) "
-        "-> Tensor",
+        "float? scale, str softmax_mode, Tensor? valid_seq_len, str padding, int[2] window, "
+        "Tensor? sink) -> Tensor",
         sdpa,
-        _fake,
-    )
+        _fake_sdpa,
+    ),
+    Op(
+        f"hpu::sdpa_recomp_fwd({_HEAD}, {_TAIL}) -> (Tensor, Tensor, Tensor, Tensor)",
+        sdpa_recomp_fwd,
+        _fake_recomp,
+        confirmed=False,
+    ),
+    _fp8_op("", "Tensor?"),
+    _fp8_op(".scalar", "float"),
 ]

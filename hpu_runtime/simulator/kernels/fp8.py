@@ -7,21 +7,22 @@ import torch
 from torch import Tensor
 
 from .. import card
-from .op import FP32_OR_BF16, Op, require, require_dtype
+from .op import FP32_OR_BF16, Op, product, require, require_dtype
 
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 Scale = Tensor | float | Sequence[float] | None
 
 
-def _largest(dtype: torch.dtype) -> float:
+def largest(dtype: torch.dtype) -> float:
+    """The largest finite value of an FP8 dtype on this card."""
     return card.current().fp8_max if dtype == torch.float8_e4m3fn else torch.finfo(dtype).max
 
 
 @functools.cache
-def _values(dtype: torch.dtype, largest: float) -> Tensor:
+def _values(dtype: torch.dtype, limit: float) -> Tensor:
     values = torch.arange(256, dtype=torch.uint8, device="cpu").view(dtype).float()
-    return values.masked_fill(values.isfinite() & (values.abs() > largest), torch.nan)
+    return values.masked_fill(values.isfinite() & (values.abs() > limit), torch.nan)
 
 
 def decode(stored: Tensor) -> Tensor:
@@ -30,14 +31,15 @@ def decode(stored: Tensor) -> Tensor:
     if stored.dim() == 2 and stored.stride(0) < stored.stride(1):
         return decode(stored.t()).t()
     codes = stored.view(torch.uint8).reshape(-1).int()
-    return _values(stored.dtype, _largest(stored.dtype)).index_select(0, codes).view(stored.shape)
+    return _values(stored.dtype, largest(stored.dtype)).index_select(0, codes).view(stored.shape)
 
 
-def _encode(values: Tensor, dtype: torch.dtype) -> Tensor:
-    return values.clamp(-_largest(dtype), _largest(dtype)).to(dtype).contiguous()
+def encode(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Rounds half to even, and saturates."""
+    return values.clamp(-largest(dtype), largest(dtype)).to(dtype).contiguous()
 
 
-def _as_tensor(scale: Scale, shape: list[int] | None = None) -> Tensor:
+def as_tensor(scale: Scale, shape: list[int] | None = None) -> Tensor:
     if isinstance(scale, Tensor):
         require_dtype("A scale", scale.dtype, FP32_OR_BF16)
     tensor = torch.as_tensor(1.0 if scale is None else scale, dtype=torch.float32, device="cpu")
@@ -72,9 +74,10 @@ def cast_to_fp8_v2(
     require_dtype("cast_to_fp8_v2's input", input.dtype, FP32_OR_BF16)
     require_dtype("cast_to_fp8_v2's dtype", dtype, FP8)
     require(not stochastic_rounding, "Stochastic rounding is not simulated")
-    values = input.float()
-    amax = values.abs().amax() if is_amax else values.new_empty(0)
-    return _encode(_scaled(values, _as_tensor(scale, scale_shape)), dtype or FP8[0]), amax
+    amax = input.float().abs().amax() if is_amax else input.new_empty(0, dtype=torch.float32)
+    # A bf16 input is scaled in bf16: both the scale and the product are rounded.
+    scaled = _scaled(input, as_tensor(scale, scale_shape).to(input.dtype))
+    return encode(scaled.float(), dtype or FP8[0]), amax
 
 
 def _fake_cast_to_fp8_v2(
@@ -93,7 +96,7 @@ def cast_from_fp8(
     input: Tensor, scale: Scale, out_dtype: torch.dtype, scale_shape: list[int] | None = None
 ) -> Tensor:
     require_dtype("cast_from_fp8's out_dtype", out_dtype, FP32_OR_BF16)
-    return _scaled(decode(input), _as_tensor(scale, scale_shape)).to(out_dtype).contiguous()
+    return _scaled(decode(input), as_tensor(scale, scale_shape)).to(out_dtype).contiguous()
 
 
 def _fake_cast_from_fp8(input: Tensor, scale: Scale, out_dtype: torch.dtype, *_: object) -> Tensor:
@@ -122,9 +125,9 @@ def cast_to_fp8_just_in_time(
         f"Blocks of {block_shape} must divide {list(input.shape)} exactly",
     )
     blocks = _in_blocks(input.float(), rows, columns)
-    scale = blocks.abs().amax((-3, -1), keepdim=True) / _largest(out_dtype)
+    scale = blocks.abs().amax((-3, -1), keepdim=True) / largest(out_dtype)
     scale = scale.clamp(min=torch.finfo(torch.float32).tiny).to(scale_dtype)
-    stored = _encode(blocks / scale, out_dtype).view(input.shape)
+    stored = encode(blocks / scale, out_dtype).view(input.shape)
     return stored, scale.squeeze((-3, -1)).contiguous()
 
 
@@ -159,12 +162,13 @@ def fp8_gemm_v2(
     require(D is not None or not accumulate, "fp8_gemm_v2 needs D when accumulate is True")
     a = decode(A).mT if trans_A else decode(A)
     b = decode(B).mT if trans_B else decode(B)
-    a_scale, b_scale = _as_tensor(A_scale_inv), _as_tensor(B_scale_inv, B_scale_shape)
+    a_scale, b_scale = as_tensor(A_scale_inv), as_tensor(B_scale_inv, B_scale_shape)
 
     per_row = _broadcasts(a_scale, (*a.shape[:-1], 1))
     per_column = _broadcasts(b_scale, (*b.shape[:-2], 1, b.shape[-1]))
     if per_row and per_column:
-        output = (a @ b).mul_(a_scale).mul_(b_scale)
+        # In bf16, the sums and the product of the scales are each rounded before they meet.
+        output = product(a, b).to(out_dtype).mul_((a_scale * b_scale).to(out_dtype))
     else:
         a_block, b_block = _block_of(a, a_scale), _block_of(b, b_scale)
         n = a_block[1]
@@ -173,7 +177,7 @@ def fp8_gemm_v2(
             "fp8_gemm_v2 takes blocks of 1xn with nxn, nxn with nx1, or nxn with nxn, "
             f"but its scales give {a_block} with {b_block}",
         )
-        output = _block_scaled(a, a_scale) @ _block_scaled(b, b_scale)
+        output = product(_block_scaled(a, a_scale), _block_scaled(b, b_scale))
 
     for name, term in (("bias", bias), ("D", D if accumulate else None)):
         if term is not None:
@@ -241,5 +245,6 @@ OPS = [
         "ScalarType? out_dtype=None, ScalarType? scale_dtype=None) -> (Tensor, Tensor)",
         cast_to_fp8_just_in_time,
         _fake_just_in_time,
+        confirmed=False,
     ),
 ]

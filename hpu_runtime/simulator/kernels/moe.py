@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .fp8 import decode
-from .op import FP32_OR_BF16, Op, require, require_dtype
+from .. import card, native
+from .op import FP32_OR_BF16, Op, product, require, require_dtype, require_in_strict_mode
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
@@ -16,54 +17,142 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
 }
 
+ALPHA, LIMIT = 1.702, 7.0  # The schema's defaults, which are gpt-oss's.
 
-def _mix(
+Gate = Callable[[Tensor], Tensor]
+"""Turns an expert's gate and up projections, in one tensor, into its intermediate values."""
+
+
+def gate_first(activation: str) -> Gate:
+    require(activation in _ACTIVATIONS, f"mixture_of_experts has no activation {activation!r}")
+
+    def combine(projections: Tensor) -> Tensor:
+        gate, up = projections.chunk(2, -1)
+        return _ACTIVATIONS[activation](gate) * up
+
+    return combine
+
+
+def clamped_swiglu(alpha: float, limit: float) -> Gate:
+    """gpt-oss's activation, whose gate and up values alternate."""
+
+    def combine(projections: Tensor) -> Tensor:
+        gate = projections[:, ::2].clamp(max=limit)
+        return gate * (alpha * gate).sigmoid() * (projections[:, 1::2].clamp(-limit, limit) + 1)
+
+    return combine
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Which tokens go to which of a call's experts, `first` to `last` inclusive."""
+
+    hidden_states: Tensor
+    table: Tensor
+    weights: Tensor
+    first: int
+    last: int
+
+    def mix(
+        self,
+        lists: Sequence[list[Tensor]],
+        run: Callable[[int, Tensor], Tensor],
+        dtype: torch.dtype,
+    ) -> Tensor:
+        """Sums `run(place in the lists, numbers of the tokens)` over the chosen experts."""
+        self._check(lists, dtype)
+        output = torch.zeros(self.hidden_states.shape, dtype=torch.float32, device="cpu")
+        for expert in self.table.unique().tolist():
+            if self.first <= expert <= self.last:
+                tokens, choices = (self.table == expert).nonzero(as_tuple=True)
+                result = run(expert - self.first, tokens).float()
+                output.index_add_(0, tokens, result * self.weights[tokens, choices, None])
+        return output.to(dtype)
+
+    def through(
+        self,
+        lists: Sequence[list[Tensor]],
+        weights_of: Callable[[int], tuple[Tensor, Tensor]],
+        permuted: bool,
+        gate: Gate,
+        biases: tuple[list[Tensor], list[Tensor]] | None = None,
+    ) -> Tensor:
+        """Mixes experts whose weights are, or become, of the tokens' dtype."""
+        dtype = self.hidden_states.dtype
+        require_dtype("mixture_of_experts' hidden_states", dtype, FP32_OR_BF16)
+
+        def run(expert: int, tokens: Tensor) -> Tensor:
+            w12, w3 = weights_of(expert)
+            require_dtype("An expert's w12", w12.dtype, (dtype,))
+            require_dtype("An expert's w3", w3.dtype, (dtype,))
+            if permuted:
+                w12, w3 = w12.t(), w3.t()
+            projections = product(self.hidden_states[tokens], w12)
+            if biases is None:
+                return product(gate(projections), w3)
+            return product(gate(projections + biases[0][expert]), w3) + biases[1][expert]
+
+        return self.mix([*lists, *(biases or ())], run, dtype)
+
+    def _check(self, lists: Sequence[list[Tensor]], dtype: torch.dtype) -> None:
+        require_dtype("mixture_of_experts' routing table", self.table.dtype, (torch.int64,))
+        require_dtype("mixture_of_experts' router_weights", self.weights.dtype, (dtype,))
+        require(
+            self.hidden_states.dim() == self.table.dim() == 2
+            and self.table.shape == self.weights.shape
+            and self.table.shape[0] == self.hidden_states.shape[0],
+            "mixture_of_experts takes hidden_states of [tokens, hidden], and a routing table and "
+            "router weights of [tokens, top_k]",
+        )
+        require(
+            all(len(tensors) == self.last - self.first + 1 for tensors in lists),
+            f"Each list needs one tensor for each of experts {self.first} to {self.last}, "
+            "inclusive",
+        )
+        if card.current().strict and not native.library().is_compiled():
+            self._check_uncompiled()
+
+    def _check_uncompiled(self) -> None:
+        """There the bridge ignores the range, and scatters the weights over the lists' places."""
+        require_in_strict_mode(
+            self.first == 0 and bool(((self.table >= 0) & (self.table <= self.last)).all()),
+            "Outside a compiled graph, mixture_of_experts ignores experts_min and experts_max. "
+            "Number the experts from 0, and route only to those in the lists.",
+        )
+        ids, order = self.table.sort()
+        weights = self.weights.gather(1, order)
+        repeated = (ids[:, 1:] == ids[:, :-1]) & ((weights[:, 1:] != 0) | (weights[:, :-1] != 0))
+        require_in_strict_mode(
+            not repeated.any(),
+            "Outside a compiled graph, mixture_of_experts keeps only one weight of an expert that "
+            "a token names twice.",
+        )
+
+
+def separate_weights(
     hidden_states: Tensor,
-    routing_table: Tensor,
+    table: Tensor,
     router_weights: Tensor,
-    lists: Sequence[list[Tensor]],
-    weights_of: Callable[[int], tuple[Tensor, Tensor]],
+    w1: list[Tensor],
+    w2: list[Tensor],
+    w3: list[Tensor],
     permuted_weights: bool,
     activation: str,
     experts_min: int,
     experts_max: int,
+    **tuning: object,
 ) -> Tensor:
-    dtype = hidden_states.dtype
-    require_dtype("mixture_of_experts' hidden_states", dtype, FP32_OR_BF16)
-    require_dtype("mixture_of_experts' routing table", routing_table.dtype, (torch.int64,))
-    require_dtype("mixture_of_experts' router_weights", router_weights.dtype, (dtype,))
-    require(
-        hidden_states.dim() == routing_table.dim() == 2
-        and routing_table.shape == router_weights.shape
-        and routing_table.shape[0] == hidden_states.shape[0],
-        "mixture_of_experts takes hidden_states of [tokens, hidden], and a routing table and "
-        "router weights of [tokens, top_k]",
+    return Routing(hidden_states, table, router_weights, experts_min, experts_max).through(
+        (w1, w2, w3),
+        lambda e: (torch.cat((w1[e], w2[e]), 0 if permuted_weights else 1), w3[e]),
+        permuted_weights,
+        gate_first(activation),
     )
-    require(activation in _ACTIVATIONS, f"mixture_of_experts has no activation {activation!r}")
-    require(
-        all(len(tensors) == experts_max - experts_min + 1 for tensors in lists),
-        f"Each list needs one tensor for each of experts {experts_min} to {experts_max}, inclusive",
-    )
-
-    output = torch.zeros_like(hidden_states, dtype=torch.float32).contiguous()
-    for expert in routing_table.unique().tolist():
-        if not experts_min <= expert <= experts_max:
-            continue
-        w12, w3 = weights_of(expert - experts_min)
-        require_dtype("An expert's w12", w12.dtype, (dtype,))
-        require_dtype("An expert's w3", w3.dtype, (dtype,))
-        if permuted_weights:
-            w12, w3 = w12.t(), w3.t()
-        tokens, choices = (routing_table == expert).nonzero(as_tuple=True)
-        gate, up = (hidden_states[tokens].float() @ w12.float()).chunk(2, -1)
-        result = (_ACTIVATIONS[activation](gate) * up) @ w3.float()
-        output.index_add_(0, tokens, result * router_weights[tokens, choices, None])
-    return output.to(dtype)
 
 
 def fused_weights(
     hidden_states: Tensor,
-    routing_table: Tensor,
+    table: Tensor,
     router_weights: Tensor,
     w12: list[Tensor],
     w3: list[Tensor],
@@ -71,77 +160,71 @@ def fused_weights(
     activation: str,
     experts_min: int,
     experts_max: int,
+    **tuning: object,
 ) -> Tensor:
-    return _mix(
-        hidden_states,
-        routing_table,
-        router_weights,
-        (w12, w3),
-        lambda expert: (w12[expert], w3[expert]),
-        permuted_weights,
-        activation,
-        experts_min,
-        experts_max,
+    return Routing(hidden_states, table, router_weights, experts_min, experts_max).through(
+        (w12, w3), lambda e: (w12[e], w3[e]), permuted_weights, gate_first(activation)
     )
 
 
-def fp8_fused_weights_blockwise(
+def bias_fused_weights(
     hidden_states: Tensor,
-    routing_table: Tensor,
+    table: Tensor,
     router_weights: Tensor,
     w12: list[Tensor],
     w3: list[Tensor],
-    d_scale_w12: list[Tensor],
-    d_scale_w3: list[Tensor],
-    block_size: int,
+    w12_bias: list[Tensor],
+    w3_bias: list[Tensor],
+    *,
     permuted_weights: bool,
-    activation: str,
     experts_min: int,
     experts_max: int,
+    alpha: float = ALPHA,
+    limit: float = LIMIT,
+    **tuning: object,
 ) -> Tensor:
-    return _mix(
-        hidden_states,
-        routing_table,
-        router_weights,
-        (w12, w3, d_scale_w12, d_scale_w3),
-        lambda expert: (
-            _dequantize(w12[expert], d_scale_w12[expert], block_size),
-            _dequantize(w3[expert], d_scale_w3[expert], block_size),
-        ),
+    return Routing(hidden_states, table, router_weights, experts_min, experts_max).through(
+        (w12, w3),
+        lambda e: (w12[e], w3[e]),
         permuted_weights,
-        activation,
-        experts_min,
-        experts_max,
+        clamped_swiglu(alpha, limit),
+        (w12_bias, w3_bias),
     )
 
 
-def _dequantize(weight: Tensor, scale: Tensor, block_size: int) -> Tensor:
-    """To the scales' dtype, as a card does. The last block of each axis may be partial."""
-    blocks = [-(-size // block_size) for size in weight.shape]
-    require(
-        list(scale.shape) == blocks,
-        f"A weight of {list(weight.shape)} needs scales of {blocks}, not {list(scale.shape)}",
-    )
-    spread = scale.repeat_interleave(block_size, 0).repeat_interleave(block_size, 1)
-    return (decode(weight) * spread[: weight.shape[0], : weight.shape[1]]).to(scale.dtype)
+def fake(hidden_states: Tensor, *_: object, **__: object) -> Tensor:
+    dtype = hidden_states.dtype if hidden_states.dtype in FP32_OR_BF16 else torch.bfloat16
+    return hidden_states.new_empty(hidden_states.shape, dtype=dtype)
 
 
-def _fake(hidden_states: Tensor, *_: object) -> Tensor:
-    return hidden_states.new_empty(hidden_states.shape)
-
-
-_HEAD = (
-    "Tensor hidden_states, Tensor expert_routing_table, Tensor router_weights, "
-    "Tensor[] w12, Tensor[] w3"
-)
-_TAIL = "bool permuted_weights, str activation, int experts_min, int experts_max"
+# Parts of the schemas. The tuning arguments, from later bridges, change no result.
+ROUTED = "Tensor hidden_states, Tensor expert_routing_table, Tensor router_weights"
+FUSED = f"{ROUTED}, Tensor[] w12, Tensor[] w3"
+BIASES = "Tensor[] w12_bias, Tensor[] w3_bias"
+RANGE = "int experts_min, int experts_max"
+TAIL = f"bool permuted_weights, str activation, {RANGE}"
+TUNING = "int chunk_size=0, int total_experts=0"
+SWIGLU = f"float alpha={ALPHA}, float limit={LIMIT}"
 
 OPS = [
-    Op(f"hpu::mixture_of_experts.fused_weights({_HEAD}, {_TAIL}) -> Tensor", fused_weights, _fake),
     Op(
-        f"hpu::mixture_of_experts.fp8_fused_weights_blockwise({_HEAD}, Tensor[] d_scale_w12, "
-        f"Tensor[] d_scale_w3, int block_size, {_TAIL}) -> Tensor",
-        fp8_fused_weights_blockwise,
-        _fake,
+        f"hpu::mixture_of_experts({ROUTED}, Tensor[] w1, Tensor[] w2, Tensor[] w3, {TAIL}, *, "
+        f"bool? recomp=None, {TUNING}) -> Tensor",
+        separate_weights,
+        fake,
+        confirmed=False,
+    ),
+    Op(
+        f"hpu::mixture_of_experts.fused_weights({FUSED}, {TAIL}, *, bool? recomp=None, {TUNING}) "
+        "-> Tensor",
+        fused_weights,
+        fake,
+        confirmed=False,
+    ),
+    Op(
+        f"hpu::mixture_of_experts.bias_fused_weights({FUSED}, {BIASES}, *, bool permuted_weights, "
+        f"{RANGE}, {TUNING}, {SWIGLU}) -> Tensor",
+        bias_fused_weights,
+        fake,
     ),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .. import native
+from .. import card, native
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 FP32_OR_BF16 = (torch.float32, torch.bfloat16)
@@ -20,6 +20,8 @@ class Op:
     """None if the compiled library has it."""
     fake: Callable[..., Any]
     """Gives empty results of the right shape, so that dynamo can trace the op."""
+    confirmed: bool = True
+    """False if no published source has this schema whole. It is then inferred from callers."""
 
 
 def require(condition: bool, message: str) -> None:
@@ -27,9 +29,24 @@ def require(condition: bool, message: str) -> None:
         raise RuntimeError(message)
 
 
+def require_in_strict_mode(condition: bool, message: str) -> None:
+    """For what a card may accept, but does not promise to."""
+    require(condition or not card.current().strict, message + card.STRICT_NOTE)
+
+
 def require_dtype(what: str, dtype: torch.dtype | None, allowed: tuple[torch.dtype, ...]) -> None:
     if dtype not in allowed:
         raise RuntimeError(f"{what} must be {' or '.join(map(str, allowed))}, not {dtype}")
+
+
+def product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """`a @ b` in float32, with each row's result independent of the other rows."""
+    multiply = torch.ops.hpu_simulator.float32_product.default
+    if b.dim() == 2:
+        return multiply(a.flatten(0, -2), b).view(*a.shape[:-1], b.shape[-1])
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x.expand(*batch, -1, -1).flatten(0, -3) for x in (a, b))
+    return multiply(a, b).unflatten(0, batch)
 
 
 @functools.cache

@@ -84,7 +84,7 @@ def test_bfloat16(config, limit):
     layer.weight_scale_inv.copy_(scales)
     finish_loading(layer, config)
     x = torch.randn(5, 300).bfloat16()
-    expected = rounded(x.float(), 128, limit) @ weight.T
+    expected = rounded(x, 128, limit).float() @ weight.T
     result = layer(x.to("hpu"))[0].cpu()
     assert result.dtype == torch.bfloat16
     assert (result - expected).norm() < 0.01 * expected.norm()

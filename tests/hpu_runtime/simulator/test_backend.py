@@ -106,7 +106,7 @@ def test_mixing_devices_fails(simulator, hpu):
         compiled(lambda x, y: x + y)(torch.ones(2, device=hpu), torch.ones(2))
 
 
-def test_sizes_declared_dynamic_are_refused(simulator, hpu):
+def test_strict_mode_refuses_sizes_declared_dynamic(strict, hpu):
     x = torch.ones(3, 4, device=hpu)
     with pytest.raises(RuntimeError, match=SYMBOLS):
         compiled(lambda x: x.sum(-1), dynamic=True)(x)
@@ -115,9 +115,75 @@ def test_sizes_declared_dynamic_are_refused(simulator, hpu):
         compiled(lambda x: x.sum(-1))(x)
 
 
-def test_data_dependent_shapes_are_refused(simulator, hpu):
+def test_strict_mode_refuses_data_dependent_shapes(strict, hpu):
     with pytest.raises(RuntimeError, match=SYMBOLS):
         compiled(lambda x: x.nonzero())(torch.ones(3, device=hpu))
+
+
+def unbacked(size):
+    x = torch.ones(size, 4, device="hpu")
+    torch._dynamo.decorators.mark_unbacked(x, 0)
+    return x
+
+
+@torch.inference_mode()
+def test_by_default_only_an_unbacked_input_fails(lenient, hpu):
+    shifted = compiled(lambda x, start: x.sum(-1) - start, dynamic=True)
+    for size, start in [(3, 2), (5, 2), (5, 3), (5, 3)]:
+        assert shifted(torch.ones(size, 4, device=hpu), start).tolist() == [4 - start] * size
+    places = compiled(lambda x: x.nonzero() + 1)
+    for values in ([1, 0, 1], [0, 1, 0]):
+        expected = torch.tensor(values).nonzero() + 1
+        assert torch.equal(places(torch.tensor(values, device=hpu)).cpu(), expected)
+    with pytest.raises(RuntimeError, match=SYMBOLS):
+        compiled(lambda x: x.sum(-1))(unbacked(3))
+
+
+@torch.inference_mode()
+def test_static_recipes_take_an_unbacked_input_except_in_strict_mode(simulator, lenient):
+    options = {"force_static_compile": True, "keep_input_mutations": True}
+    total = compiled(lambda x: x.sum(0), options=options)
+    before = simulator.counters().compilations
+    assert [total(unbacked(size))[0].item() for size in (1, 3, 3, 1)] == [1, 3, 3, 1]
+    assert simulator.counters().compilations - before == 2
+    with simulator.simulate(strict=True), pytest.raises(RuntimeError, match=SYMBOLS):
+        compiled(lambda x: x.sum(1), options=options)(unbacked(3))
+
+
+@pytest.mark.parametrize(
+    ("product", "a_shape", "b_shape"),
+    [
+        (torch.mm, (3, 64), (64, 5)),
+        (torch.bmm, (2, 3, 64), (2, 64, 5)),
+        (torch.matmul, (2, 3, 64), (64, 5)),
+        (torch.matmul, (2, 3, 64), (2, 64, 5)),
+        (torch.matmul, (2, 2, 3, 1, 64), (2, 2, 1, 64, 5)),
+    ],
+)
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_float32_out_keeps_the_sums_of_bf16_operands(hpu, product, a_shape, b_shape, inference):
+    a, b = torch.randn(a_shape).bfloat16(), torch.randn(b_shape).bfloat16()
+    expected = product(a.double(), b.double()).float()
+
+    def scores(a, b):
+        return product(a, b, out=a.new_empty(expected.shape, dtype=torch.float32)) + 1
+
+    torch._dynamo.reset()
+    with torch.inference_mode(inference):
+        # torch's own tracing of mm and bmm refuses this on every device.
+        for run in (scores, *[compiled(scores, dynamic=False)] * 2 * (product is torch.matmul)):
+            result = run(a.to(hpu), b.to(hpu)).cpu()
+            torch.testing.assert_close(result, expected + 1, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_one_hot_compiles_and_reads_nothing(simulator, lenient, hpu, inference):
+    one_hot = compiled(lambda x: torch.nn.functional.one_hot(x, 2).float())
+    before = simulator.counters().device_reads
+    with torch.inference_mode(inference):
+        results = [one_hot(torch.tensor([n], device=hpu)) for n in (1, -1)]
+    assert simulator.counters().device_reads == before
+    assert torch.cat(results).tolist() == [[0, 1], [0, 0]]
 
 
 def test_unknown_options_are_refused(simulator, hpu):
@@ -144,5 +210,5 @@ with pytest.raises(RuntimeError, match="TypeError: Cannot convert symbols to int
 @pytest.mark.engine
 @pytest.mark.release("0.26.0")
 def test_vllms_compiled_ranking_fails_as_on_a_card(simulator):
-    environment = {**os.environ, "HPU_PATCHES_DEVICE": "off"}
+    environment = {**os.environ, "HPU_PATCHES_DEVICE": "off", "HPU_PATCHES_SIM_STRICT": "0"}
     subprocess.run([sys.executable, "-c", UNPATCHED_RANKING], env=environment, check=True)

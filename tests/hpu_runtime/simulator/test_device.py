@@ -120,6 +120,7 @@ def test_matrix_products(hpu, dtype, rows, depth, columns):
         lambda x, w, bias: functional.linear(x[0], w[1, :, 3:]),
         lambda x, w, bias: functional.linear(x[0], w[1, :, 3:], bias),
         lambda x, w, bias: torch.addmm(bias, x[0], w[1, :, 3:].t(), beta=2, alpha=0.5),
+        lambda x, w, bias: torch.baddbmm(bias, x, w[..., 3:].mT, beta=0.5),
         lambda x, w, bias: x @ w[..., 3:].mT,
         lambda x, w, bias: x.mT.contiguous().mT @ w[..., 3:].mT.contiguous(),
     ):
@@ -128,6 +129,25 @@ def test_matrix_products(hpu, dtype, rows, depth, columns):
         assert result.dtype == dtype
         tolerance = max(torch.finfo(dtype).eps * 2, 1e-4)
         torch.testing.assert_close(result.cpu().double(), expected, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_rows_product_does_not_depend_on_the_other_rows(simulator, hpu, dtype, transposed):
+    torch.manual_seed(0)
+    x, w = torch.randn(150, 515, device=hpu).to(dtype), torch.randn(515, 37, device=hpu).to(dtype)
+    w = w.t().contiguous().t() if transposed else w
+    a, b = x.to(torch.float8_e4m3fn), w.to(torch.float8_e4m3fn)
+    for product in (
+        lambda rows: torch.mm(x[rows], w, out=x.new_empty(0, dtype=torch.float32)),
+        lambda rows: functional.linear(x[rows], w.t(), w[0]),
+        lambda rows: (x[None, rows].expand(2, -1, -1) @ w.expand(2, -1, -1))[1],
+        lambda rows: torch.ops.hpu.fp8_gemm_v2(a[rows], False, b, False, None, torch.float32),
+    ):
+        whole = product(slice(None))
+        for size in (1, 2, 5, 8, 9, 16, 33, 100):
+            parts = [product(slice(first, first + size)) for first in range(0, len(x), size)]
+            assert torch.equal(torch.cat(parts), whole)
 
 
 @pytest.mark.parametrize("shape", [(1, 20), (30, 20), (2, 30, 20), (7, 3, 20)])

@@ -68,7 +68,7 @@ def test_attention_in_a_window(simulator, hpex, hpu):
     assert_close(result, attention(*qkv, torch.ones(6, 6).tril().triu(-2).bool(), 1.0), qkv.dtype)
 
 
-def test_a_query_that_sees_no_key_gets_nan(simulator, hpex, hpu):
+def test_a_query_that_sees_no_key_gets_nan(strict, hpex, hpu):
     x = torch.ones(1, 1, 2, 4, device=hpu)
     mask = torch.tensor([[0, 0], [-torch.inf, -torch.inf]], device=hpu)
     assert hpex.kernels.FusedSDPA.apply(x, x, x, mask).isnan().all(-1).tolist() == [[[False, True]]]
@@ -78,7 +78,7 @@ def test_a_query_that_sees_no_key_gets_nan(simulator, hpex, hpu):
     ("arguments", "message"),
     [
         (lambda x: (x, x, x, x, 0.0, True), "is_causal or a mask"),
-        (lambda x: (x[0], x[0], x[0]), r"\[batch, heads"),
+        (lambda x: (x[0, 0], x[0, 0], x[0, 0]), r"\[batch, heads"),
         (lambda x: (x, x[:, :3], x[:, :3]), "heads dividing"),
         (lambda x: (x, x.bfloat16(), x), "one dtype"),
         (lambda x: (x, x, x, x.bfloat16()), "mask must be"),
@@ -92,7 +92,7 @@ def test_a_query_that_sees_no_key_gets_nan(simulator, hpex, hpu):
         (lambda x: (x.cpu(),) * 3, "'CPU' backend"),
     ],
 )
-def test_attention_refusals(simulator, hpex, hpu, arguments, message):
+def test_attention_refusals(strict, hpex, hpu, arguments, message):
     with pytest.raises(RuntimeError, match=message):
         hpex.kernels.FusedSDPA.apply(*arguments(torch.ones(1, 4, 4, 4, device=hpu)))
 
@@ -108,9 +108,9 @@ def test_rms_norm(hpex, hpu, dtype, shape):
 
 @pytest.mark.parametrize(
     ("shape", "width", "message"),
-    [((2, 4), 4, "ranks 3 to 5"), ((1,) * 6, 1, "ranks 3 to 5"), ((1, 2, 4), 3, "gamma")],
+    [((2, 4), 4, "ranks 3 to 5"), ((1,) * 6, 1, "ranks 2 to 5"), ((1, 2, 4), 3, "gamma")],
 )
-def test_rms_norm_refusals(simulator, hpex, hpu, shape, width, message):
+def test_rms_norm_refusals(strict, hpex, hpu, shape, width, message):
     x, gamma = torch.ones(shape, device=hpu), torch.ones(width, device=hpu)
     with pytest.raises(RuntimeError, match=message):
         hpex.normalization.FusedRMSNorm.apply(x, gamma, 1e-6)

@@ -28,7 +28,7 @@ def token_by_token(x, table, weights, w12, w3, activation="silu"):
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("permuted", [True, False])
-def test_shards_of_experts_add_up(hpu, layer, activation, permuted):
+def test_shards_of_experts_add_up(lenient, hpu, layer, activation, permuted):
     *routed, w12, w3 = (x.to(hpu) for x in layer)
     if not permuted:
         w12, w3 = w12.mT.contiguous(), w3.mT.contiguous()

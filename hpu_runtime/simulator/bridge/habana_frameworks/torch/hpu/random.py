@@ -1,6 +1,7 @@
 """`torch.hpu.random`: one default generator, separate from the host's."""
 
 import functools
+from collections.abc import Iterable
 
 import torch
 
@@ -30,3 +31,12 @@ def get_rng_state(device: torch.device | str | int = "hpu") -> torch.Tensor:
 
 def set_rng_state(new_state: torch.Tensor, device: torch.device | str | int = "hpu") -> None:
     _default_generator().set_state(new_state)
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state()]
+
+
+def set_rng_state_all(new_states: Iterable[torch.Tensor]) -> None:
+    for state in new_states:
+        set_rng_state(state)

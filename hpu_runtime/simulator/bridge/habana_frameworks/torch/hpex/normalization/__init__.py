@@ -1,0 +1,3 @@
+from .FusedRMSNorm import FusedRMSNorm
+
+__all__ = ["FusedRMSNorm"]

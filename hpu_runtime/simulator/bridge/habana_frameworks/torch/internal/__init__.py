@@ -1,0 +1,3 @@
+from . import bridge_config
+
+__all__ = ["bridge_config"]

@@ -1,0 +1,3 @@
+from . import experimental, internal
+
+__all__ = ["experimental", "internal"]

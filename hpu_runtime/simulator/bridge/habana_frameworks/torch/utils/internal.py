@@ -1,0 +1,5 @@
+"""Which execution mode the bridge is in."""
+
+
+def is_lazy() -> bool:
+    return False
