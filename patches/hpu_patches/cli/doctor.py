@@ -125,6 +125,7 @@ def _print(diagnosis: Diagnosis) -> None:
     )
     rivals = [f"{p.name}, {p.detail}" for p in diagnosis.platform_plugins if p.rival]
     ours = sorted(name for name in os.environ if name.startswith(f"{settings.PREFIX}_"))
+    ours += ["VLLM_PLUGINS"] if "VLLM_PLUGINS" in os.environ else []
     facts = {
         "versions": installed,
         "manifest": f"{diagnosis.manifest} ({diagnosis.digest}), matched to vLLM {diagnosis.vllm}",

@@ -140,11 +140,7 @@ def _new_member(impl: Any, site: Site) -> Any:
 
 def _warn_of_copies(change: Change[Patch], site: Site) -> None:
     if site.versions is None and site.installed is not site.saved:
-        for module in rebind.stale_copies(site):
-            change.warnings.append(
-                f"{module} has its own `{site.name}`, which keeps the old value. "
-                "If it is a copy, give it an entry too."
-            )
+        change.warnings += rebind.copy_warnings(site.owner, site.name, site.saved)
 
 
 def _uncompiled(function: Any) -> Function:

@@ -1,6 +1,8 @@
 """What an action or a registry works with: one entry, and a record of how to take it back."""
 
-from collections.abc import Callable
+import itertools
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +11,7 @@ from hpu_patches.loader.sites import Layer, Site
 from hpu_patches.manifest import Entry, Reference
 
 EntryType = TypeVar("EntryType", bound=Entry)
+_underlays = itertools.count()
 
 
 @dataclass
@@ -20,11 +23,17 @@ class Change(Generic[EntryType]):
     other: Reference | None
     # The parameters that `adapt` entries translate, on the target or on the implementation.
     adapted: frozenset[str] = frozenset()
+    # The qualified names that the manifest's entries patch.
+    claimed: frozenset[str] = frozenset()
     # The owner and name of the implementation, once it is imported.
     impl_at: tuple[Any, str] | None = None
     undo: list[Callable[[], object]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     note: str = ""
+    # Each gives more warnings, once the second phase is armed and vLLM is imported.
+    late_checks: list[Callable[[], Iterable[str]]] = field(default_factory=list)
+    # A module after whose import the entry is taken back and applied again.
+    repeat_after: str | None = None
 
     @property
     def impl(self) -> Any:
@@ -38,6 +47,10 @@ class Change(Generic[EntryType]):
     def surround(self, site: Site, build: Callable[[Any], Any], *, innermost: bool = False) -> None:
         order = (-self.order[0], self.order[1]) if innermost else self.order
         self._add(site, Layer(self.entry, order, build, False, self.impl_at))
+
+    def underlay(self, site: Site, build: Callable[[Any], Any]) -> None:
+        """Add a layer to a site that is not the entry's target, inside those of every entry."""
+        self._add(site, Layer(self.entry, (-sys.maxsize, next(_underlays)), build, False))
 
     def take_back(self) -> None:
         while self.undo:

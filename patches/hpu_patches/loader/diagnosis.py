@@ -16,8 +16,12 @@ from typing import Any
 
 from hpu_patches import entry_points, settings
 from hpu_patches.errors import InputError
-from hpu_patches.loader import announce, rivals
+from hpu_patches.loader import announce, failure, rivals
 from hpu_patches.loader.plugin import Plugin, instances
+
+
+class _NotCalled(Exception):
+    """vLLM has called neither of the plugin's entry points."""
 
 
 def main(output: str, manifest: str, *overlays: str) -> None:
@@ -33,10 +37,12 @@ def main(output: str, manifest: str, *overlays: str) -> None:
         _start(plugin, found)
     except InputError as error:
         found.update(error=str(error), bad_input=True)
-    except Exception as error:
-        found["error"] = f"{type(error).__name__}: {error}"
+    except _NotCalled as error:
+        found["error"] = str(error)
+    except (Exception, SystemExit) as error:
+        found["error"] = failure.cause_of(error)
     plan, statuses = plugin._plan, plugin.status()
-    ours = (None, plugin.register())
+    ours = (None, plugin.register() if plan or plugin._error else None)
     found.update(
         digest=plan.manifest.digest if plan else None,
         stands_down=plan.stands_down if plan else None,
@@ -93,16 +99,29 @@ def _start(plugin: Plugin, found: dict[str, Any]) -> None:
     found["platform"] = f"{type(platform).__module__}.{type(platform).__qualname__}"
     try:
         importlib.import_module("vllm.plugins").load_general_plugins()
-        is_started = plugin._plan is not None
     finally:
-        plugin.force()
-    if not is_started:
-        raise RuntimeError(
-            "vLLM called neither entry point. Check that VLLM_PLUGINS names the plugin, and that "
-            f"it is installed for {sys.executable}."
-        )
+        # Forcing a plugin that vLLM never called would show entries that no server has.
+        is_called = plugin._plan is not None or plugin._error is not None
+        if is_called:
+            plugin.force()
+    if not is_called:
+        raise _NotCalled(_why_not_called(plugin))
     if platform.device_type:
         try:
             found["device"] = f"{platform.device_type} ({platform.get_device_name(0)})"
         except NotImplementedError:
             found["device"] = platform.device_type
+
+
+def _why_not_called(plugin: Plugin) -> str:
+    allowed = os.environ.get("VLLM_PLUGINS")
+    if allowed is None:
+        return f"vLLM called neither entry point. Install the plugin for {sys.executable}."
+    variable = f"{plugin._startup.env_prefix}_DEVICE"
+    device = os.environ.get(variable, "").strip()
+    asked = f"{variable}={device} asks for this plugin, but " if device not in ("", "off") else ""
+    names = [other.name for other in rivals.ask_platform_plugins() if other.is_left_out]
+    return (
+        f"{asked}VLLM_PLUGINS={allowed!r} leaves the plugin out, so vLLM calls neither entry point "
+        f"and no entry applies. Unset it, or add the name. It leaves out: {', '.join(names)}."
+    )

@@ -21,6 +21,13 @@ def name_that_raises(error: Exception) -> str:
     return f"{__name__}.{stop.__name__}"
 
 
+def cause_of(error: BaseException) -> str:
+    """Word what a plugin's code raised. Left alone, its `sys.exit(0)` would pass for success."""
+    if isinstance(error, SystemExit):
+        return f"its code called sys.exit({error.code!r}) while it was being loaded."
+    return f"{type(error).__name__}: {error}"
+
+
 def report_without_traceback(error: Exception) -> None:
     """If this mistake in a setting or a manifest ends the process, print only its message."""
     if error.__cause__ is not None:

@@ -16,6 +16,7 @@ from typing import Any
 Callback = Callable[[str], None]
 
 _callbacks: dict[str, list[Callback]] = {}
+_exit_handlers: dict[str, Callable[[SystemExit], None]] = {}
 _failures: dict[str, Exception] = {}
 # Modules whose body is running under our loader, and those whose callbacks are.
 _executing: set[str] = set()
@@ -33,6 +34,11 @@ def subscribe(name: str, callback: Callback) -> None:
         _intercept_end(name)
 
 
+def on_exit(name: str, handler: Callable[[SystemExit], None]) -> None:
+    """While the module has a callback, let `handler` raise in place of its `sys.exit`."""
+    _exit_handlers[name] = handler
+
+
 def unsubscribe(callback: Callback) -> None:
     for name, callbacks in list(_callbacks.items()):
         if callback in callbacks:
@@ -40,6 +46,7 @@ def unsubscribe(callback: Callback) -> None:
             _failures.pop(name, None)
         if not callbacks:
             del _callbacks[name]
+            _exit_handlers.pop(name, None)
     if not _callbacks and _FINDER in sys.meta_path:
         sys.meta_path.remove(_FINDER)
 
@@ -151,6 +158,10 @@ class _Loader(importlib.abc.Loader):
         _executing.add(name)
         try:
             self._loader.exec_module(module)
+        except SystemExit as exit:
+            if name in _exit_handlers:
+                _exit_handlers[name](exit)
+            raise
         finally:
             _executing.discard(name)
         if name in sys.modules:

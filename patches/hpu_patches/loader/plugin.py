@@ -114,8 +114,8 @@ class Plugin:
             schedule.arm(phase)
         except (InputError, PatchError) as error:
             raise self._keep(error) from error.__cause__
-        except Exception as error:
-            message = f"{self._startup.path}: start-up failed: {type(error).__name__}: {error}"
+        except (Exception, SystemExit) as error:
+            message = f"{self._startup.path}: start-up failed: {failure.cause_of(error)}"
             raise self._keep(PatchError(message)) from error
 
     def _start(self) -> Schedule:

@@ -8,7 +8,7 @@ from hpu_patches.loader import import_hook, sites
 from hpu_patches.loader.sites import ABSENT, Site
 
 # Reads a module's globals without waking a lazy module.
-_globals_of = vars(ModuleType)["__dict__"].__get__
+globals_of = vars(ModuleType)["__dict__"].__get__
 
 
 def rebind_changed() -> None:
@@ -22,7 +22,7 @@ def rebind_changed() -> None:
         stale = set(by_version)
         assigned = {key: s for s in changed if s.may_be_assigned for key in s.versions or ()}
         for module in _possible_holders(changed):
-            names = _globals_of(module)
+            names = globals_of(module)
             if assigned and str(names.get("__name__")).startswith("vllm."):
                 _rebind_methods(names, assigned)
             if stale.isdisjoint(map(id, tuple(names.values()))):
@@ -33,19 +33,27 @@ def rebind_changed() -> None:
                         _rebind(site, names, name)
 
 
-def stale_copies(site: Site) -> list[str]:
+def copies_of(owner: Any, name: str, old: Any) -> list[ModuleType]:
     """The modules that seem to have from-imported a constant before it changed."""
-    if not isinstance(site.owner, ModuleType) or site.saved is ABSENT:
+    if not isinstance(owner, ModuleType) or old is ABSENT:
         return []
-    package = site.owner.__name__.partition(".")[0]
+    package = owner.__name__.partition(".")[0]
     return [
-        name
-        for name, module in tuple(sys.modules.items())
-        if name.startswith(package)
+        module
+        for holder, module in tuple(sys.modules.items())
+        if holder.startswith(package)
         and issubclass(type(module), ModuleType)
-        and module is not site.owner
-        and _globals_of(module).get(site.name, ABSENT) is site.saved
-        and not sites.is_patched(module, site.name)
+        and module is not owner
+        and globals_of(module).get(name, ABSENT) is old
+        and not sites.is_patched(module, name)
+    ]
+
+
+def copy_warnings(owner: Any, name: str, old: Any) -> list[str]:
+    return [
+        f"{module.__name__} has its own `{name}`, which keeps the old value. "
+        "If it is a copy, give it an entry too."
+        for module in copies_of(owner, name, old)
     ]
 
 

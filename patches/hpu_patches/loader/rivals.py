@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 PLATFORM_GROUP = "vllm.platform_plugins"
+_LEFT_OUT = "left out by VLLM_PLUGINS"
 
 
 class PlatformPlugin(NamedTuple):
@@ -12,6 +13,10 @@ class PlatformPlugin(NamedTuple):
     # The class that its entry point returned, or None if it stood down or was not asked.
     platform: str | None
     detail: str
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.detail == _LEFT_OUT
 
 
 def ask_platform_plugins() -> list[PlatformPlugin]:
@@ -21,7 +26,7 @@ def ask_platform_plugins() -> list[PlatformPlugin]:
     for entry_point in _entry_points():
         platform = None
         if allowed is not None and entry_point.name not in allowed.split(","):
-            detail = "left out by VLLM_PLUGINS"
+            detail = _LEFT_OUT
         else:
             try:
                 platform = entry_point.load()()

@@ -9,7 +9,7 @@ from functools import partial
 
 from hpu_patches.contracts.signatures import adapted_parameters
 from hpu_patches.errors import PatchError, printable
-from hpu_patches.loader import import_hook, modules, platform_class, rebind, sites
+from hpu_patches.loader import failure, fields, import_hook, modules, platform_class, rebind, sites
 from hpu_patches.loader.aliases import check_destination
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.refusals import Missing, NotYet, Refusal
@@ -46,9 +46,11 @@ class Schedule:
         self._targeting: dict[str, dict[Task, None]] = defaultdict(dict)
         self._waiting: dict[str, dict[Task, None]] = defaultdict(dict)
         self._naming: dict[str, list[Task]] = defaultdict(list)
+        self._repeating: dict[str, list[Task]] = defaultdict(list)
+        self._is_late = False
         self._platform_class: type | None = None
         self._applied: list[Task] = []
-        self._causes: dict[Task, Exception] = {}
+        self._causes: dict[Task, BaseException] = {}
 
     def arm(self, phase: Phase) -> None:
         due = [t for t in self.tasks.values() if t.change.entry.phase == phase]
@@ -61,6 +63,12 @@ class Schedule:
         if self._platform is not None:
             self._load_platform()
         self._run(armed)
+        if phase == "register":
+            self._arm_defaults()
+        else:
+            self._is_late = True
+            for task in list(self._applied):
+                self._guarded(task, partial(self._report, task))
         self.raise_failures()
 
     def raise_failures(self) -> None:
@@ -77,6 +85,7 @@ class Schedule:
 
     def undo(self) -> None:
         import_hook.unsubscribe(self._on_import)
+        import_hook.unsubscribe(self._arm_defaults)
         for task in reversed(dict.fromkeys([*self._applied, *self.tasks.values()])):
             task.remove_placeholder()
             task.change.take_back()
@@ -104,6 +113,27 @@ class Schedule:
         if task.is_lazy and other is not None:
             self._naming[other.module].append(task)
             import_hook.subscribe(other.module, self._on_import)
+            import_hook.on_exit(other.module, partial(self._exited, other.module))
+
+    def _arm_defaults(self, _: str = "") -> None:
+        """Bring forward the second phase's new defaults, which import nothing.
+
+        vLLM starts that phase from inside its first EngineArgs, which has its defaults by then.
+        """
+        due = []
+        for task in self.tasks.values():
+            entry, target = task.change.entry, task.change.target
+            is_default = entry.kind == "set" and entry.section == "patches" and target.path[1:]
+            if task.state != "pending" or not is_default or not target.module.startswith("vllm."):
+                continue
+            needed = (fields.ENGINE_ARGS, target.module)
+            for module in needed:
+                import_hook.subscribe(module, self._arm_defaults)
+            if all(map(import_hook.is_loaded, needed)) and fields.is_field(target):
+                self._guarded(task, partial(self._arm, task))
+                due.append(task)
+        self._run(due)
+        self._raise_failures(due)
 
     def _leads_back(self, task: Task) -> bool:
         seen = []
@@ -159,6 +189,10 @@ class Schedule:
         for task in self._naming.get(name, ()):
             if task.state == "applied":
                 self._guarded(task, partial(self._check_lazy_name, task))
+        for task in self._repeating.pop(name, ()):
+            task.change.take_back()
+            task.state, task.change.repeat_after = "armed", None
+            tasks.append(task)
         tasks += [*self._waiting.get(name, ()), *self._naming.get(name, ())]
         self._run(tasks)
         try:
@@ -167,6 +201,13 @@ class Schedule:
             # vLLM wraps some imports in `except Exception`.
             logger.error("%s", error)
             raise
+
+    def _exited(self, name: str, exit: SystemExit) -> None:
+        """A module that entries only name has called `sys.exit`, now that vLLM imports it."""
+        for task in self._naming[name]:
+            task.state, task.detail = "failed", failure.cause_of(exit)
+            self._causes[task] = exit
+        self._raise_failures(self._naming[name])
 
     def _run(self, tasks: Iterable[Task]) -> None:
         def priority(task: Task) -> tuple[bool, ...]:
@@ -227,14 +268,25 @@ class Schedule:
         if task in self._bridges:
             # The next entry's imports may run the plugin's code, through a from-imported name.
             rebind.rebind_changed()
-        while task.change.warnings:
-            task.detail = task.change.warnings.pop(0)
-            logger.warning("%s", task.change.entry.fault(task.detail))
+        if module := task.change.repeat_after:
+            self._repeating[module].append(task)
+            import_hook.subscribe(module, self._on_import)
+        self._report(task)
         if task.is_lazy:
             self._check_lazy_name(task)
         if task.followers:
             self._run(task.followers)
             self._raise_failures(task.followers)
+
+    def _report(self, task: Task) -> None:
+        """Log where an applied entry's effect falls short, and keep that as its detail."""
+        change = task.change
+        while self._is_late and change.late_checks:
+            change.warnings.extend(change.late_checks.pop()())
+        for warning in dict.fromkeys(change.warnings):
+            task.detail = f"{task.detail} {warning}".lstrip()
+            logger.warning("%s", change.entry.fault(warning))
+        change.warnings.clear()
 
     def _provider_of(self, task: Task) -> Task | None:
         """The entry that is yet to create this one's target, or the class that holds it."""
@@ -278,9 +330,9 @@ class Schedule:
                 logger.warning("%s", task.change.entry.fault(message))
         except Refusal as error:
             task.state, task.detail = "failed", str(error)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if task.state != "failed":
-                task.state, task.detail = "failed", f"{type(error).__name__}: {error}"
+                task.state, task.detail = "failed", failure.cause_of(error)
                 self._causes[task] = error
 
     def _raise_failures(self, tasks: Iterable[Task]) -> None:
@@ -309,6 +361,10 @@ def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
     aliases = {p.target: p.to for p in patches if p.to is not None and ":" not in p.target}
     adapters = [patch for patch in patches if patch.action == "adapt"]
 
+    claimed = frozenset(
+        patch.target_ref.qualname for patch in patches if patch.section == "patches"
+    )
+
     def real(text: str) -> Reference:
         module, qualname = Reference.parse(text)
         return Reference(resolve_alias(module, aliases), qualname)
@@ -322,6 +378,7 @@ def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
             target=entry.target_ref if entry.target in aliases else real(entry.target),
             other=real(entry.names) if entry.names else None,
             adapted=adapted_parameters(entry, adapters),
+            claimed=claimed,
         )
         tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
     return tasks

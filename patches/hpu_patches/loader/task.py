@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hpu_patches.loader import checks, import_hook, modules, sites, targets
+from hpu_patches.loader import checks, effects, import_hook, modules, sites, targets
 from hpu_patches.loader.actions import ACTIONS
 from hpu_patches.loader.aliases import alias_member
 from hpu_patches.loader.change import Change
@@ -73,7 +73,12 @@ class Task:
             alias_member(self.change)
         else:
             site = self._site()
-            ACTIONS[entry.action](self.change, site, checks.check_patch(self.change, site))
+            target, before = (
+                checks.check_patch(self.change, site),
+                effects.value_before(entry, site),
+            )
+            ACTIONS[entry.action](self.change, site, target)
+            effects.see_through(self.change, site, target, before)
             self._follow_home(site)
 
     def remove_placeholder(self) -> None:

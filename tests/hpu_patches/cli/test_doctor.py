@@ -50,3 +50,14 @@ def test_a_bad_setting_exits_with_2(capsys, monkeypatch):
     monkeypatch.setenv("HPU_PATCHES_DEVICE", "bogus")
     assert main(["doctor"]) == 2
     assert capsys.readouterr().err.startswith("error: HPU_PATCHES_DEVICE='bogus'")
+
+
+def test_a_device_that_vllm_plugins_leaves_out_is_reported(capsys, monkeypatch):
+    monkeypatch.setenv("HPU_PATCHES_DEVICE", "sim")
+    monkeypatch.setenv("VLLM_PLUGINS", "other")
+    status, diagnosis = diagnose(capsys)
+    assert (status, diagnosis["entries"]) == (1, [])
+    assert diagnosis["error"].startswith(
+        "HPU_PATCHES_DEVICE=sim asks for this plugin, but VLLM_PLU"
+    )
+    assert "It leaves out: hpu_patches" in diagnosis["error"]
