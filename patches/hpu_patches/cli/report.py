@@ -88,11 +88,6 @@ def as_json(context: Context, findings: Sequence[Finding]) -> Report:
     return Report(vllm=str(context.release), checked=checked, findings=listed)
 
 
-def as_report(release: str, findings: Sequence[Finding]) -> Report:
-    checked = Checked(packages=[], files=0, unread=[])
-    return Report(vllm=release, checked=checked, findings=list(map(reported, findings)))
-
-
 def reported(finding: Finding) -> ReportedFinding:
     return ReportedFinding(
         severity=finding.severity,
@@ -142,15 +137,26 @@ def heading(finding: Finding) -> Text:
     return Text.assemble(label, (printable(place), "bold"), printable(came))
 
 
-def summary(context: Context, findings: Sequence[Finding], *, verbose: bool = False) -> str:
+def summary(context: Context, findings: Sequence[Finding]) -> str:
     """The last line: what was read, and what was found."""
     errors = sum(finding.severity == "error" for finding in findings)
     counts = [(errors, "error"), (len(findings) - errors, "warning")]
     found = " and ".join(counted(number, noun) for number, noun in counts if number)
     release, since = str(context.release), str(context.since or context.release)
     against = f"vLLM {release}" + (f" (since {since})" if since != release else "")
-    read = _coverage(context.plugin, None if verbose else _MAX_NAMED)
+    plugin = context.plugin
+    names = ", ".join(package.name for package in plugin.packages)
+    read = f"Read {counted(plugin.file_count, 'file')} in {names}." if names else "Read no package."
     return printable(f"{read} {against}: {found or 'nothing found'}.")
+
+
+def left_out(plugin: PluginSources, *, verbose: bool) -> list[str]:
+    """A line for each reason for which something beside the plugin's packages was not read."""
+    unread: dict[str, list[str]] = defaultdict(list)
+    for path, reason in plugin.unread:
+        unread[reason].append(shown(path))
+    limit = None if verbose else _MAX_NAMED
+    return [printable(f"Not read ({why}): {_some(paths, limit)}.") for why, paths in unread.items()]
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -169,16 +175,6 @@ def _section(finding: Finding) -> str:
     if finding.severity == "error":
         return _AT_IMPORT if finding.at_import else _ERRORS
     return _BODIES if finding.kind == Kind.BODY_CHANGED else _WARNINGS
-
-
-def _coverage(plugin: PluginSources, limit: int | None) -> str:
-    names = ", ".join(package.name for package in plugin.packages)
-    read = f"Read {counted(plugin.file_count, 'file')} in {names}." if names else "Read no package."
-    unread: dict[str, list[str]] = defaultdict(list)
-    for path, reason in plugin.unread:
-        unread[reason].append(shown(path))
-    groups = [f"{_some(paths, limit)} ({reason})" for reason, paths in unread.items()]
-    return f"{read} Left out {'; '.join(groups)}." if groups else read
 
 
 def _body(finding: Finding, max_diff: int | None, max_places: int | None) -> Iterator[Text]:

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hpu_patches import settings
-from hpu_patches.cli import baseline, common, github, report
+from hpu_patches.cli import baseline, common, github, mending, report
 from hpu_patches.cli.ignores import apply_ignores
 from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
 from hpu_patches.manifest.selection import check_ids, retirement_warnings
-from hpu_patches.repair.advice import advise, repairs_for
-from hpu_patches.repair.fix import write_fixes
+from hpu_patches.repair.advice import advise
 from hpu_patches.repair.route import Route
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
@@ -56,7 +55,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fix",
         type=Path,
         metavar="FILE",
-        help="add `alias` and `adapt` entries to this overlay, for what needs no code",
+        help="add entries to this overlay, for what can be mended without code",
+    )
+    parser.add_argument(
+        "--diff",
+        type=Path,
+        metavar="FILE",
+        help="write edits to the plugin's source as a patch for `git apply`",
     )
     common.add_common_arguments(parser, formats=("text", "json", "github"))
 
@@ -81,20 +86,20 @@ def run(args: argparse.Namespace) -> int:
         new, stale = baseline.compare(rows, findings, context.plugin)
         notes += _baseline_notes(args.baseline, len(findings) - len(new), stale)
         findings = new
-    if context.since and (args.bisect or args.fix):
-        route = Route(context, context.since, found)
+    route = None
+    if args.bisect or args.fix or args.diff:
+        route = Route(context, found)
         if route.gap:
             notes.append(f"Only cached releases were tried, so some may be missing: {route.gap}")
+    if route and context.since and (args.bisect or args.fix):
         findings = route.bisected(findings)
 
-    findings = report.in_order(advise(context, findings))
-    added = write_fixes(args.fix, context, findings) if args.fix else 0
+    findings = report.in_order(advise(context, findings, route))
+    outcome = list(_mend(args, route, rows)) if route else []
     _print(args, context, findings, list(map(printable, notes)))
-    if args.fix:
-        # Standard output holds nothing but the JSON, or the annotations.
-        stream = sys.stdout if args.format == "text" else sys.stderr
-        left = [finding for finding in findings if not any(repairs_for(context, finding))]
-        print(*_fix_summary(args.fix, added, left), sep="\n", file=stream)
+    # Standard output holds nothing but the JSON, or the annotations.
+    stream = sys.stdout if args.format == "text" else sys.stderr
+    stream.writelines(f"{printable(line)}\n" for line in outcome)
     return int(any(args.strict or finding.severity == "error" for finding in findings))
 
 
@@ -115,6 +120,18 @@ def _context(args: argparse.Namespace) -> Context:
     return Context(manifest, release, since, args.source, disabled)
 
 
+def _mend(args: argparse.Namespace, route: Route, rows: Sequence[baseline.Row]) -> Iterator[str]:
+    def wanted(findings: Sequence[Finding]) -> list[Finding]:
+        return baseline.compare(rows, apply_ignores(findings)[0], route.context.plugin).new
+
+    if route.context.baseline is None and (args.fix or args.diff):
+        yield "Most repairs need an earlier release to compare with. Name one with --since."
+    if args.fix:
+        yield from mending.write_overlay(args.fix, route, wanted)
+    if args.diff:
+        yield from mending.write_edits(args.diff, route, wanted)
+
+
 def _baseline_notes(path: Path, hidden: int, stale: Sequence[baseline.Row]) -> Iterator[str]:
     if hidden:
         yield f"The baseline hides {report.counted(hidden, 'finding')}."
@@ -130,7 +147,8 @@ def _baseline_notes(path: Path, hidden: int, stale: Sequence[baseline.Row]) -> I
 def _print(
     args: argparse.Namespace, context: Context, findings: Sequence[Finding], notes: list[str]
 ) -> None:
-    closing = [*notes, report.summary(context, findings, verbose=args.verbose)]
+    unread = report.left_out(context.plugin, verbose=args.verbose)
+    closing = [*notes, *unread, report.summary(context, findings)]
     if args.format == "text":
         console = common.console()
         for line in report.as_text(findings, verbose=args.verbose):
@@ -142,17 +160,3 @@ def _print(
     else:
         common.print_json(report.as_json(context, findings))
         sys.stderr.writelines(f"{note}\n" for note in notes)
-
-
-def _fix_summary(path: Path, added: int, remaining: Sequence[Finding]) -> Iterator[str]:
-    if added:
-        yield printable(
-            f"Added {report.counted(added, 'entry', 'entries')} to {report.shown(path)}."
-        )
-    else:
-        yield printable(f"Nothing to add to {report.shown(path)}.")
-    if remaining:
-        yield "Still needs a person:"
-        for finding in remaining:
-            subject = f"  {finding.symbol}" if finding.symbol else ""
-            yield printable(f"  {report.heading(finding).plain}{subject}")

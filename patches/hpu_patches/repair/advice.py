@@ -1,55 +1,57 @@
-"""Add to each finding where the missing thing went, and the entries that would mend it."""
+"""Add to each finding where the missing thing went."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
+from hpu_patches.analysis import Index, store
 from hpu_patches.repair import keywords
-from hpu_patches.repair.successors import Successors
-from hpu_patches.rules.context import Context
-from hpu_patches.rules.evidence import Evidence, Gone, UnfitCall, UnfitOverride
-from hpu_patches.rules.findings import Finding
+from hpu_patches.repair.route import Route, lineage_of
+from hpu_patches.repair.successors import Lineage, Successor, module_move
+from hpu_patches.rules.context import Context, vllm_package
+from hpu_patches.rules.evidence import Evidence, Gone, UnfitCall, UnfitOverride, Unset
+from hpu_patches.rules.findings import Finding, Note
+from hpu_patches.rules.kinds import Kind
 
 
-@dataclass(frozen=True)
-class Repair:
-    """A manifest entry that mends a finding: `arguments` are its `to`, `rename` or `drop`."""
-
-    action: Literal["alias", "adapt"]
-    target: str
-    arguments: dict[str, Any]
-    reason: str
-
-
-def advise(context: Context, findings: Sequence[Finding]) -> list[Finding]:
-    """The findings, with the successors that comparing the two releases shows."""
-    return [_advised(context, finding) for finding in findings]
+class _Advice(NamedTuple):
+    text: str = ""
+    #: The successor, if it is sure.
+    sure: str | None = None
+    #: The successor, if it is at least likely.
+    target: str | None = None
+    notes: Sequence[Sequence[str]] = ()
 
 
-def repairs_for(context: Context, finding: Finding) -> Iterator[Repair]:
-    if context.baseline is None:
-        return
-    old, new = context.baseline.index, context.index
-    for item in _evidence(context, finding):
-        if isinstance(item, Gone) and item.use not in ("op", "override"):
-            successor = Successors(old, new).of(item.earlier or item.target, item.used)
-            if successor.drop_in:
-                reason = f"vLLM {context.release} has it as {successor.target}."
-                yield Repair("alias", item.target, {"to": successor.target}, reason)
-            continue
-        found = None
-        if isinstance(item, UnfitCall):
-            found = keywords.for_call(old, new, item)
-        elif isinstance(item, UnfitOverride):
-            found = keywords.for_override(old, new, item)
-        if found and found.suffices:
-            both = (("rename", found.rename), ("drop", found.drop))
-            reason = f"vLLM {context.release} changed the keywords."
-            yield Repair("adapt", found.target.target, {k: v for k, v in both if v}, reason)
+def advise(
+    context: Context, findings: Sequence[Finding], route: Route | None = None
+) -> list[Finding]:
+    """The findings with their successors, which a `route` follows release by release."""
+    if context.baseline is None or not any(evidence_of(context, f) for f in findings):
+        return list(findings)
+    releases = [context.baseline.release, context.release]
+    if route:
+        releases[1:] = map(route.release, range(len(route)))
+    lineage = cache(
+        lambda: route.lineage_to(len(route) - 1) if route else lineage_of(context, releases)
+    )
+    stamps = [_code_stamp(), *(vllm_package(release).stamp for release in releases)]
+    path = store.stored_path("successors", repr(stamps).encode())
+    stored = store.load(path)
+    known = dict(stored) if isinstance(stored, dict) else {}
+    advised = [_advised(context, finding, lineage, known) for finding in findings]
+    if known != stored:
+        store.save(path, known)
+    return list(filter(None, advised))
 
 
-def _evidence(context: Context, finding: Finding) -> tuple[Evidence, ...]:
-    if finding.kind != "target-missing" or not finding.symbol:
+def evidence_of(context: Context, finding: Finding) -> tuple[Evidence, ...]:
+    """A finding's evidence. That of an entry whose target is gone is the target's name."""
+    if finding.kind != Kind.TARGET_MISSING or not finding.symbol or finding.evidence:
         return finding.evidence
     module, _, qualname = finding.symbol.partition(":")
     if qualname and context.index.module(module) is None:
@@ -57,21 +59,85 @@ def _evidence(context: Context, finding: Finding) -> tuple[Evidence, ...]:
     return (Gone(finding.symbol, use="entry"),)
 
 
-def _advised(context: Context, finding: Finding) -> Finding:
-    item = next(iter(_evidence(context, finding)), None)
-    if context.baseline is None:
+def names_used(evidence: Sequence[Evidence], module: str) -> list[str]:
+    """All that the plugin takes from a module that is gone."""
+    gone = (item for item in evidence if isinstance(item, Gone) and item.target == module)
+    return sorted({name for item in gone for name in item.used})
+
+
+def heir_of(gone: Gone, successor: str) -> str:
+    """For an override that nothing calls, the name that it should have on the plugin's class."""
+    return f"{gone.target.rpartition('.')[0]}.{successor.rpartition('.')[2]}"
+
+
+def _advised(
+    context: Context, finding: Finding, lineage: Callable[[], Lineage], known: dict[str, object]
+) -> Finding | None:
+    evidence = evidence_of(context, finding)
+    if not evidence or isinstance(evidence[0], Unset):
         return finding
-    old, new = context.baseline.index, context.index
+    item = replace(evidence[0], spot=None)
     if isinstance(item, Gone):
-        successor = Successors(old, new).of(item.earlier or item.target, item.used)
-        message = f"{finding.message} {successor}".strip()
-        if item.use == "override" and successor.drop_in:
-            finding = replace(finding, severity="error")
-        return replace(finding, message=message, successor=successor.target)
-    if isinstance(item, UnfitCall) and (found := keywords.for_call(old, new, item)):
-        message = finding.message + "".join(
-            f" `{a}` is now `{b}`." for a, b in found.rename.items()
-        )
-        renamed = next(map(found.target.child_target, found.rename.values()), None)
-        return replace(finding, message=message, successor=renamed)
-    return finding
+        item = replace(item, used=tuple(names_used(evidence, item.target)))
+    advice, key = None, f"{item} {finding.message}"
+    with suppress(TypeError, KeyError):
+        advice = _Advice(*known[key])  # type: ignore[misc]
+    if advice is None:
+        advice = _of_gone(lineage(), item) if isinstance(item, Gone) else _of_call(lineage(), item)
+        known[key] = list(advice)
+    if isinstance(item, Gone) and item.use == "override" and advice.target:
+        if _has_heir(context, heir_of(item, advice.target)):
+            return None
+        finding = replace(finding, severity="error" if advice.sure else finding.severity)
+    return replace(
+        finding,
+        message=f"{finding.message} {advice.text}".strip(),
+        successor=advice.sure,
+        notes=(*(Note(*note) for note in advice.notes), *finding.notes),
+    )
+
+
+def _has_heir(context: Context, target: str) -> bool:
+    """Whether the plugin overrides the method under its new name too."""
+    heir = context.index.resolve(target)
+    is_written = heir and heir.module and not heir.is_upstream
+    return bool(is_written) or any(entry.target == target for entry in context.entries)
+
+
+def _of_gone(lineage: Lineage, gone: Gone) -> _Advice:
+    earlier = gone.earlier or gone.target
+    if ":" in earlier:
+        found = lineage.of(earlier)
+        text = str(found)
+    else:
+        move = module_move(lineage, earlier, gone.used)
+        found, text = move.successor, str(move.successor)
+        if len(move.names) > 1 and len(move.served) < len(move.names):
+            text = " ".join(s.about(f"`{name}`") for name, s in move.names.items() if s.candidates)
+    notes = [*_note("before", lineage.old, earlier), *_note("now", lineage.new, found.target)]
+    # An operator is not looked up in a module, so the function behind it is no successor.
+    return _Advice(text, None if gone.use == "op" else found.sure, found.target, notes)
+
+
+def _of_call(lineage: Lineage, item: UnfitCall | UnfitOverride) -> _Advice:
+    if isinstance(item, UnfitCall):
+        translation = next(iter(keywords.for_call(lineage, item)), None)
+        owner = translation.target.target if translation else None
+    else:
+        translation, owner = keywords.for_override(lineage, item), item.theirs
+    lost: dict[str, Successor] = translation.lost if translation else {}
+    text = " ".join(s.about(f"`{name}`", "`{}`") for name, s in lost.items() if s.candidates)
+    return _Advice(text, next((f"{owner}.{s.sure}" for s in lost.values() if s.sure), None))
+
+
+def _note(label: str, index: Index, target: str | None) -> Iterator[list[str]]:
+    symbol = index.resolve(target) if target else None
+    if symbol and symbol.module:
+        line = symbol.module.lines[symbol.binding.line - 1].strip() if symbol.binding else ""
+        yield list(Note.at(label, symbol, line))
+
+
+def _code_stamp() -> str:
+    """Changes with the code that derives the advice, so that stale advice is never read."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.blake2b(b"".join(map(Path.read_bytes, files))).hexdigest()

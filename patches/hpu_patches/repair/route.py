@@ -3,11 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 
 from packaging.version import Version
 
 from hpu_patches.errors import InputError
 from hpu_patches.repair.places import places_of
+from hpu_patches.repair.successors import Lineage, Step
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
@@ -20,13 +23,15 @@ class Route:
     A stop is downloaded and checked only when somebody asks for it.
     """
 
-    def __init__(self, context: Context, since: Release, findings: Sequence[Finding]) -> None:
-        self.context, self.since = context, since
+    def __init__(self, context: Context, findings: Sequence[Finding]) -> None:
+        self.context, self.since = context, context.since or context.release
         #: Why releases may be missing, if the package index could not list them.
         self.gap: str | None = None
-        first, last = since.known_version, context.release.known_version
+        first, last = self.since.known_version, context.release.known_version
         self.is_downgrade = bool(first and last and last < first)
-        self._between = self._versions_between(first, last) if first and last else []
+        self._between = (
+            self._versions_between(first, last) if first and last and first != last else []
+        )
         self._releases = {len(self._between): context.release}
         self._findings = {len(self._between): findings}
 
@@ -44,6 +49,14 @@ class Route:
         if release == self.context.release:
             return self.context
         return replace(self.context, release=release)
+
+    def lineage_to(self, stop: int) -> Lineage:
+        return self._lineage.first(stop + 1)
+
+    @cached_property
+    def _lineage(self) -> Lineage:
+        releases = [self.since, *map(self.release, range(len(self)))]
+        return lineage_of(self.context, releases)
 
     def findings_at(self, stop: int) -> Sequence[Finding]:
         if stop not in self._findings:
@@ -72,6 +85,21 @@ class Route:
         low, high = sorted((first, last))
         between = {v for v in known if low < v < high and v.public == v.base_version}
         return sorted(between, reverse=self.is_downgrade)
+
+
+def lineage_of(context: Context, releases: Sequence[Release]) -> Lineage:
+    """The way through these releases, whose indexes hold the plugin as it is written too."""
+    indexes = [context.on(release).index for release in releases]
+    neighbours = (_are_neighbours(*pair) for pair in pairwise(releases))
+    return Lineage(
+        [Step(*pair, near) for pair, near in zip(pairwise(indexes), neighbours, strict=True)]
+    )
+
+
+def _are_neighbours(first: Release, second: Release) -> bool:
+    """A patch release changes little, so only a whole minor release between two is a gap."""
+    a, b = first.known_version, second.known_version
+    return not (a and b) or (a.major == b.major and abs(a.minor - b.minor) <= 1)
 
 
 def _has(findings: Sequence[Finding], wanted: Finding) -> bool:

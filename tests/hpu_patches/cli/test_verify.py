@@ -92,7 +92,10 @@ def test_it_says_what_it_read(source, tmp_path):
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests" / "test_it.py").touch()
     arguments = "verify", "--source", tmp_path, "--vllm", NEW
-    assert run(*arguments).out.startswith(f"Read 2 files in acme. Left out {tmp_path}/tests (")
+    assert run(*arguments).out.splitlines() == [
+        f"Not read (tests): {tmp_path}/tests.",
+        "Read 2 files in acme. vLLM 0.20.0: nothing found.",
+    ]
     checked = run_json(*arguments)["checked"]
     assert (checked["packages"], checked["files"], len(checked["unread"])) == (["acme"], 2, 1)
 

@@ -1,0 +1,114 @@
+"""Pair the parameters or fields that are gone with the new ones in their place."""
+
+import difflib
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
+
+from hpu_patches.analysis import Parameter
+from hpu_patches.repair.successors.fit import is_telling, types_agree
+from hpu_patches.repair.successors.model import Confidence, Successor
+from hpu_patches.repair.successors.names import changes_meaning, ends_alike, kinship
+
+#: Whether the code that used the first name now uses the second.
+TookOver = Callable[[str, str], bool]
+_PLAIN_DEFAULTS = {
+    *("None", "True", "False", "0", "1", "-1", "0.0", "1.0", "''", "'auto'", "()", "[]", "{}"),
+    *(f"{name}()" for name in ("dict", "list", "set")),
+    *(f"field(default_factory={name})" for name in ("dict", "list", "set")),
+    *(f"{make}(default={value})" for make in ("field", "Field") for value in (None, False, 0)),
+}
+
+
+class _Pair(NamedTuple):
+    confidence: Confidence
+    kinship: float
+    old: str
+    new: str
+    doubt: str
+
+
+def pair_up(
+    old: Sequence[Parameter],
+    new: Sequence[Parameter],
+    new_names: Container[str],
+    took_over: TookOver,
+) -> dict[str, Successor]:
+    """The successor of each name that is gone, if anything could be. Candidates are bare names."""
+    old_names, now_names = [p.name for p in old], [p.name for p in new]
+    gone = [p for p in old if p.name not in now_names and p.kind not in ("*", "**")]
+    came = [p for p in new if p.name not in old_names and p.kind not in ("*", "**")]
+    places = _places(old_names, now_names)
+    pairs = [
+        pair
+        for was in gone
+        for now in came
+        if (pair := _pair(was, now, places.get((was.name, now.name), 0), new_names, took_over))
+    ]
+    found = {}
+    for was in gone:
+        own = sorted((pair for pair in pairs if pair.old == was.name), reverse=True)
+        if not own:
+            continue
+        best = own[0]
+        rivals = (p for p in pairs if (p.old == best.old) != (p.new == best.new))
+        if best.confidence and all(rival[:2] < best[:2] for rival in rivals):
+            found[was.name] = Successor((best.new,), best.confidence, best.doubt)
+        elif free := [pair for pair in own if not _is_taken(pair, pairs)]:
+            doubt = free[0].doubt if len(free) == 1 else ""
+            found[was.name] = Successor(tuple(pair.new for pair in free), doubt=doubt)
+    return found
+
+
+def _is_taken(pair: _Pair, pairs: list[_Pair]) -> bool:
+    return any(p.new == pair.new and p.confidence and p[:2] > pair[:2] for p in pairs)
+
+
+def _places(old: list[str], new: list[str]) -> dict[tuple[str, str], int]:
+    """The pairs that stand between the same neighbours, with the number of pairs in that gap."""
+    places = {}
+    for change, i, i_end, j, j_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if change == "replace":
+            gone = [name for name in old[i:i_end] if name not in new]
+            came = [name for name in new[j:j_end] if name not in old]
+            places.update({(a, b): len(gone) * len(came) for a in gone for b in came})
+    return places
+
+
+def _without_kinship(old: Parameter) -> Confidence:
+    """A switch that is off by default, say, may well have given its place to another."""
+    if old.required:
+        return Confidence.LIKELY
+    return Confidence.POSSIBLE if old.default in _PLAIN_DEFAULTS else Confidence.SURE
+
+
+def _pair(
+    old: Parameter,
+    new: Parameter,
+    pairs_in_gap: int,
+    new_names: Container[str],
+    took_over: TookOver,
+) -> _Pair | None:
+    kin = kinship(old.name, new.name)
+    agrees = types_agree(old.annotation, new.annotation, new_names)
+    is_alone = pairs_in_gap == 1
+    has_own_type = bool(
+        pairs_in_gap and agrees and all(is_telling(p.annotation) for p in (old, new))
+    )
+    if not (kin >= 0.5 or (kin and pairs_in_gap) or has_own_type or is_alone):
+        return None
+    confidence, doubt = Confidence.POSSIBLE, ""
+    if not agrees:
+        doubt = "its type differs"
+    elif changes_meaning(old.name, new.name):
+        doubt = "its name suggests another meaning"
+    elif old.default != new.default and not (old.required or new.required):
+        doubt = "its default differs"
+    elif old.default != new.default:
+        confidence = Confidence.LIKELY if kin == 1 and pairs_in_gap else confidence
+    elif has_own_type or (pairs_in_gap and kin == 1 and ends_alike(old.name, new.name)):
+        confidence = Confidence.SURE
+    elif is_alone and took_over(old.name, new.name):
+        confidence = Confidence.SURE if kin else _without_kinship(old)
+    elif kin == 1 or (pairs_in_gap and kin >= 0.5 and ends_alike(old.name, new.name)):
+        confidence = Confidence.LIKELY
+    return _Pair(confidence, kin, old.name, new.name, doubt)
