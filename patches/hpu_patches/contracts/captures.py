@@ -49,6 +49,11 @@ class Capture(NamedTuple):
     parameter: str = ""
 
     @property
+    def is_default(self) -> bool:
+        """Whether a class keeps the result, for its instances to start with."""
+        return bool(self.scope) and self.role in (Role.VALUE, Role.FACTORY, Role.FIELD_COPY)
+
+    @property
     def can_follow(self) -> bool:
         """Whether the expression can be evaluated again, and the result put in its place."""
         if self.role in (Role.VALUE, Role.FACTORY, Role.PARAMETER):

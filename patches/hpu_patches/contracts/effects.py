@@ -1,6 +1,6 @@
 """When an entry that suits its target still does not take effect, and what would work."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from hpu_patches.contracts.captures import Capture, Relay, Role
 from hpu_patches.contracts.description import Member, Sort
@@ -23,7 +23,7 @@ def may_be_captured(entry: Entry, target: Member, *, in_class: bool) -> bool:
 def is_harmless(capture: Capture, target: Member, spelling: str, claimed: Collection[str]) -> bool:
     """Whether a capture, which spells the target so, leaves the entry's effect whole.
 
-    `claimed` are the qualified names that the manifest's entries patch.
+    `claimed` is from `claimed_by`.
     """
     if spelling in (capture.holder, capture.scope) or is_claimed(capture.holder, claimed):
         return True
@@ -32,6 +32,13 @@ def is_harmless(capture: Capture, target: Member, spelling: str, claimed: Collec
     is_code = target.sort in (Sort.CLASS, Sort.FUNCTION)
     # The methods of a class, or the attributes of a function, stay as they were.
     return is_code and capture.name != spelling and not capture.can_follow
+
+
+def claimed_by(entries: Iterable[Entry]) -> frozenset[str]:
+    """The qualified names that entries patch. Modules are left out, since names are re-exported."""
+    return frozenset(
+        entry.target_ref.qualname for entry in entries if entry.section == "patches"
+    ) - {""}
 
 
 def is_claimed(holder: str, claimed: Collection[str]) -> bool:
@@ -62,7 +69,7 @@ def why_shadowed(module: str, relay: Relay) -> str:
 
 
 def why_running(entry: Entry, what: str) -> str:
-    """`what` is the function that is running, or "a C" for an instance of C that is being built."""
+    """`what` is "a call of f" or "the constructor of C"."""
     remedy = (
         "Use `phase: register`."
         if entry.phase != "register"

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -23,8 +23,8 @@ class Change(Generic[EntryType]):
     other: Reference | None
     # The parameters that `adapt` entries translate, on the target or on the implementation.
     adapted: frozenset[str] = frozenset()
-    # The qualified names that the manifest's entries patch.
-    claimed: frozenset[str] = frozenset()
+    # Every entry of the plugin that was selected.
+    siblings: Sequence[Entry] = ()
     # The owner and name of the implementation, once it is imported.
     impl_at: tuple[Any, str] | None = None
     undo: list[Callable[[], object]] = field(default_factory=list)

@@ -42,7 +42,8 @@ def _under_way(site: Site, target: Member) -> str | None:
     if target.sort is Sort.CLASS and running.being_built(site.underlying):
         return f"the constructor of {target.name}"
     is_function = target.sort in (Sort.FUNCTION, Sort.PROPERTY)
-    return f"a call of {site.name}" if is_function and running.is_running(site) else None
+    name = f"{site.owner.__name__}.{site.name}" if isinstance(site.owner, type) else site.name
+    return f"a call of {name}" if is_function and running.is_running(site) else None
 
 
 def _is_read_on_import(site: Site) -> bool:

@@ -58,6 +58,7 @@ class _Use(NamedTuple):
 class Follower:
     def __init__(self, change: Change[Patch]) -> None:
         self._change = change
+        self._claimed = effects.claimed_by(change.siblings)
         self._package = change.target.module.partition(".")[0]
         self._followed: set[tuple[int, str]] = set()
         self._seen_by: dict[ast.expr, dict[str, Any]] = defaultdict(dict)
@@ -71,7 +72,7 @@ class Follower:
             self._changed.append(site.owner)
         elif target.is_field:
             self._field_changed(site, before)
-            change.late_checks.append(partial(shadows, site.owner, site.name, change.claimed))
+            change.late_checks.append(partial(shadows, site.owner, site.name, self._claimed))
         else:
             self._follow(_Source(site, target, before, site.installed))
         if self._changed:
@@ -95,7 +96,7 @@ class Follower:
                 self._stuck.append((use.module.__name__, use.capture))
 
     def _uses(self, source: _Source) -> Iterator[_Use]:
-        site, claimed = source.site, self._change.claimed
+        site, claimed = source.site, self._claimed
         for module in self._readers(source):
             for capture in read(module, site.name).captures:
                 spelling = _spelling(site, module, capture.name)

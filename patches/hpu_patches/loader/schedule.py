@@ -361,10 +361,6 @@ def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
     aliases = {p.target: p.to for p in patches if p.to is not None and ":" not in p.target}
     adapters = [patch for patch in patches if patch.action == "adapt"]
 
-    claimed = frozenset(
-        patch.target_ref.qualname for patch in patches if patch.section == "patches"
-    )
-
     def real(text: str) -> Reference:
         module, qualname = Reference.parse(text)
         return Reference(resolve_alias(module, aliases), qualname)
@@ -378,7 +374,7 @@ def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
             target=entry.target_ref if entry.target in aliases else real(entry.target),
             other=real(entry.names) if entry.names else None,
             adapted=adapted_parameters(entry, adapters),
-            claimed=claimed,
+            siblings=entries,
         )
         tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
     return tasks

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from hpu_patches.lock import Lock, read_lock
 from hpu_patches.rules import (
+    armed_too_late,
     conflict,
     impl_missing,
     not_reviewed,
     orphan,
     signature_changed,
     target_changed,
+    target_consumed,
     target_exists,
     target_missing,
+    target_running,
     uncovered_subclass,
     undeclared_patch,
     unpatchable,
@@ -51,11 +54,15 @@ def check_release(
     yield from impl_missing.check_plugin_section(resolver)
     yield from conflict.check(resolver)
     yield from check_reentry(resolver)
+    yield from armed_too_late.check(resolver)
     for resolved in resolver.entries:
         # Code that no longer fits has of course changed too.
         if findings := misfits(resolved, resolver):
             yield from findings
-        elif lock is None or resolver.context.manifest.is_overlaid(resolved.entry):
+            continue
+        yield from target_consumed.check(resolved, resolver)
+        yield from target_running.check(resolved, resolver)
+        if lock is None or resolver.context.manifest.is_overlaid(resolved.entry):
             yield from _drift_since(resolved, resolver)
         else:
             yield from _drift_from_lock(resolved, resolver, lock, diffs=diffs)

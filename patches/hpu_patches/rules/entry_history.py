@@ -19,7 +19,15 @@ from hpu_patches.sources import Release
 #: The oldest release that `matrix` and `explain` look at by themselves.
 FIRST_RELEASE = Version("0.13.0")
 State = Literal["applies", "drifted", "broken", "out of range"]
-_DRIFT = (Kind.TARGET_CHANGED, Kind.NOT_REVIEWED, Kind.UNCOVERED_SUBCLASS)
+# The loader applies an entry that has only these findings.
+_DRIFT = (
+    Kind.ARMED_TOO_LATE,
+    Kind.TARGET_CONSUMED,
+    Kind.TARGET_RUNNING,
+    Kind.TARGET_CHANGED,
+    Kind.NOT_REVIEWED,
+    Kind.UNCOVERED_SUBCLASS,
+)
 
 
 class Standing(NamedTuple):

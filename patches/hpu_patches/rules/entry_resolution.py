@@ -9,6 +9,7 @@ from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.foreign import MARKERS, foreign_members
 from hpu_patches.analysis.reviewed import Code, code_of
 from hpu_patches.analysis.symbols import unknown
+from hpu_patches.contracts import effects
 from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Entry, Override, Patch, Reference
 from hpu_patches.rules.context import Context
@@ -66,6 +67,10 @@ class Resolver:
     def baseline(self) -> "Resolver | None":
         """The same plugin on the release that `--since` names."""
         return Resolver(self.context.baseline) if self.context.baseline else None
+
+    @cached_property
+    def claimed(self) -> frozenset[str]:
+        return effects.claimed_by(self.context.entries)
 
     def accept_command(self, entry: Entry) -> str:
         return f"`hpu-patches accept --vllm {self.context.release} {entry.id}`"

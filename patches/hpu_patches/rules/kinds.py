@@ -32,14 +32,17 @@ class Kind(str, Enum):
     VALUE_CHANGED = "value-changed"
 
     # About a manifest's entries. docs/lock.md lists these.
+    ARMED_TOO_LATE = "armed-too-late"
     CONFLICT = "conflict"
     IMPL_MISSING = "impl-missing"
     NOT_REVIEWED = "not-reviewed"
     ORPHAN = "orphan"
     SIGNATURE_CHANGED = "signature-changed"
     TARGET_CHANGED = "target-changed"
+    TARGET_CONSUMED = "target-consumed"
     TARGET_EXISTS = "target-exists"
     TARGET_MISSING = "target-missing"
+    TARGET_RUNNING = "target-running"
     UNCOVERED_SUBCLASS = "uncovered-subclass"
     UNDECLARED_PATCH = "undeclared-patch"
     UNPATCHABLE = "unpatchable"

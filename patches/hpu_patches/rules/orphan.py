@@ -6,14 +6,12 @@ drop the record. Only a manifest with a `plugin` section answers for the whole o
     def get_kv_cache_spec(self): ...      # No entry names it, and no code uses it.
 """
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from hpu_patches.analysis import Module, Package, Symbol
 from hpu_patches.lock import Lock
-from hpu_patches.manifest import Manifest
+from hpu_patches.manifest import Manifest, Reference
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_ownership import (
     impl_names,
@@ -23,8 +21,6 @@ from hpu_patches.rules.entry_ownership import (
 )
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
-
-_WORD = re.compile(r"\w+")
 
 
 def check(context: Context, lock: Lock | None) -> Iterator[Finding]:
@@ -63,39 +59,33 @@ def check(context: Context, lock: Lock | None) -> Iterator[Finding]:
 
 
 class _Uses:
-    """Judges by words alone, so a name in a string or a comment counts as a use."""
+    """Judges by names alone, so whatever may be a use counts as one."""
 
     def __init__(self, context: Context, manifest: Manifest) -> None:
-        self._index = context.index
-        self._words = {
-            module: Counter(_WORD.findall(module.text))
-            for package in context.packages
-            for module in package.modules
-        }
+        self._index, self._packages = context.index, context.packages
         self._holders = {name.partition(":")[0] for name in impl_names(manifest)}
         names = plugin_names(manifest) + [
             name
             for entry in (*manifest.entries, *context.manifest.entries)
-            for name in (entry.target, getattr(entry, "impl", None), getattr(entry, "to", None))
+            for name in (entry.target, entry.names)
             if name and not name.startswith("vllm.")
         ]
-        outermost = [re.sub(r"(:\w+)\..*", r"\1", name) for name in names]
-        self._named = {symbol for name in outermost if (symbol := self._index.resolve(name))}
+        outermost = (Reference(r.module, "".join(r.path[:1])) for r in map(Reference.parse, names))
+        self._named = {symbol for name in outermost if (symbol := self._index.resolve(str(name)))}
 
     def has(self, symbol: Symbol) -> bool:
-        module, name = symbol.module, symbol.name
-        if symbol in self._named or symbol.owner or module not in self._words:
+        module = symbol.module
+        if symbol in self._named or symbol.owner or module is None or module.is_upstream:
             return True
-        if self._words[module][name] > len(symbol.bindings):
-            return True
-        return any(name in words for words in self._mentioning(module))
+        holders = self._holding(symbol.name)
+        return any(other in holders for other in self._referrers(module)) or self._at_home(symbol)
 
     def unused(self, package: Package) -> Iterator[Symbol]:
         """Among the modules that hold implementations, and those that nothing else refers to."""
+        entry_points = self._holding("hpu_patches") | self._holding("__main__")
         for module in package.modules:
-            is_entry_point = not {"hpu_patches", "__main__"}.isdisjoint(self._words[module])
-            is_referred_to = module.is_package or any(self._mentioning(module))
-            if is_entry_point or (is_referred_to and module.name not in self._holders):
+            is_referred_to = module.is_package or self._referrers(module)
+            if module in entry_points or (is_referred_to and module.name not in self._holders):
                 continue
             for name, bindings in module.scope.items():
                 is_plain = all(
@@ -105,10 +95,21 @@ class _Uses:
                 if symbol and not name.startswith("__") and not self.has(symbol):
                     yield symbol
 
-    def _mentioning(self, module: Module) -> Iterator[Counter[str]]:
-        last = module.name.rpartition(".")[2]
-        for other, words in self._words.items():
+    def _at_home(self, symbol: Symbol) -> bool:
+        """Whether the symbol's own module uses it, if only in an annotation."""
+        module, name = symbol.module, symbol.name
+        assert module is not None
+        if any(module in self._index.mentioning(role, name) for role in ("reads", "spells")):
+            return True
+        others = (self._index.name_in(module, other) for other in module.scope if other != name)
+        return any(other and other.module is module and name in other.words for other in others)
+
+    def _referrers(self, module: Module) -> set[Module]:
+        found = self._holding(module.name.rpartition(".")[2])
+        if module.is_package:
             # A module reaches its own package by a dot alone.
-            is_inside = module.is_package and other.name.startswith(f"{module.name}.")
-            if other is not module and (last in words or is_inside):
-                yield words
+            found |= {m for m in module.package.modules if m.name.startswith(f"{module.name}.")}
+        return found - {module}
+
+    def _holding(self, word: str) -> set[Module]:
+        return {module for package in self._packages for module in package.holding(word)}

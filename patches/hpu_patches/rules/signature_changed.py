@@ -7,18 +7,22 @@ passes a keyword that the target lacks, or vLLM calls an added member in a way t
 """
 
 import ast
+import textwrap
 from collections.abc import Iterator
 
-from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol
+from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol, uses
 from hpu_patches.analysis.descriptions import describe
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, first_parameter
 from hpu_patches.contracts import signatures
 from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Patch
-from hpu_patches.rules.entry_callers import call_passing, calls_of_new_member
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
+
+_MAX_CALL_SHOWN = 100
 
 
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
@@ -48,13 +52,13 @@ def _check_accepts(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     lacking = signatures.lacking_keywords(theirs, ours, adapted)
     if lacking:
         called = target.owner.name if target.owner and target.name == "__init__" else target.name
-        calls = {name: call for name in lacking if (call := call_passing(index, called, name))}
+        calls = {name: call for name in lacking if (call := _call_passing(index, called, name))}
         listed = ", ".join(f"`{name}=`" for name in lacking)
         verb = "calls" if len(calls) == len(lacking) else "may call"
         role = "replacement" if entry.kind == "replace" else "wrapper"
         message = f"vLLM {release} {verb} {target.qualname} with {listed},"
         message += f" which the {role} does not take."
-        notes[1:1] = [call.note for call in calls.values()][:1]
+        notes[1:1] = [_called(call) for call in calls.values()][:1]
         advice = f"Accept the parameter{'s' * (len(lacking) > 1)}"
     advice += f", or take {release} out of the entry's range."
     yield resolved.finding(
@@ -71,17 +75,18 @@ def _check_original(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]
     if any(other.kind in ("replace", "adapt") for other in resolver.sharing_target(resolved)):
         return
     theirs, original = index.signature(target), first_parameter(impl.function)
-    for node in ast.walk(impl.function) if theirs and original else ():
-        if not isinstance(node, ast.Call) or dotted(node.func) != original:
+    if not (theirs and original and (frame := frame_of(impl))):
+        return
+    for site in frame.sites:
+        if not isinstance(site.node, ast.Call) or dotted(site.node.func) != original:
             continue
-        if theirs and (mismatch := theirs.check(Arguments.of(node))):
-            place = f"{impl.module.file if impl.module else impl.target}:{node.lineno}"
+        if mismatch := theirs.check(Arguments.of(site.node)):
             yield resolved.finding(
                 "error",
                 Kind.SIGNATURE_CHANGED,
                 f"On vLLM {resolver.context.release}, the wrapper's call of {target.qualname} "
                 f"{_worded(mismatch)}.",
-                notes=(_note("upstream", target, index), Note("ours", place, ast.unparse(node))),
+                notes=(_note("upstream", target, index), _called(site, "ours")),
             )
             return
 
@@ -95,10 +100,10 @@ def _check_new_member(resolved: Resolved, resolver: Resolver) -> Iterator[Findin
     if owner.kind == "class" and "staticmethod" not in impl.decorators:
         ours = ours.bound()
     name = resolved.entry.target_ref.path[-1]
-    for call in calls_of_new_member(index, owner, name):
-        if mismatch := ours.check(call.arguments):
+    for call in _calls_of_new_member(index, owner, name):
+        if mismatch := ours.check(_arguments(call)):
             message = f"vLLM {resolver.context.release}'s call of {name} {_worded(mismatch)}."
-            notes = call.note, _note("ours", impl, index)
+            notes = _called(call), _note("ours", impl, index)
             yield resolved.finding("error", Kind.SIGNATURE_CHANGED, message, notes=notes)
             return
 
@@ -117,6 +122,41 @@ def _check_adapt(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
             f"which the entry passes.{hint}",
             notes=(_note("upstream", target, resolver.index),),
         )
+
+
+def _call_passing(index: Index, name: str, keyword: str) -> Site | None:
+    """A call of something of this name with this keyword. Evidence for a fault, not its proof."""
+    vllm = index.packages["vllm"]
+    holders = set(vllm.holding(keyword))
+    calls = uses.calls((module for module in vllm.holding(name) if module in holders), name)
+    return next((call for call in calls if keyword in _arguments(call).keywords), None)
+
+
+def _calls_of_new_member(index: Index, owner: Symbol, name: str) -> Iterator[Site]:
+    """The calls that certainly reach a member which vLLM uses but does not define on `owner`."""
+    for call in uses.calls(index.packages["vllm"].holding(name), name):
+        assert isinstance(call.node, ast.Call)
+        module, receiver = call.frame.module, dotted(getattr(call.node.func, "value", None))
+        if receiver == "current_platform":
+            reaches = owner.target == "vllm.platforms.interface:Platform"
+        elif receiver in ("self", "cls"):
+            reaches = owner.module is module and call.frame.qualname.startswith(
+                f"{owner.qualname}."
+            )
+        else:
+            reaches = owner.kind == "module" and index.name_in(module, receiver or "") == owner
+        if reaches:
+            yield call
+
+
+def _arguments(call: Site) -> Arguments:
+    assert isinstance(call.node, ast.Call)
+    return Arguments.of(call.node)
+
+
+def _called(call: Site, label: str = "called") -> Note:
+    shown = textwrap.shorten(ast.unparse(call.node), _MAX_CALL_SHOWN, placeholder=" ...")
+    return Note(label, f"{call.frame.module.file}:{call.line}", shown)
 
 
 def _note(label: str, symbol: Symbol, index: Index) -> Note:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from hpu_patches.analysis import Index, Module
 from hpu_patches.analysis.mutations import find_mutations
 from hpu_patches.analysis.outline import import_bindings
+from hpu_patches.analysis.scanner import module_frame
+from hpu_patches.analysis.syntax import last_name, string
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_ownership import (
     impl_names,
@@ -58,9 +60,17 @@ def _reachable(activate: str, index: Index) -> set[Module]:
         if symbol is None or symbol.module is None or symbol.module in modules:
             continue
         modules.add(symbol.module)
-        for node in ast.walk(symbol.module.tree):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                names += [symbol.module.absolute(source) for _, source in import_bindings(node)]
+        names += _imports(symbol.module)
     return modules
+
+
+def _imports(module: Module) -> Iterator[str]:
+    for node in (site.node for site in module_frame(module).sites):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (module.absolute(source) for _, source in import_bindings(node))
+        elif isinstance(node, ast.Call) and last_name(node) == "import_module" and node.args:
+            # The package may ship that module in a folder of its own, which it puts on the path.
+            wanted = f".{string(node.args[0])}"
+            yield from (m.name for m in module.package.modules if f".{m.name}".endswith(wanted))

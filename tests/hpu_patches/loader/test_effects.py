@@ -7,6 +7,7 @@ import pydantic
 import pytest
 
 from hpu_patches import PatchError
+from tests.support.consumed import CONSUMED, USES
 from tests.support.toys import entry
 
 LATE = {"phase": "load_general_plugins"}
@@ -14,31 +15,6 @@ LATE = {"phase": "load_general_plugins"}
 
 def warnings(log):
     return [line.partition(": ")[2] for line in log if line.startswith("WARNING")]
-
-
-CONSUMED = """
-    import dataclasses, functools, pydantic, pydantic.dataclasses
-    from typing import Literal
-    LIMIT = 1
-    COPY = LIMIT
-    DOUBLE = 2 * COPY
-    TABLE = {"limit": LIMIT}
-    def positional(a, b=LIMIT, c=0): return b
-    def keyword(*, b=DOUBLE + LIMIT): return b
-    class Plain:
-        size = LIMIT
-        @staticmethod
-        def method(b=size): return b
-    @dataclasses.dataclass
-    class Data:
-        size: int = LIMIT
-    @pydantic.dataclasses.dataclass
-    class Checked:
-        size: int = pydantic.Field(default=DOUBLE, gt=0)
-    def values():
-        return (COPY, DOUBLE, TABLE["limit"], positional(0), keyword(), Plain.size, Plain.method(),
-                Data().size, Checked().size)
-"""
 
 
 @pytest.mark.parametrize("loaded_first", [True, False])
@@ -60,24 +36,9 @@ def test_an_entry_of_its_own_goes_over_what_is_followed(toys, order):
     assert m.values() == (5, 7, 5, 5, 12, 5, 5, 8, 7)
 
 
-@pytest.mark.parametrize(
-    ("use", "holder"),
-    [
-        ("import re\nPATTERN = re.compile('a' * LIMIT)", "toy.m:PATTERN"),
-        ("import functools\n@functools.lru_cache(LIMIT)\ndef f(): pass", "toy.m:f"),
-        ("if LIMIT > 1:\n  def f(): pass", "line 2 of toy.m"),
-        ("TABLE = {}\nTABLE['a'] = LIMIT", "toy.m:TABLE"),
-        ("TABLE = [LIMIT]\nTABLE.append(2)", "toy.m:TABLE"),
-        ("import enum\nclass E(enum.Enum):\n  A = LIMIT", "toy.m:E.A"),
-        ("import msgspec\nclass S(msgspec.Struct):\n  a: int = LIMIT", "toy.m:S.a"),
-        ("import pydantic as p\nclass M(p.BaseModel):\n  a: int = p.Field(le=LIMIT)", "toy.m:M.a"),
-        ("def f(): return LIMIT\ng = lambda: LIMIT\nassert LIMIT", None),
-        ("if __name__ == '__main__':\n  print(LIMIT)", None),
-        ("class C:\n  LIMIT = 2\n  other = str.format('{}', LIMIT)", None),
-    ],
-)
-def test_what_cannot_be_made_again_is_named(toys, log, use, holder):
-    toys.patched(f"LIMIT = 1\n{use}", "", entry("toy.m:LIMIT", "set", value=5))
+@pytest.mark.parametrize(("source", "holder"), USES)
+def test_what_cannot_be_made_again_is_named(toys, log, source, holder):
+    toys.patched(source, "", entry("toy.m:LIMIT", "set", value=5))
     assert len(warnings(log)) == bool(holder)
     assert all(w.startswith("patches-1: ") and f"by {holder}." in w for w in warnings(log))
     assert toys.plugins[0].status()["patches-1"].detail in "".join(warnings(log))

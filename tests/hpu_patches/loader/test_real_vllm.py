@@ -185,6 +185,42 @@ def test_a_quantization_config_is_the_same_before_and_after_we_load(files, befor
     assert last_line(result) == ["Ours", "Ours"]
 
 
+@pytest.mark.parametrize("phase", ["register", "load_general_plugins"])
+def test_what_vllm_has_copied_or_built_into_a_schema_follows_its_entry(files, phase):
+    files.write(
+        fix_policy="from typing import Literal\nPolicy = Literal['fcfs', 'priority', 'shortest']",
+        fix_load="""
+            from vllm.config.load import LoadConfig
+            from pydantic.dataclasses import dataclass
+            @dataclass
+            class Ours(LoadConfig):
+                retries: int = 3
+        """,
+    )
+    model = "vllm.config.model:ModelConfig"
+    entries = [
+        entry(f"{model}.max_logprobs", "set", value=77),
+        entry(f"{model}.allowed_media_domains", "set", value=["example.org"]),
+        entry("vllm.config.scheduler:SchedulerPolicy", "replace", impl="fix.policy:Policy"),
+        entry("vllm.config.load:LoadConfig", "replace", impl="fix.load:Ours"),
+    ]
+    code = """
+        import json
+        from vllm import EngineArgs
+        from vllm.config import SchedulerConfig, VllmConfig
+        from vllm.utils.argparse_utils import FlexibleArgumentParser
+        first = EngineArgs()
+        flags = EngineArgs.add_cli_args(FlexibleArgumentParser()).parse_args([])
+        scheduler = SchedulerConfig(max_model_len=64, is_encoder_decoder=False, policy="shortest")
+        loading = VllmConfig(load_config={"retries": 4}).load_config
+        print(json.dumps([first.max_logprobs, first.allowed_media_domains, flags.max_logprobs,
+                          scheduler.policy, loading.retries]))
+    """
+    overlay = files.manifest(*({**fields, "phase": phase} for fields in entries))
+    result = run_python(code, path=[files.root], HPU_PATCHES_OVERLAY=overlay)
+    assert last_line(result) == [77, ["example.org"], 77, "shortest", 4]
+
+
 def test_with_no_card_and_no_setting_nothing_changes():
     code = """
         import json, sys

@@ -77,9 +77,10 @@ def test_patches_outside_the_manifest(project, source, symbol):
     assert found == [(symbol, "sneaky.py")] * bool(symbol)
 
 
-def test_activate_may_give_torch_a_device_but_not_patch_vllm(project):
+@pytest.mark.parametrize("line", ["from acme import device", "import_module('acme.device')"])
+def test_activate_may_give_torch_a_device_but_not_patch_vllm(project, line):
     project.write(
-        start="def activate():\n  from acme import device",
+        start=f"from importlib import import_module\ndef activate():\n  {line}",
         device="import torch, vllm.envs\ntorch.acme = object()\nvllm.envs.VLLM_PORT = 1",
     )
     project.declare(CDIV, ROUND, plugin=PLUGIN)
