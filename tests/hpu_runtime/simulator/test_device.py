@@ -103,6 +103,33 @@ def test_only_the_first_card_exists(simulator):
         torch.ones(1, device="hpu:1")
 
 
+def test_training_agrees_with_the_host(hpu):
+    torch.manual_seed(0)
+    nn, x = torch.nn, torch.randn(3, 2, 6)
+    host = nn.Sequential(nn.Conv1d(2, 4, 3, groups=2), nn.LayerNorm(4), nn.GELU(), nn.Linear(4, 2))
+    device = copy.deepcopy(host).to(hpu)
+    for model, inputs in ((host, x), (device, x.to(hpu))):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+        for _ in range(2):
+            model(inputs).square().mean().backward()
+            optimizer.step()
+    torch.testing.assert_close(device.cpu().state_dict(), host.state_dict())
+
+
+def test_autocast(hpu):
+    layer, x = torch.nn.Linear(4, 4, device=hpu), torch.ones(2, 4, device=hpu)
+
+    def forward(x):
+        with torch.autocast("hpu", torch.bfloat16):
+            y = layer(x)
+            return y, functional.layer_norm(x, (4,), layer.bias, layer.bias), y.exp(), x.neg()
+
+    for run in (forward, torch.compile(forward, backend="hpu_backend", fullgraph=True)):
+        assert [y.dtype for y in run(x)] == [torch.bfloat16] * 2 + [torch.float32] * 2
+    forward(x)[0].sum().backward()
+    assert layer.weight.grad.tolist() == [[2] * 4] * 4
+
+
 def test_pinned_memory(hpu):
     assert torch.ones(4).pin_memory().is_pinned()
     assert not torch.ones(4).is_pinned()

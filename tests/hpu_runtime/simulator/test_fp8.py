@@ -68,6 +68,45 @@ def test_gemm_scales(hpu, a_shape, a_block, b_shape, b_block):
     torch.testing.assert_close(result.cpu().double(), left @ right + bias, atol=2e-3, rtol=1e-5)
 
 
+def to_bf16(x):
+    """Rounds float32 to eight significant bits, half to even, by its bits alone."""
+    bits = x.float().view(torch.int32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & -0x10000).view(FP32)
+
+
+def test_a_bf16_cast_rounds_its_scale_and_its_product(largest, hpu):
+    x = torch.randn(4096, generator=torch.Generator().manual_seed(0)).bfloat16()
+    scale = torch.tensor(37.37)
+    expected = to_bf16(x.float() * to_bf16(scale)).to(FP8).float()
+    assert not torch.equal(expected, (x.float() * scale).to(FP8).float())
+    for given in (scale.to(hpu), scale.item()):
+        result, _ = ops.cast_to_fp8_v2(x.to(hpu), given, False, False, FP8)
+        assert torch.equal(result.cpu().float(), expected)
+
+
+@pytest.mark.parametrize(("a_shape", "b_shape"), [((), ()), ((32, 1), (24,))])
+def test_a_bf16_product_rounds_its_sums_and_its_scales_before_they_meet(hpu, a_shape, b_shape):
+    torch.manual_seed(0)
+    # Small integers, so that the sums are exact in any order.
+    a, b = torch.randint(-16, 17, (32, 64)).float(), torch.randint(-16, 17, (24, 64)).float()
+    a_scale, b_scale = torch.rand(a_shape), torch.rand(b_shape)
+    expected = to_bf16(to_bf16(a @ b.t()) * to_bf16(a_scale * b_scale))
+    assert not torch.equal(expected, to_bf16(a @ b.t() * a_scale * b_scale))
+    a, b, *scales = (x.to(hpu) for x in (a.to(FP8), b.to(FP8), a_scale, b_scale))
+    result = ops.fp8_gemm_v2(a, False, b, True, None, torch.bfloat16, *scales)
+    assert torch.equal(result.cpu().float(), expected)
+
+
+def test_an_fp8_cache_is_written_and_read_by_index(hpu):
+    new, slots = stored(2, 4).to(hpu), torch.tensor([2, 0], device=hpu)
+    cache = torch.zeros(3, 4, dtype=FP8, device=hpu)
+    copy = cache.index_copy(0, slots, new)
+    assert not cache.float().any()
+    assert cache.index_copy_(0, slots, new) is cache
+    for written in (cache, copy):
+        assert torch.equal(written.index_select(0, slots).float(), new.float())
+
+
 def test_gemm_transposes_and_accumulates(hpu):
     a, b, d = stored(2, 16, 8), stored(2, 16, 4), torch.randn(2, 8, 4)
     result = ops.fp8_gemm_v2(

@@ -68,6 +68,95 @@ def test_attention_in_a_window(simulator, hpex, hpu):
     assert_close(result, attention(*qkv, torch.ones(6, 6).tril().triu(-2).bool(), 1.0), qkv.dtype)
 
 
+def test_a_sink_joins_only_the_denominator(hpex, hpu):
+    q, (k, v), sink = torch.randn(2, 4, 300, 8), torch.randn(2, 2, 2, 300, 8), torch.randn(4)
+    scores = (q @ k.repeat_interleave(2, 1).mT).double().exp().tril()
+    weights = scores / (scores.sum(-1, keepdim=True) + sink.exp().view(4, 1, 1))
+    inputs = [x.to(hpu) for x in (q, k, v)]
+    rest = [None, 0.0, True, 1.0, "None", True, None, "left", False, False, (-1, -1), sink.to(hpu)]
+    result = hpex.kernels.FusedSDPA.apply(*inputs, *rest)
+    assert_close(result, weights @ v.double().repeat_interleave(2, 1), torch.float32)
+
+
+def test_a_window_that_a_card_would_drop_is_refused(simulator, hpex, hpu):
+    x = torch.ones(1, 1, 4, 4, device=hpu)
+    with pytest.raises(RuntimeError, match="silently drops"):
+        hpex.kernels.FusedSDPA.apply(
+            x, x, x, None, 0.0, True, 1.0, "None", False, None, "left", False, False, (2, 0)
+        )
+
+
+def test_attention_without_a_head_axis(hpex, hpu):
+    qkv, visible = torch.randn(3, 2, 5, 8), torch.ones(2, 5, 5).tril().bool()
+    result = hpex.kernels.FusedSDPA.apply(*qkv.to(hpu), visible.to(hpu))
+    expected = attention(*qkv[:, :, None], visible[:, None], 8**-0.5)[:, 0]
+    assert_close(result, expected, torch.float32)
+
+
+def test_statistics_let_attention_be_taken_in_parts(hpex, hpu):
+    from habana_frameworks.torch.hpex.kernels.FusedSDPA import (
+        gqa_input_reshape_fwd,
+        gqa_output_reshape,
+        is_gqa,
+    )
+
+    q, (k, v) = torch.randn(2, 4, 3, 8), torch.randn(2, 2, 2, 10, 8)
+    visible = torch.rand(2, 1, 3, 10) < 0.5
+    visible[..., [0, 5]] = True
+    assert is_gqa(q, k)
+    assert not is_gqa(q, k[:, :1])
+    outputs, sums = [], []
+    for keys in (slice(0, 5), slice(5, 10)):
+        part = (x.to(hpu) for x in (q, k[:, :, keys], v[:, :, keys], visible[..., keys]))
+        results = torch.ops.hpu.sdpa_recomp_fwd(
+            *gqa_input_reshape_fwd(*part), 0.0, 0.3, False, True, "fast", None, "right"
+        )
+        output, maximum, inverse_sum = map(gqa_output_reshape, results[:3])
+        sums.append(maximum.exp() / inverse_sum)
+        outputs.append(output * sums[-1])
+    assert_close(sum(outputs) / sum(sums), attention(q, k, v, visible, 0.3), torch.float32)
+
+
+@pytest.mark.parametrize("as_scale", [float, lambda value: torch.tensor(value, device="hpu")])
+def test_fp8_attention(hpex, hpu, as_scale):
+    stored = [(torch.randn(1, heads, 6, 8) * 8).to(torch.float8_e4m3fn) for heads in (4, 2, 2)]
+    scales = {"d_scale_q": 0.125, "d_scale_k": 0.25, "d_scale_v": 0.5}
+    values = (x.float() * scale for x, scale in zip(stored, scales.values(), strict=True))
+    expected = attention(*values, torch.ones(6, 6).tril().bool(), 8**-0.5)
+
+    def attend(**more):
+        given = {**scales, "q_scale_s": 128.0, "d_scale_s": 1 / 128, **more}
+        return hpex.kernels.fp8_fused_sdpa(
+            *(x.to(hpu) for x in stored),
+            is_causal=True,
+            is_amax_o=True,
+            **{name: as_scale(value) for name, value in given.items()},
+        )
+
+    output, _, amax = attend(**({"q_scale_o": 0.0} if as_scale is float else {}))
+    assert_close(output, expected, torch.bfloat16)
+    assert amax.item() == pytest.approx(expected.abs().max().item())
+    output = attend(q_scale_o=4.0)[0]
+    assert output.dtype == torch.float8_e4m3fn
+    torch.testing.assert_close(output.cpu().double() / 4, expected, atol=1e-3, rtol=2**-4)
+
+
+def test_fast_fp8_attention_scales_its_sums(simulator, hpex, hpu):
+    x, one = torch.zeros(1, 1, 4, 8, device=hpu).to(torch.float8_e4m3fn), torch.tensor(1.0)
+    for mode, expected in (("fp32", 1 / 4), ("fast", 1 / 4 / 128)):
+        results = torch.ops.hpu.fp8_sdpa_recomp_fwd(
+            x, x, x, None, 0.0, 1.0, False, True, mode, *[one] * 6, False, False, None, "right"
+        )
+        assert results[2].flatten().tolist() == [expected] * 4
+
+
+def test_a_backward_pass_through_a_fused_kernel_is_refused(simulator, hpex, hpu):
+    x = torch.ones(1, 2, 4, device=hpu, requires_grad=True)
+    result = hpex.normalization.FusedRMSNorm.apply(x, torch.ones(4, device=hpu), 0.1)
+    with pytest.raises(RuntimeError, match="derivative for hpu::rms_norm is not implemented"):
+        result.sum().backward()
+
+
 def test_a_query_that_sees_no_key_gets_nan(strict, hpex, hpu):
     x = torch.ones(1, 1, 2, 4, device=hpu)
     mask = torch.tensor([[0, 0], [-torch.inf, -torch.inf]], device=hpu)
@@ -136,6 +225,13 @@ def test_rotary_is_a_complex_rotation(hpex, hpu, dtype, mode, shape, positions):
     mode = hpex.kernels.RotaryPosEmbeddingMode[mode]
     result = hpex.kernels.apply_rotary_pos_emb(x.to(hpu)[..., :8], *tables, None, 0, mode)
     assert_close(result, spread(turned.real, turned.imag), dtype)
+
+
+def test_rotary_in_bf16_rounds_as_the_plain_formula_does(simulator, hpex, hpu):
+    x, cos, sin = torch.randn(3, 64, 1, 16).bfloat16()
+    expected = x * cos + torch.cat((-x[..., 8:], x[..., :8]), -1) * sin
+    result = hpex.kernels.apply_rotary_pos_emb(x.to(hpu), cos.to(hpu), sin.to(hpu))
+    assert torch.equal(result.cpu(), expected)
 
 
 def test_rotary_promotes_to_float32(hpex, hpu):
