@@ -1,18 +1,22 @@
 """The engine on the simulator, against transformers on the same CPU, in one process.
 
 These ratios show what the runtime adds or saves around the arithmetic. They say nothing of a
-card's speed.
+card's speed. With --beside, it is compared with another platform plugin instead.
 """
 
 import argparse
+import json
 import os
 import random
 import statistics
+import subprocess
 import sys
+import sysconfig
+import tempfile
 import time
-from collections import Counter
-from contextlib import contextmanager
-from unittest import mock
+from pathlib import Path
+
+os.environ.setdefault("HPU_PATCHES_SIM_STRICT", "0")  # Its checks would be timed too.
 
 import tests.conftest  # noqa: F401  Sets the variables that torch and vLLM read.
 
@@ -20,8 +24,9 @@ import tests.conftest  # noqa: F401  Sets the variables that torch and vLLM read
 import torch
 import transformers
 
+from tests.benchmarks import any_platform
 from tests.support.engines import engine, generate, tokens_of, worker_of
-from tests.support.models import SMOLLM
+from tests.support.models import SMOLLM, random_model, save_model
 
 PROMPT, OUTPUT = 128, 64
 ENGINE = {
@@ -31,7 +36,7 @@ ENGINE = {
     "max_model_len": 512,
     "max_num_seqs": 256,
     "max_num_batched_tokens": 2048,
-    "num_gpu_blocks_override": 520,
+    "num_gpu_blocks_override": 1032,
     "disable_log_stats": True,
 }
 
@@ -110,12 +115,18 @@ def mixed_lengths(llm, model):
     generator = random.Random(0)
     prompts = prompts_of([generator.randint(16, 2 * PROMPT - 16) for _ in range(64)])
     outputs = [generator.randint(8, 2 * OUTPUT - 8) for _ in prompts]
-    inputs = worker_of(llm).runner.inputs
-    with mock.patch.object(inputs, "build", wraps=inputs.build) as build:
+    passes = []
+    with (
+        worker_of(llm)
+        .get_model()
+        .register_forward_pre_hook(
+            lambda module, args, kwargs: passes.append(kwargs["positions"].numel()),
+            with_kwargs=True,
+        )
+    ):
         ours(llm, prompts, outputs)
-    passes = [call.args[0] for call in build.call_args_list]
-    computed = sum(shape.batch * shape.query for shape, _ in passes)
-    real = sum(len(chunk.tokens) for _, chunks in passes for chunk in chunks)
+    # A request's last token is sampled, and never computed.
+    computed, real = sum(passes), sum(map(len, prompts)) + sum(outputs) - len(outputs)
 
     def padded_batches():
         for at in range(0, len(prompts), 16):
@@ -126,50 +137,49 @@ def mixed_lengths(llm, model):
     yield "Share of padding among the tokens computed there", 1 - real / computed, "<=", 0.2
 
 
-@contextmanager
-def timed(spent, name, owner, *methods):
-    def timing(method):
-        def call(*args, **kwargs):
-            start = time.perf_counter()
-            result = method(*args, **kwargs)
-            spent[name] += time.perf_counter() - start
-            return result
-
-        return call
-
-    with mock.patch.multiple(owner, **{each: timing(getattr(owner, each)) for each in methods}):
-        yield
-
-
 def host_time(llm, model):
     """All that the worker does in a step, with a model that returns constants."""
-    from vllm import SamplingParams
-
-    batch, spent, steps = 256, Counter(), []
-    worker, front = worker_of(llm), llm.llm_engine
-    scheduler = front.engine_core.engine_core.scheduler
-    hidden = torch.zeros(2048, model.config.hidden_size, device="hpu")
-    logits = torch.zeros(batch, 2, device="hpu")  # Too narrow for sampling to take any time.
-    params = SamplingParams(temperature=0, max_tokens=OUTPUT + 16, ignore_eos=True)
-    for number, prompt in enumerate(prompts_of([PROMPT] * batch)):
-        front.add_request(str(number), {"prompt_token_ids": prompt}, params)
-    with (
-        mock.patch.multiple(
-            worker.runner.model,
-            module=lambda input_ids, **_: hidden[: len(input_ids)],
-            logits=lambda states: logits[: len(states)],
-        ),
-        timed(spent, "worker", worker, "execute_model", "sample_tokens"),
-        timed(spent, "scheduler", scheduler, "schedule", "update_from_output"),
-    ):
-        while front.has_unfinished_requests():
-            decoding = sum(request.num_output_tokens > 0 for request in scheduler.running)
-            spent.clear()
-            front.step()
-            if decoding == batch:
-                steps.append(spent["worker"] / spent["scheduler"])
-    llm.reset_prefix_cache()
+    steps = [worker / scheduler for worker, scheduler in any_platform.decode_steps(llm)]
     yield "Host time of a decode step against the scheduler's", statistics.median(steps), "<=", 1.0
+
+
+def figures_of(python, device, model, folder):
+    """Runs `any_platform` on this checkout's simulator. `device` turns our platform on or off."""
+    hpu_sim, output = Path(sysconfig.get_path("scripts"), "hpu-sim"), Path(folder, "figures.json")
+    figures = {}
+    for measure in any_platform.MEASURES:
+        command = [hpu_sim, python, any_platform.__file__, measure, model, output]
+        result = subprocess.run(
+            command,
+            env={**os.environ, "HPU_PATCHES_DEVICE": device},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        if result.returncode != 0:
+            sys.exit(f"{result.stdout[-4000:]}\nThe measure `{measure}` failed under {python}.")
+        report = json.loads(output.read_text())
+        figures |= report["figures"]
+    return report["platform"], figures
+
+
+def beside(python):
+    with tempfile.TemporaryDirectory() as folder:
+        model = save_model(random_model("qwen3", head_dim=16), Path(folder, "model"))
+        their_name, their_figures = figures_of(python, "off", model, folder)
+        our_name, our_figures = figures_of(sys.executable, "sim", model, folder)
+    print(f"A two-layer Qwen3 in bf16, compiled: {our_name}, then {their_name}, then the ratio.")
+    for title, figure in our_figures.items():
+        other = their_figures[title]
+        ratio = f"{figure / other:8.2f}" if other else ""
+        print(f"{title:54}{round(figure, 2):8g}{round(other, 2):8g}{ratio}")
+
+
+def python_of(environment):
+    python = Path(environment, "bin", "python").absolute()
+    if not python.exists():
+        raise argparse.ArgumentTypeError(f"{environment} is no environment: it has no bin/python")
+    return python
 
 
 MEASURES = {
@@ -182,9 +192,19 @@ MEASURES = {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", action="append", choices=MEASURES)
-    chosen = parser.parse_args().only or MEASURES
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", action="append", choices=MEASURES)
+    choice.add_argument(
+        "--beside",
+        type=python_of,
+        metavar="ENVIRONMENT",
+        help="a virtual environment with vLLM and another platform plugin for Gaudi",
+    )
+    arguments = parser.parse_args()
+    chosen = arguments.only or MEASURES
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
+    if arguments.beside:
+        return beside(arguments.beside)
     import vllm.plugins
 
     vllm.plugins.load_general_plugins()
