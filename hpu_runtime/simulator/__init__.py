@@ -63,7 +63,7 @@ def simulate(
         chosen = dataclasses.replace(chosen, generation=generation)
     if memory_gib is not None:
         memory_bytes = card.parse_memory(memory_gib, "memory_gib")
-        chosen = dataclasses.replace(chosen, memory_bytes=memory_bytes)
+        chosen = dataclasses.replace(chosen, memory_bytes=memory_bytes, may_overdraw=False)
     if strict is not None:
         chosen = dataclasses.replace(chosen, strict=strict)
     card.select(chosen)

@@ -20,6 +20,18 @@ class Card:
     memory_bytes: int
     strict: bool = False
     """Whether to refuse what a card may do but does not promise."""
+    may_overdraw: bool = False
+    """Whether `memory_bytes` is only what the card reports, and a real card's size is the limit.
+
+    A program that sizes itself to the card then stays small, and no other is refused memory that
+    a card would give it.
+    """
+
+    @property
+    def memory_limit(self) -> int:
+        if self.strict or not self.may_overdraw:
+            return self.memory_bytes
+        return (96 if self.generation == "gaudi2" else 128) * GIB
 
     @property
     def fp8_max(self) -> float:
@@ -65,6 +77,7 @@ def from_environment() -> Card:
         parse_generation(os.environ.get(generation) or "gaudi3", generation),
         parse_memory(os.environ.get(memory) or 4, memory),
         _parse_switch(os.environ.get(strict, ""), strict),
+        may_overdraw=ANNOUNCED in os.environ and not os.environ.get(memory),
     )
 
 
@@ -87,6 +100,6 @@ def current() -> Card:
 def select(card: Card) -> None:
     global _current
     native.library().set_fp8_max(card.fp8_max)
-    native.library().set_memory_limit(card.memory_bytes)
+    native.library().set_memory_limit(card.memory_limit)
     native.library().set_strict(card.strict)
     _current = card

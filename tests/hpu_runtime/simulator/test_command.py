@@ -50,6 +50,28 @@ def test_only_a_different_card_is_announced_again():
     assert (changed.count("SIMULATED"), changed.count("strict mode")) == (2, 1)
 
 
+MEMORY = """
+import pytest, torch
+from hpu_runtime import simulator
+
+def take(gib):
+    return torch.empty(gib * 2**30, dtype=torch.uint8, device="hpu")
+
+for limited in (simulator.simulate(strict=True), simulator.simulate(memory_gib=4)):
+    with limited, pytest.raises(torch.OutOfMemoryError):
+        take(5)
+with pytest.raises(torch.OutOfMemoryError):
+    take(129)
+taken = take(5)
+print(*torch.hpu.mem_get_info())
+"""
+
+
+def test_without_a_size_the_card_lends_more_than_it_reports():
+    result = python(MEMORY)
+    assert result.stdout == f"0 {4 * 2**30}\n", result.stderr
+
+
 METADATA = """
 from importlib import metadata, util
 print(bool(util.find_spec("habana_frameworks")))

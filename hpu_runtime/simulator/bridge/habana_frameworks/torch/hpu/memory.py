@@ -1,6 +1,6 @@
 """The card's memory, under Habana's names and not CUDA's."""
 
-from hpu_runtime.simulator import native
+from hpu_runtime.simulator import card, native
 
 from ._device import Device, use
 
@@ -9,7 +9,7 @@ def memory_stats(device: Device = None) -> dict[str, int]:
     use(device)
     stats = native.memory_stats()
     return {
-        "Limit": stats.limit,
+        "Limit": card.current().memory_bytes,
         "InUse": stats.in_use,
         "MaxInUse": stats.peak,
         "NumAllocs": stats.allocations,
@@ -20,7 +20,7 @@ def memory_stats(device: Device = None) -> dict[str, int]:
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
     stats = memory_stats(device)
-    return stats["Limit"] - stats["InUse"], stats["Limit"]
+    return max(stats["Limit"] - stats["InUse"], 0), stats["Limit"]
 
 
 def memory_allocated(device: Device = None) -> int:
