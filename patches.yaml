@@ -34,47 +34,13 @@ patches:
   - id: accelerator-synchronize
     target: torch.accelerator:synchronize
     action: replace
-    impl: hpu_runtime.platform.accelerator:synchronize
-    vllm: ">=0.18"
+    impl: hpu_runtime.platform.device:synchronize
+    vllm: ">=0.29"
     phase: register
-    reason: The HPU device guard cannot synchronize a whole device. torch.hpu can.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_synchronize
-
-  - id: accelerator-get-memory-info
-    target: torch.accelerator:get_memory_info
-    action: replace
-    impl: hpu_runtime.platform.accelerator:get_memory_info
-    vllm: ">=0.25"
-    phase: register
-    reason: It raises on the HPU allocator. vLLM's MemorySnapshot calls it.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_get_memory_info
-
-  - id: accelerator-memory-stats
-    target: torch.accelerator:memory_stats
-    action: replace
-    impl: hpu_runtime.platform.accelerator:memory_stats
-    vllm: ">=0.18"
-    phase: register
-    reason: It raises on the HPU allocator, and memory_allocated and its peak are built on it.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_memory_stats
-
-  - id: accelerator-memory-reserved
-    target: torch.accelerator:memory_reserved
-    action: replace
-    impl: hpu_runtime.platform.accelerator:memory_reserved
-    vllm: ">=0.18"
-    phase: register
-    reason: It raises on the HPU allocator. vLLM's memory accounting uses these calls.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_memory_reserved
-
-  - id: accelerator-reset-peak-memory-stats
-    target: torch.accelerator:reset_peak_memory_stats
-    action: replace
-    impl: hpu_runtime.platform.accelerator:reset_peak_memory_stats
-    vllm: ">=0.18"
-    phase: register
-    reason: It raises on the HPU allocator. vLLM's memory accounting uses these calls.
-    proof: tests/hpu_runtime/platform/test_accelerator.py::test_reset_peak_memory_stats
+    reason: >-
+      The HPU device guard cannot synchronize a whole device, and torch.hpu can. vLLM does so when
+      it pauses the engine.
+    proof: tests/hpu_runtime/worker/test_calls.py::test_pausing_waits_for_the_device
 
   # ---- vLLM's use of torch.compile ----
 
@@ -83,17 +49,22 @@ patches:
     action: uncompile
     vllm: "<0.34"
     phase: load_general_plugins
-    reason: Gaudi's compiler cannot handle the symbolic shapes of the compiled form.
-    proof: tests/hpu_runtime/releases/test_upstream_sampler.py::test_ranks
+    reason: >-
+      It is compiled over sizes that are marked unbacked, which fails on a card with "Cannot convert
+      symbols to int". Our worker has a sampler of its own: this serves code that uses vLLM's
+      sampler.
+    proof: tests/hpu_runtime/mends/test_upstream_sampler.py::test_ranks
 
   - id: logprobs-gather-traceable
     target: vllm.v1.sample.sampler:Sampler.gather_logprobs
     action: wrap
-    impl: hpu_runtime.releases.before_0_34:gather_logprobs
+    impl: hpu_runtime.mends.upstream_sampler:gather_logprobs
     vllm: ">=0.20,<0.34"
     phase: load_general_plugins
-    reason: It calls mark_unbacked, which Dynamo forbids inside a compiled region.
-    proof: tests/hpu_runtime/releases/test_upstream_sampler.py::test_ranks_when_compiled
+    reason: >-
+      It calls mark_unbacked, which Dynamo forbids inside a compiled region. Our worker has a
+      sampler of its own: this serves code that compiles vLLM's sampler.
+    proof: tests/hpu_runtime/mends/test_upstream_sampler.py::test_ranks_when_compiled
 
   - id: embedding-mask-uncompiled
     target: vllm.model_executor.layers.vocab_parallel_embedding:get_masked_input_and_mask
@@ -101,9 +72,9 @@ patches:
     vllm: "*"
     phase: load_general_plugins
     reason: >-
-      It is compiled with symbolic shapes, which Gaudi's compiler cannot handle. Tensor parallelism
-      calls it.
-    proof: tests/hpu_runtime/ops/test_embedding.py::test_mask_of_a_shard
+      It is compiled with symbolic shapes, which would make a recipe for each length outside
+      warm-up's control, and which a card may refuse. Tensor parallelism calls it.
+    proof: tests/hpu_runtime/worker/test_distributed.py::test_tensor_parallel
 
   - id: attention-shared-graphs
     target: vllm.model_executor.layers.attention.attention:Attention.forward
@@ -143,11 +114,20 @@ patches:
   - id: mla-prefill-backend
     target: vllm.v1.attention.backends.mla.prefill.selector:get_mla_prefill_backend
     action: replace
-    impl: hpu_runtime.releases.before_0_34:get_mla_prefill_backend
+    impl: hpu_runtime.attention.mla_prefill:get_mla_prefill_backend
     vllm: ">=0.21,<0.32"
     phase: load_general_plugins
     reason: It picks FlashAttention without asking the platform, and building that fails.
     proof: tests/hpu_runtime/attention/test_mla.py::test_prefill_then_decode
+
+  - id: mla-contiguous-weights
+    target: vllm.model_executor.layers.attention.mla_attention:MLAAttention.process_weights_after_loading
+    action: wrap
+    impl: hpu_runtime.attention.mla_layer:store_absorbed_weights
+    vllm: ">=0.20"
+    phase: load_general_plugins
+    reason: It leaves the absorbed weights as strided views, which a card gathers on every call.
+    proof: tests/hpu_runtime/attention/test_mla.py::test_absorbed_weights_are_contiguous
 
   # ---- Mixture of experts ----
 
@@ -195,8 +175,8 @@ patches:
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: >-
-      Upstream's is compiled with symbolic shapes, which Gaudi's compiler cannot handle, and calls
-      CUDA kernels for groups of one expert.
+      Upstream's is compiled with symbolic shapes, which a card may refuse, and calls CUDA kernels
+      for groups of one expert.
     proof: tests/hpu_runtime/ops/test_moe.py::test_grouped_top_k
 
   - id: moe-logits-unrounded
@@ -207,254 +187,348 @@ patches:
     reason: DeepSeek's router rounds its logits to bfloat16 for a CUDA kernel, even in fp32.
     proof: tests/hpu_runtime/ops/test_moe_models.py::test_the_cache_is_latent
 
-  - id: moe-runner-takes-layer
-    target: hpu_runtime.ops.moe_runner:entry_of
-    action: replace
-    impl: hpu_runtime.releases.before_0_24:entry_of
-    vllm: ">=0.20,<0.24"
-    phase: load_general_plugins
-    reason: The runner does not hold the experts, and takes their layer as an argument.
-    proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
-
   # ---- FP8 ----
 
   - id: fp8-activation-dtypes
     target: vllm.model_executor.layers.quantization.fp8:Fp8Config.get_supported_act_dtypes
     action: replace
-    impl: hpu_runtime.ops.fp8_method:get_supported_act_dtypes
+    impl: hpu_runtime.quantization.fp8_method:get_supported_act_dtypes
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: Habana's FP8 ops take bfloat16 and float32, but not float16. vLLM refuses the rest.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_float16_is_refused
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_float16_is_refused
 
   - id: fp8-experts
     target: vllm.model_executor.layers.quantization.fp8:Fp8Config.get_quant_method
     action: wrap
-    impl: hpu_runtime.ops.fp8_method:get_quant_method
+    impl: hpu_runtime.quantization.fp8_method:get_quant_method
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: FP8 experts have no registry for platforms, and upstream has no kernel for them on HPU.
-    proof: tests/hpu_runtime/ops/test_fp8_experts.py::test_block_scales
+    proof: tests/hpu_runtime/quantization/test_fp8_experts.py::test_block_scales
 
   - id: fp8-fused-scales
     target: vllm.model_executor.layers.quantization.utils.w8a8_utils:requantize_with_max_scale
     action: replace
-    impl: hpu_runtime.ops.fp8:scales_by_channel
+    impl: hpu_runtime.quantization.fp8:scales_by_channel
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: >-
       Upstream requantizes the parts of a fused layer to one scale, with a CUDA kernel. Gaudi takes
       a scale for each channel, so nothing need be rounded again.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_parts_of_a_fused_layer_keep_their_scales
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_parts_of_a_fused_layer_keep_their_scales
 
   - id: fp8-dequantized-weight
     target: vllm.model_executor.layers.quantization.utils.quant_utils:get_and_maybe_dequant_weights
     action: wrap
-    impl: hpu_runtime.ops.fp8:dequantized_weight
+    impl: hpu_runtime.quantization.fp8:dequantized_weight
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: >-
       MLA reads a weight through it, and it knows neither padding to whole blocks nor scales for
       channels.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_dequantized_weight
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_dequantized_weight
 
   # ---- KV offloading ----
 
   - id: offload-host-cache
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.worker:OffloadingConnectorWorker.register_kv_caches
     action: replace
-    impl: hpu_runtime.offload.host_cache:register_kv_caches
+    impl: hpu_runtime.connectors.host_cache:register_kv_caches
     vllm: ">=0.26"
     phase: load_general_plugins
     reason: >-
       Upstream reinterprets the caches' storage as bytes, and then builds a CUDA-only worker.
-    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
+    proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
 
   - id: offload-by-block-id
     target: vllm.v1.kv_offload.pointer_utils:resolve_device_pointers
     action: replace
-    impl: hpu_runtime.offload.host_cache:keep_block_ids
+    impl: hpu_runtime.connectors.host_cache:keep_block_ids
     vllm: ">=0.34"
     phase: load_general_plugins
     reason: Upstream turns block ids into raw addresses, which a Gaudi tensor does not have.
-    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
+    proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
 
-  # ---- Before 0.35 ----
+  # ---- vLLM's Transformers backend ----
 
-  - id: worker-kv-cache-spec
-    target: hpu_runtime.worker.worker:HPUWorker.get_kv_cache_spec
-    action: replace
-    impl: hpu_runtime.releases.before_0_35:get_kv_cache_spec
-    vllm: "<0.35"
+  - id: transformers-attention-in-model
+    target: vllm.model_executor.models.transformers.base:Base.__init__
+    action: wrap
+    impl: hpu_runtime.models.transformers_backend.attention:adopt_attention
+    vllm: ">=0.14,<0.30"
     phase: load_general_plugins
-    reason: The engine asks a worker for its layers' specs, not for their configs.
-    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+    reason: >-
+      The attention layers are in a plain dict and are looked up by number, so the runtime would not
+      find them, and Dynamo would compile each decoder layer separately.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_compiled_layers_share_their_graphs
 
-  # ---- Before 0.34 ----
-
-  - id: memory-share-always-set
-    target: hpu_runtime.worker.memory:allowed_share
-    action: replace
-    impl: hpu_runtime.releases.before_0_34:allowed_share
-    vllm: "<0.34"
+  - id: transformers-rotary
+    target: vllm.model_executor.models.transformers.base:Base.__init__
+    action: wrap
+    impl: hpu_runtime.models.transformers_backend.rotary:fuse_rotary
+    vllm: ">=0.26"
     phase: load_general_plugins
-    reason: gpu_memory_utilization has a default of its own, and no resolved form.
-    proof: tests/hpu_runtime/worker/test_memory.py::test_cache_follows_the_memory_share
+    reason: transformers' own rotary embedding would run, in place of Habana's fused kernel.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_fused_rotary
 
-  - id: offload-chunks-were-blocks
-    target: hpu_runtime.offload.host_cache:host_chunks
-    action: replace
-    impl: hpu_runtime.releases.before_0_34:host_chunks
+  - id: transformers-rotary-scaling
+    target: vllm.model_executor.models.transformers.base:Base.__init__
+    action: wrap
+    impl: hpu_runtime.models.transformers_backend.scaling:tabulate_angles
+    vllm: ">=0.14"
+    phase: load_general_plugins
+    reason: >-
+      With dynamic scaling, transformers picks the frequencies by the batch's longest sequence, so
+      one request would change the others' answers.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_scaling_ignores_the_batch
+
+  # ---- Served or refused ----
+
+  - id: config-reviewed-as-given
+    target: vllm.config.vllm:VllmConfig.__post_init__
+    action: wrap
+    impl: hpu_runtime.platform.review:review_as_given
+    vllm: "*"
+    phase: register
+    reason: >-
+      The platform's hooks come after vLLM has filled in options itself, too late to tell which ones
+      the user gave.
+    proof: tests/hpu_runtime/platform/test_options.py::test_option_without_effect_warns
+
+  - id: request-checked-against-model
+    target: vllm.v1.engine.input_processor:InputProcessor.process_inputs
+    action: wrap
+    impl: hpu_runtime.platform.requests:check_against_vocabulary
+    vllm: ">=0.14"
+    phase: load_general_plugins
+    reason: >-
+      A token beyond the model's vocabulary would end the engine, and some options together leave no
+      token to sample. The platform's own hook does not know the model.
+    proof: tests/hpu_runtime/platform/test_requests.py::test_request_without_a_choice_is_refused
+
+  # ---- Faults of vLLM's own ----
+
+  - id: corrupted-request-fails
+    target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
+    action: wrap
+    impl: hpu_runtime.mends.corrupted:update_from_output
+    vllm: ">=0.14"
+    phase: load_general_plugins
+    reason: A request whose logits are NaN would go on, and return noise as a success.
+    proof: tests/hpu_runtime/test_overflow.py::test_the_request_that_overflows_fails
+
+  - id: offload-only-computed
+    target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler._calc_num_offloadable_tokens
+    action: wrap
+    impl: hpu_runtime.mends.offloading:offloadable_tokens
     vllm: ">=0.26,<0.30"
     phase: load_general_plugins
-    reason: CPUOffloadingSpec counts its chunks in num_blocks.
-    proof: tests/hpu_runtime/offload/test_offloading.py::test_evicted_prefix_comes_back
+    reason: >-
+      A finished request is stored up to its last token, which was never computed, and in 0.26 so is
+      all of a cancelled one. That poisons the host's cache, or fails an assertion.
+    proof: tests/hpu_runtime/connectors/test_offloading.py::test_only_computed_tokens_are_stored
 
-  - id: requests-resume-in-place
-    target: hpu_runtime.runner.requests:Requests.update
-    action: replace
-    impl: hpu_runtime.releases.before_0_34:update_requests
-    vllm: "<0.34"
-    phase: load_general_plugins
-    reason: A preempted request comes back in resumed_req_ids, not as a new request.
-    proof: tests/hpu_runtime/test_engine.py::test_preemption
-
-  - id: output-request-index
-    target: hpu_runtime.runner.outputs:new_output
-    action: replace
-    impl: hpu_runtime.releases.before_0_34:new_output
-    vllm: "<0.34"
-    phase: load_general_plugins
-    reason: ModelRunnerOutput requires req_id_to_index.
-    proof: tests/hpu_runtime/runner/test_outputs.py::test_step_output
-
-  - id: scheduler-first-protocol
-    target: vllm.config.vllm:VllmConfig.use_v2_model_runner
-    action: replace
-    impl: hpu_runtime.releases.before_0_34:use_v2_model_runner
-    vllm: ">=0.22,<0.34"
+  - id: shutdown-fails-open-requests
+    target: vllm.v1.engine.async_llm:AsyncLLM.shutdown
+    action: wrap
+    impl: hpu_runtime.mends.shutdown:fail_open_requests
+    vllm: ">=0.18"
     phase: load_general_plugins
     reason: >-
-      Where Triton is installed, the scheduler would speak the protocol of vLLM's second GPU runner.
-    proof: tests/hpu_runtime/platform/test_config.py::test_scheduler_protocol_is_fixed
+      It may cancel the output handler before that has seen the engine end. Open requests then hang,
+      and the server with them.
+    proof: tests/hpu_runtime/mends/test_shutdown.py::test_open_request_fails
 
-  # ---- Before 0.26: fewer features ----
-
-  - id: features-from-0-26
-    target: hpu_runtime.platform.features:UNAVAILABLE
-    action: set
-    value: [offload, speculation, ray]
-    vllm: ">=0.20,<0.26"
+  - id: shutdown-without-traceback
+    target: vllm.v1.engine.async_llm:AsyncLLM.shutdown
+    action: wrap
+    impl: hpu_runtime.mends.shutdown:expect_engine_to_end
+    vllm: ">=0.18,<0.35"
     phase: load_general_plugins
-    reason: Start-up refuses the features that have no bridge to these releases.
-    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
+    reason: If the output handler does see the engine end, it logs that as a failure.
+    proof: tests/hpu_runtime/mends/test_shutdown.py::test_the_end_is_not_logged_as_a_failure
 
-  - id: features-from-0-20
-    target: hpu_runtime.platform.features:UNAVAILABLE
-    action: set
-    value: [mla, fp8, moe, offload, speculation, ray]
-    vllm: ">=0.14,<0.20"
-    phase: load_general_plugins
-    reason: Start-up refuses the features that have no bridge to these releases.
-    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
+  # ---- What the engine asks of a worker ----
 
-  - id: features-from-0-14
-    target: hpu_runtime.platform.features:UNAVAILABLE
-    action: set
-    value: [any]
-    vllm: "<0.14"
-    phase: load_general_plugins
-    reason: The attention interface of these releases has no bridge.
-    proof: tests/hpu_runtime/platform/test_refusals.py::test_feature_of_newer_releases_is_refused
-
-  - id: offloading-absent
-    target: hpu_runtime.worker.worker:start_offloading
-    action: noop
-    vllm: "<0.26"
-    phase: load_general_plugins
-    reason: Offloading is refused here, and its code names what these releases lack.
-    proof: tests/test_manifest.py::test_verify_finds_nothing
-
-  - id: speculation-absent
-    target: hpu_runtime.speculation:load_drafter
-    action: noop
-    vllm: "<0.26"
-    phase: load_general_plugins
-    reason: Speculation is refused here, and its code names what these releases lack.
-    proof: tests/test_manifest.py::test_verify_finds_nothing
-
-  # ---- Before 0.20 ----
-
-  - id: warm-up-time-in-seconds
-    target: hpu_runtime.worker.worker:compilation_times
+  - id: worker-kv-cache-configs
+    target: vllm.v1.worker.worker_base:WorkerBase.get_kv_cache_layer_configs
     action: replace
-    impl: hpu_runtime.releases.before_0_20:compilation_times
-    vllm: "<0.20"
+    impl: hpu_runtime.compat.cache:layer_configs
+    vllm: ">=0.35"
     phase: load_general_plugins
-    reason: compile_or_warm_up_model returns a number, not CompilationTimes.
+    reason: The engine asks a worker for its layers' cache configs, and the default raises.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
-  - id: logprob-token-ids-absent
-    target: hpu_runtime.sampling.options:logprob_tokens
-    action: noop
-    vllm: "<0.20"
+  - id: worker-kv-cache-spec
+    target: vllm.v1.worker.worker_base:WorkerBase.get_kv_cache_spec
+    action: replace
+    impl: hpu_runtime.compat.cache:layer_specs_before_0_35
+    vllm: "<0.35"
     phase: load_general_plugins
-    reason: SamplingParams has no logprob_token_ids.
+    reason: The engine asks a worker for its layers' cache specs, and the default raises.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
-
-  - id: attention-output-buffer
-    target: hpu_runtime.attention.backend:HPUBackend.accept_output_buffer
-    action: set
-    value: true
-    vllm: ">=0.14,<0.20"
-    phase: load_general_plugins
-    reason: >-
-      A backend gets an output buffer only if it asks for one. Later releases always pass it.
-    proof: tests/hpu_runtime/attention/test_layer.py::test_vllm_passes_an_output_buffer
-
-  - id: cache-bound-per-virtual-engine
-    target: hpu_runtime.attention.layer:bind_cache
-    action: replace
-    impl: hpu_runtime.releases.before_0_20:bind_cache
-    vllm: "<0.19"
-    phase: load_general_plugins
-    reason: A layer keeps a list of caches, one for each virtual engine.
-    proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
-
-  - id: cache-read-per-virtual-engine
-    target: hpu_runtime.attention.layer:cache_of
-    action: replace
-    impl: hpu_runtime.releases.before_0_20:cache_of
-    vllm: "<0.19"
-    phase: load_general_plugins
-    reason: A layer keeps a list of caches, one for each virtual engine.
-    proof: tests/hpu_runtime/attention/test_layer.py::test_layers_share_one_graph
-
-  - id: block-size-unset-is-none
-    target: hpu_runtime.platform.config:choose_block_size
-    action: replace
-    impl: hpu_runtime.releases.before_0_20:choose_block_size
-    vllm: "<0.18"
-    phase: load_general_plugins
-    reason: CacheConfig has no user_specified_block_size.
-    proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
 
   - id: worker-initialize-cache
-    target: hpu_runtime.worker.worker:HPUWorker.initialize_cache
+    target: vllm.v1.worker.worker_base:WorkerBase.initialize_cache
     action: noop
     vllm: "<0.18"
     phase: load_general_plugins
     reason: The engine announces the block count in a call of its own, which raises by default.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
-  - id: weight-offload-in-cache-config
-    target: hpu_runtime.platform.refusals:weights_offloaded
+  # ---- Older releases: the scheduler and the outputs ----
+
+  - id: requests-resume-in-place
+    target: hpu_runtime.compat.scheduler:arrivals
     action: replace
-    impl: hpu_runtime.releases.before_0_20:weights_offloaded
-    vllm: "<0.17"
+    impl: hpu_runtime.compat.scheduler:arrivals_before_0_34
+    vllm: "<0.34"
     phase: load_general_plugins
-    reason: cpu_offload_gb is a field of CacheConfig.
-    proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
+    reason: A preempted request comes back in resumed_req_ids, not as a new request.
+    proof: tests/hpu_runtime/test_engine.py::test_preemption
+
+  - id: scheduler-first-protocol
+    target: vllm.config.vllm:VllmConfig.use_v2_model_runner
+    action: replace
+    impl: hpu_runtime.compat.config:use_v2_model_runner_before_0_34
+    vllm: ">=0.22,<0.34"
+    phase: load_general_plugins
+    reason: Where Triton is installed, vLLM would configure itself for its second GPU runner.
+    proof: tests/hpu_runtime/platform/test_config.py::test_second_gpu_runner_is_not_assumed
+
+  - id: grammar-masks-packed
+    target: hpu_runtime.compat.scheduler:grammar_masks
+    action: replace
+    impl: hpu_runtime.compat.scheduler:grammar_masks_before_0_33
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: A request has one mask for each of its drafts, not for each that it could have.
+    proof: tests/hpu_runtime/speculation/test_drafters.py::test_grammars_hold
+
+  - id: output-request-index
+    target: hpu_runtime.compat.outputs:new_output
+    action: replace
+    impl: hpu_runtime.compat.outputs:new_output_before_0_34
+    vllm: "<0.34"
+    phase: load_general_plugins
+    reason: ModelRunnerOutput requires req_id_to_index.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: warm-up-time-in-seconds
+    target: hpu_runtime.compat.outputs:warm_up_time
+    action: replace
+    impl: hpu_runtime.compat.outputs:warm_up_time_before_0_20
+    vllm: "<0.20"
+    phase: load_general_plugins
+    reason: compile_or_warm_up_model returns a number, not CompilationTimes.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  # ---- Older releases: settings ----
+
+  - id: masked-tokens-absent
+    target: hpu_runtime.compat.config:masked_tokens
+    action: noop
+    vllm: "<0.35"
+    phase: load_general_plugins
+    reason: ModelConfig has no masked_token_ids.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: memory-share-always-set
+    target: hpu_runtime.compat.config:memory_share
+    action: replace
+    impl: hpu_runtime.compat.config:memory_share_before_0_34
+    vllm: "<0.34"
+    phase: load_general_plugins
+    reason: gpu_memory_utilization has a default of its own, and no resolved form.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: sampling-masks-absent
+    target: hpu_runtime.compat.outputs:sampling_mask_writer
+    action: noop
+    vllm: "<0.28"
+    phase: load_general_plugins
+    reason: ModelConfig has no return_sampling_mask.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: raise-on-nan-absent
+    target: hpu_runtime.compat.config:raises_on_nan
+    action: noop
+    vllm: "<0.28"
+    phase: load_general_plugins
+    reason: There is no VLLM_RAISE_ON_LOGIT_NANS.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: assigned-cards-absent
+    target: hpu_runtime.compat.config:assigned_cards
+    action: noop
+    vllm: "<0.24"
+    phase: load_general_plugins
+    reason: ParallelConfig has no assigned_physical_gpu_ids.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: logprob-token-ids-absent
+    target: hpu_runtime.compat.config:logprob_tokens
+    action: noop
+    vllm: "<0.20"
+    phase: load_general_plugins
+    reason: SamplingParams has no logprob_token_ids.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: distributed-timeout-absent
+    target: hpu_runtime.compat.config:distributed_timeout
+    action: noop
+    vllm: "<0.18"
+    phase: load_general_plugins
+    reason: ParallelConfig has no distributed_timeout_seconds.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: block-size-unset-is-none
+    target: hpu_runtime.compat.config:block_size_is_chosen
+    action: replace
+    impl: hpu_runtime.compat.config:block_size_is_chosen_before_0_18
+    vllm: "<0.18"
+    phase: register
+    reason: CacheConfig has no user_specified_block_size.
+    proof: tests/hpu_runtime/platform/test_config.py::test_bare_config
+
+  # ---- Older releases: layers and caches ----
+
+  - id: offload-chunks-were-blocks
+    target: hpu_runtime.compat.connector:host_chunks
+    action: replace
+    impl: hpu_runtime.compat.connector:host_chunks_before_0_30
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: CPUOffloadingSpec counts its chunks in num_blocks.
+    proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
+
+  - id: moe-runner-takes-layer
+    target: hpu_runtime.compat.experts:entry_of
+    action: replace
+    impl: hpu_runtime.compat.experts:entry_of_before_0_24
+    vllm: ">=0.20,<0.24"
+    phase: load_general_plugins
+    reason: The runner does not hold the experts, and takes their layer as an argument.
+    proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
+
+  - id: cache-bound-per-virtual-engine
+    target: hpu_runtime.compat.cache:bind_cache
+    action: replace
+    impl: hpu_runtime.compat.cache:bind_cache_before_0_19
+    vllm: "<0.19"
+    phase: load_general_plugins
+    reason: A layer keeps a list of caches, one for each virtual engine.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: cache-read-per-virtual-engine
+    target: hpu_runtime.compat.cache:cache_of
+    action: replace
+    impl: hpu_runtime.compat.cache:cache_of_before_0_19
+    vllm: "<0.19"
+    phase: load_general_plugins
+    reason: A layer keeps a list of caches, one for each virtual engine.
+    proof: tests/hpu_runtime/attention/test_layer.py::test_layers_share_one_graph
 
   - id: attention-layer-module
     target: vllm.model_executor.layers.attention.attention
@@ -465,6 +539,71 @@ patches:
     reason: The module of the Attention layer had another name.
     proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
 
+  # ---- Features that older releases lack, which start-up then refuses ----
+
+  - id: models-unavailable
+    target: hpu_runtime.compat.features:MODELS
+    action: set
+    value: false
+    vllm: "<0.14"
+    phase: register
+    reason: The attention interface of these releases has no bridge.
+    proof: tests/hpu_runtime/platform/test_features.py::test_models
+
+  - id: mla-unavailable
+    target: hpu_runtime.compat.features:MLA
+    action: set
+    value: false
+    vllm: "<0.20"
+    phase: register
+    reason: MLA's layer has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_mla
+
+  - id: experts-unavailable
+    target: hpu_runtime.compat.features:EXPERTS
+    action: set
+    value: false
+    vllm: "<0.20"
+    phase: register
+    reason: The experts' runner has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_experts
+
+  - id: fp8-unavailable
+    target: hpu_runtime.compat.features:FP8
+    action: set
+    value: false
+    vllm: "<0.20"
+    phase: register
+    reason: The linear kernels have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_fp8
+
+  - id: offloading-unavailable
+    target: hpu_runtime.compat.features:OFFLOADING
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The offloading connector has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_offloading
+
+  - id: speculation-unavailable
+    target: hpu_runtime.compat.features:SPECULATION
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The drafters have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_speculation
+
+  - id: ray-unavailable
+    target: hpu_runtime.compat.features:RAY
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: Ray's executor calls a GPU runner's methods in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_ray
+
 kernels:
   - id: attention-backend
     target: vllm.v1.attention.backends.registry:register_backend
@@ -474,7 +613,7 @@ kernels:
     vllm: ">=0.14"
     phase: load_general_plugins
     reason: vLLM knows a backend by a member of a closed enum, and CUSTOM is the one for plugins.
-    proof: tests/hpu_runtime/attention/test_layer.py::test_backend_is_registered
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: rms-norm
     target: vllm.model_executor.layers.layernorm:RMSNorm
@@ -493,6 +632,24 @@ kernels:
     phase: load_general_plugins
     reason: FusedRMSNorm, with Gemma's weights.
     proof: tests/hpu_runtime/ops/test_norm.py::test_gemma_rms_norm
+
+  - id: transformers-rms-norm
+    target: vllm.model_executor.models.transformers.fusers.rms_norm:TPAwareRMSNorm
+    registry: custom_op
+    impl: hpu_runtime.models.transformers_backend.norm:HPUTPAwareRMSNorm
+    vllm: ">=0.25"
+    phase: load_general_plugins
+    reason: FusedRMSNorm on the Transformers backend. vLLM picks an override by the exact class.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_fused_norm
+
+  - id: transformers-gemma-rms-norm
+    target: vllm.model_executor.models.transformers.fusers.rms_norm:TPAwareGemmaRMSNorm
+    registry: custom_op
+    impl: hpu_runtime.models.transformers_backend.norm:HPUTPAwareGemmaRMSNorm
+    vllm: ">=0.25"
+    phase: load_general_plugins
+    reason: FusedRMSNorm on the Transformers backend. vLLM picks an override by the exact class.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_fused_gemma_norm
 
   - id: rotary
     target: vllm.model_executor.layers.rotary_embedding.base:RotaryEmbedding
@@ -545,30 +702,30 @@ kernels:
     target: vllm.model_executor.kernels.linear:register_linear_kernel
     registry: linear_kernel
     name: fp8
-    impl: hpu_runtime.ops.fp8_linear:HPUFp8LinearKernel
+    impl: hpu_runtime.quantization.fp8_linear:HPUFp8LinearKernel
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: vLLM has no kernel for FP8 with scales by tensor or by channel on this platform.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_tensor_scales
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_tensor_scales
 
   - id: fp8-block-linear
     target: vllm.model_executor.kernels.linear:register_linear_kernel
     registry: linear_kernel
     name: fp8_block
-    impl: hpu_runtime.ops.fp8_linear:HPUFp8BlockLinearKernel
+    impl: hpu_runtime.quantization.fp8_linear:HPUFp8BlockLinearKernel
     vllm: ">=0.33"
     phase: load_general_plugins
     reason: vLLM has no kernel for block FP8 on this platform.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_block_scales
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_block_scales
 
   - id: fp8-block-linear-table
     target: vllm.model_executor.kernels.linear:_POSSIBLE_FP8_BLOCK_KERNELS
     registry: platform_table
-    impl: hpu_runtime.ops.fp8_linear:HPUFp8BlockLinearKernel
+    impl: hpu_runtime.quantization.fp8_linear:HPUFp8BlockLinearKernel
     vllm: ">=0.20,<0.33"
     phase: load_general_plugins
     reason: The table has no key for this platform, and register_linear_kernel cannot add to it.
-    proof: tests/hpu_runtime/ops/test_fp8_linear.py::test_block_scales
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_block_scales
 
 platform:
   - id: platform-enum
@@ -578,7 +735,7 @@ platform:
     vllm: "*"
     phase: register
     reason: Makes vLLM's custom ops dispatch to forward_oot.
-    proof: tests/hpu_runtime/platform/test_members.py::test_is_out_of_tree
+    proof: tests/hpu_runtime/ops/test_norm.py::test_rms_norm
 
   - id: platform-device-name
     target: vllm.platforms.interface:Platform.device_name
@@ -587,7 +744,7 @@ platform:
     vllm: "*"
     phase: register
     reason: vLLM builds the devices of its process groups from it.
-    proof: tests/hpu_runtime/platform/test_members.py::test_device_name
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: platform-device-type
     target: vllm.platforms.interface:Platform.device_type
@@ -596,7 +753,7 @@ platform:
     vllm: "*"
     phase: register
     reason: The torch device on which vLLM creates the weights.
-    proof: tests/hpu_runtime/platform/test_members.py::test_device_type
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: platform-dispatch-key
     target: vllm.platforms.interface:Platform.dispatch_key
@@ -604,8 +761,8 @@ platform:
     value: HPU
     vllm: "*"
     phase: register
-    reason: vLLM registers its Python ops, such as opaque attention, under this key.
-    proof: tests/hpu_runtime/attention/test_layer.py::test_opaque_op
+    reason: vLLM registers its Python ops, and those of models and plugins, under this key.
+    proof: tests/hpu_runtime/platform/test_members.py::test_python_op_runs_on_the_device
 
   - id: platform-dist-backend
     target: vllm.platforms.interface:Platform.dist_backend
@@ -614,7 +771,7 @@ platform:
     vllm: "*"
     phase: register
     reason: Habana's collective library.
-    proof: tests/hpu_runtime/platform/test_members.py::test_dist_backend
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: platform-simple-compile-backend
     target: vllm.platforms.interface:Platform.simple_compile_backend
@@ -632,25 +789,26 @@ platform:
     vllm: "*"
     phase: register
     reason: The variable that limits a job to some cards.
-    proof: tests/hpu_runtime/platform/test_members.py::test_visible_modules
+    proof: tests/hpu_runtime/worker/test_calls.py::test_device_ids_pick_the_card
 
   - id: platform-ray-device-key
     target: vllm.platforms.interface:Platform.ray_device_key
     action: set
     value: HPU
-    vllm: "*"
+    vllm: ">=0.26"
     phase: register
     reason: The resource under which Ray counts Gaudi cards.
-    proof: tests/hpu_runtime/platform/test_members.py::test_ray_resource
+    proof: tests/hpu_runtime/worker/test_distributed.py::test_workers_under_ray
 
   - id: platform-ray-noset-device-env-vars
     target: vllm.platforms.interface:Platform.ray_noset_device_env_vars
     action: set
     value: [RAY_EXPERIMENTAL_NOSET_HABANA_VISIBLE_MODULES]
-    vllm: ">=0.16"
+    vllm: ">=0.26"
     phase: register
-    reason: A worker picks its card by its local rank, so Ray must not narrow the list to one.
-    proof: tests/hpu_runtime/platform/test_members.py::test_ray_leaves_visible_modules
+    reason: >-
+      The bridge looks for a worker's peers in that list, so Ray must not narrow it to one card.
+    proof: tests/hpu_runtime/worker/test_distributed.py::test_workers_under_ray
 
   - id: platform-supported-quantization
     target: vllm.platforms.interface:Platform.supported_quantization
@@ -678,15 +836,6 @@ platform:
     reason: Selects our worker, and refuses what it cannot serve.
     proof: tests/hpu_runtime/platform/test_config.py::test_config_is_fitted
 
-  - id: platform-config-defaults
-    target: vllm.platforms.interface:Platform.apply_config_platform_defaults
-    action: replace
-    impl: hpu_runtime.platform.config:apply_config_platform_defaults
-    vllm: ">=0.20"
-    phase: register
-    reason: Keeps vLLM's IR ops visible to Gaudi's graph compiler.
-    proof: tests/hpu_runtime/platform/test_config.py::test_ir_ops_stay_inline
-
   - id: platform-get-attn-backend-cls
     target: vllm.platforms.interface:Platform.get_attn_backend_cls
     action: replace
@@ -694,7 +843,7 @@ platform:
     vllm: "*"
     phase: register
     reason: Selects our attention backends.
-    proof: tests/hpu_runtime/platform/test_members.py::test_attention_backend
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: platform-get-mla-prefill-backend-cls
     target: vllm.platforms.interface:Platform.get_mla_prefill_backend_cls
@@ -708,20 +857,20 @@ platform:
   - id: platform-validate-request
     target: vllm.platforms.interface:Platform.validate_request
     action: replace
-    impl: hpu_runtime.platform.refusals:validate_request
+    impl: hpu_runtime.platform.requests:validate_request
     vllm: ">=0.17"
     phase: register
     reason: A request that the worker cannot serve must not reach it.
-    proof: tests/hpu_runtime/platform/test_refusals.py::test_request_option_is_refused
+    proof: tests/hpu_runtime/platform/test_requests.py::test_request_option_is_refused
 
   - id: platform-validate-request-with-prompt
     target: vllm.platforms.interface:Platform.validate_request
     action: replace
-    impl: hpu_runtime.releases.before_0_20:validate_request
+    impl: hpu_runtime.platform.requests:validate_request_before_0_17
     vllm: "<0.17"
     phase: register
     reason: The same hook, when it also took the raw prompt.
-    proof: tests/hpu_runtime/platform/test_refusals.py::test_request_option_is_refused
+    proof: tests/hpu_runtime/platform/test_requests.py::test_request_option_is_refused
 
   - id: platform-manual-seed-all
     target: vllm.platforms.interface:Platform.manual_seed_all
@@ -730,16 +879,7 @@ platform:
     vllm: ">=0.20"
     phase: register
     reason: vLLM calls it to seed a worker, and the default raises NotImplementedError.
-    proof: tests/hpu_runtime/platform/test_members.py::test_manual_seed_all
-
-  - id: platform-set-device
-    target: vllm.platforms.interface:Platform.set_device
-    action: replace
-    impl: hpu_runtime.platform.device:set_device
-    vllm: "*"
-    phase: register
-    reason: Executors call it, and the default raises NotImplementedError.
-    proof: tests/hpu_runtime/platform/test_members.py::test_set_device
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   - id: platform-get-device-name
     target: vllm.platforms.interface:Platform.get_device_name
@@ -747,17 +887,9 @@ platform:
     impl: hpu_runtime.platform.device:get_device_name
     vllm: "*"
     phase: register
-    reason: vLLM logs it and looks up defaults by it, and the default raises.
-    proof: tests/hpu_runtime/platform/test_members.py::test_get_device_name
-
-  - id: platform-get-current-memory-usage
-    target: vllm.platforms.interface:Platform.get_current_memory_usage
-    action: replace
-    impl: hpu_runtime.platform.device:get_current_memory_usage
-    vllm: "*"
-    phase: register
-    reason: vLLM's memory profiler calls it, and the default raises NotImplementedError.
-    proof: tests/hpu_runtime/platform/test_members.py::test_memory_usage
+    reason: >-
+      vLLM names the device when a checkpoint's dtype does not suit it, and the default raises.
+    proof: tests/hpu_runtime/platform/test_members.py::test_unsuitable_dtype_falls_back
 
   - id: platform-is-pin-memory-available
     target: vllm.platforms.interface:Platform.is_pin_memory_available
@@ -767,3 +899,19 @@ platform:
     phase: register
     reason: Pinning a tensor would open a card in the front-end process.
     proof: tests/hpu_runtime/platform/test_members.py::test_no_pinned_memory
+
+retired:
+  accelerator-get-memory-info: vLLM calls it only for its own GPU worker.
+  accelerator-memory-reserved: vLLM calls it only for its own GPU worker.
+  accelerator-memory-stats: vLLM calls it only for its own GPU worker.
+  accelerator-reset-peak-memory-stats: vLLM calls it only for its own GPU worker.
+  attention-output-buffer: Our attention works with an output buffer and without one.
+  features-from-0-14: Use models-unavailable.
+  features-from-0-20: Each feature has an entry of its own, such as mla-unavailable.
+  features-from-0-26: Each feature has an entry of its own, such as offloading-unavailable.
+  offloading-absent: Use offloading-unavailable.
+  platform-config-defaults: platform-check-and-update-config does this too.
+  platform-get-current-memory-usage: vLLM calls it only for its own GPU worker.
+  platform-set-device: vLLM calls it only under executors and schedulers that we do not use.
+  speculation-absent: Use speculation-unavailable.
+  weight-offload-in-cache-config: The table of options knows the field in both of its places.

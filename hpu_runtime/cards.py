@@ -1,6 +1,7 @@
 """Which Gaudi cards this machine has, and which one a worker takes. Imports no torch."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 ACCELERATORS = Path("/sys/class/accel")
@@ -43,9 +44,18 @@ def require_modules(workers: int) -> None:
         )
 
 
-def claim_module(local_rank: int) -> None:
-    """Tell the bridge which card to open. It reads this when the device first starts."""
-    modules = visible_modules()
-    if modules is not None:
+def claim_module(local_rank: int, assigned: Sequence[int] | None = None) -> None:
+    """Tell the bridge which card to open. It reads this when the device first starts.
+
+    `assigned` has the module ids that vLLM chose for this machine's workers, if it did.
+    """
+    if assigned is not None:
+        if local_rank >= len(assigned):
+            raise ValueError(
+                f"{local_rank + 1} workers on this machine need a card each, "
+                f"but --device-ids lists {len(assigned)}."
+            )
+        os.environ["HLS_MODULE_ID"] = str(assigned[local_rank])
+    elif (modules := visible_modules()) is not None:
         require_modules(local_rank + 1)
         os.environ["HLS_MODULE_ID"] = modules[local_rank]

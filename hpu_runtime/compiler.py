@@ -17,21 +17,11 @@ class Compiler:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
         self.graphs = 0
-        self._started = False
-
-    def start(self) -> None:
-        """Until now, functions ran uncompiled: the profiled run's graphs would never be reused."""
-        self._started = True
 
     def __call__(self, function: F) -> F:
         if not self.enabled:
             return function
-        compiled = torch.compile(function, backend=self._backend, dynamic=False)
-
-        def run(*args: Any, **kwargs: Any) -> Any:
-            return (compiled if self._started else function)(*args, **kwargs)
-
-        return cast(F, run)
+        return cast(F, torch.compile(function, backend=self._backend, dynamic=False))
 
     def _backend(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Any:
         self.graphs += 1

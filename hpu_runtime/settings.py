@@ -3,6 +3,8 @@
 import os
 from typing import NamedTuple
 
+# Gaudi gathers the KV cache a block at a time, and smaller blocks waste its bandwidth.
+BLOCK_SIZE = 128
 AXES = ("PROMPT_BS", "PROMPT_QUERY", "PROMPT_CTX", "DECODE_BS", "DECODE_BLOCK")
 STRATEGIES = ("exp", "lin")
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
@@ -12,7 +14,7 @@ IGNORED = {
     "PT_HPU_ENABLE_LAZY_COLLECTIVES": "it belongs to lazy mode",
     "VLLM_BUCKETING_FROM_FILE": "set the VLLM_*_BUCKET_* ranges instead",
     "VLLM_CONTIGUOUS_PA": "decode always gathers blocks by their ids",
-    "VLLM_FP32_SOFTMAX": "softmax is in fp32 for decode, and FusedSDPA decides for prefill",
+    "VLLM_FP32_SOFTMAX": "softmax is always in fp32",
     "VLLM_HPU_FORCE_CHANNEL_FP8": "block FP8 weights keep their block scales",
     "VLLM_PROFILER_ENABLED": "no step trace is written",
     "VLLM_PROMPT_USE_FUSEDSDPA": "prefill always uses FusedSDPA",

@@ -5,6 +5,7 @@ import pytest
 
 # Set before anything imports vLLM or torch, and inherited by every process that a test starts.
 os.environ.setdefault("HPU_PATCHES_DEVICE", "sim")
+os.environ.setdefault("HPU_PATCHES_SIM_STRICT", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.update(
     VLLM_NO_USAGE_STATS="1",

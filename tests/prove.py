@@ -18,7 +18,7 @@ from packaging.version import Version
 
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import default_manifest_path, load_manifest, select
-from hpu_patches.manifest.selection import check_ids
+from hpu_patches.manifest.selection import named_entries
 from hpu_patches.settings import DISABLE_VARIABLE
 
 # Each run needs a process of its own, and these imports would be most of its time. None of them
@@ -95,7 +95,7 @@ def main():
     release = Version(metadata.version("vllm").partition("+")[0])
     try:
         manifest = load_manifest(default_manifest_path(), arguments.overlay)
-        check_ids(manifest, arguments.ids, "The command")
+        named_entries(manifest, arguments.ids, "The command")
     except InputError as error:
         parser.exit(2, f"{error}\n")
     os.environ["HPU_PATCHES_OVERLAY"] = os.pathsep.join(map(str, arguments.overlay))

@@ -1,11 +1,11 @@
 """What our attention backends have in common."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, NoReturn
 
 import torch
 from vllm.v1.attention.backend import AttentionBackend
 
-from hpu_runtime.platform.config import BLOCK_SIZE
+from hpu_runtime.settings import BLOCK_SIZE
 
 
 class HPUBackend(AttentionBackend):
@@ -18,7 +18,7 @@ class HPUBackend(AttentionBackend):
         return "CUSTOM"  # vLLM looks the name up in a closed enum.
 
     @staticmethod
-    def get_builder_cls() -> Any:
+    def get_builder_cls() -> NoReturn:
         # Only layers that rewrite the metadata ask for it, such as chunked local attention.
         raise ValueError("This model's kind of attention is not supported on HPU.")
 

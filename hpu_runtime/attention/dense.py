@@ -1,12 +1,12 @@
 """Multi-head and grouped-query attention: FusedSDPA to prefill, flat paged attention to decode."""
 
-from typing import Any
-
 import torch
+from vllm.model_executor.layers.attention.attention import Attention
 from vllm.v1.attention.backend import AttentionImpl, AttentionType
 
-from hpu_runtime.attention import paged
+from hpu_runtime.attention import kernels, paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
+from hpu_runtime.attention.containment import seal
 from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
 
 KVCache = tuple[torch.Tensor, torch.Tensor]
@@ -31,7 +31,7 @@ class HPUAttentionImpl(AttentionImpl):
         logits_soft_cap: float | None = None,
         attn_type: str = AttentionType.DECODER,
         kv_sharing_target_layer_name: str | None = None,
-        **extras: Any,
+        **extras: object,
     ) -> None:
         unsupported = [name for name, value in extras.items() if value is not None]
         if attn_type != AttentionType.DECODER:
@@ -59,7 +59,7 @@ class HPUAttentionImpl(AttentionImpl):
 
     def forward(
         self,
-        layer: Any,
+        layer: Attention,
         query: torch.Tensor,
         key: torch.Tensor,
         value: torch.Tensor,
@@ -71,6 +71,7 @@ class HPUAttentionImpl(AttentionImpl):
     ) -> torch.Tensor:
         refuse_output_quantization(output_scale, output_block_scale)
         query, key, value = (x.reshape(x.shape[0], -1, self.head_size) for x in (query, key, value))
+        key, value = seal(key, value)
         # Writing first lets one sequence of a pass read the prefix that another one computes.
         paged.write(kv_cache[0], key, attn_metadata)
         paged.write(kv_cache[1], value, attn_metadata)
@@ -86,10 +87,8 @@ class HPUAttentionImpl(AttentionImpl):
             paged.gather(cache, metadata.blocks, self.num_kv_heads, metadata.block_size)
             for cache in kv_cache
         )
-        bias = metadata.biases[self.sliding_window]
-        if self.alibi_slopes is not None:
-            bias = bias - self.alibi_slopes.view(self.num_kv_heads, -1, 1) * metadata.distance
-        return paged.flat_attention(query * self.scale, keys, values, bias, metadata, self.soft_cap)
+        options = (self.scale, self.sliding_window, self.soft_cap, self.alibi_slopes)
+        return kernels.decode_attention(query, keys, values, metadata, *options)
 
     def _prefill(
         self,
@@ -102,18 +101,19 @@ class HPUAttentionImpl(AttentionImpl):
         query = paged.by_sequence(query, metadata)
         key = paged.with_context(kv_cache[0], key, metadata)
         value = paged.with_context(kv_cache[1], value, metadata)
+        bias = self._prefill_bias(query, metadata)
+        return kernels.prefill_attention(
+            query, key, value, bias, metadata, self.scale, self.soft_cap
+        )
+
+    def _prefill_bias(self, query: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor | None:
+        """None where FusedSDPA's own causal mask is all that is needed."""
         bias = metadata.biases[self.sliding_window]
         if self.alibi_slopes is not None:
-            bias = (bias - self.alibi_slopes.view(-1, 1, 1) * metadata.distance).to(query.dtype)
-
-        if self.soft_cap is not None:
-            result = paged.capped_attention(query, key, value, bias, self.scale, self.soft_cap)
-        else:
-            only_causal = (
-                metadata.context_blocks is None
-                and self.alibi_slopes is None
-                and (self.sliding_window is None or self.sliding_window >= query.shape[2])
-            )
-            mask = None if only_causal else bias
-            result = paged.fused_attention(query, key, value, mask, self.scale)
-        return result.transpose(1, 2).flatten(0, 1)
+            return (bias - self.alibi_slopes.view(-1, 1, 1) * metadata.distance()).to(query.dtype)
+        only_causal = (
+            metadata.context_blocks is None
+            and self.soft_cap is None
+            and (self.sliding_window is None or self.sliding_window >= query.shape[2])
+        )
+        return None if only_causal else bias

@@ -5,20 +5,26 @@ Prefill expands those rows to keys and values. Decode leaves them as they are, a
 expansion into the query and the result.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NoReturn
 
 import torch
 from torch.nn.functional import pad
 from vllm.v1.attention.backend import MLAAttentionImpl
 
-from hpu_runtime.attention import paged
+from hpu_runtime.attention import kernels, paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
+from hpu_runtime.attention.containment import seal
 from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
+
+if TYPE_CHECKING:
+    from vllm.model_executor.layers.attention.mla_attention import MLAAttention
 
 
 class HPUMLABackend(HPUBackend):
     @staticmethod
-    def get_impl_cls() -> type["HPUMLAImpl"]:
+    def get_impl_cls() -> type[HPUMLAImpl]:
         return HPUMLAImpl
 
     @classmethod
@@ -41,14 +47,17 @@ class HPUMLAImpl(MLAAttentionImpl):
         logits_soft_cap: float | None,
         attn_type: str,
         kv_sharing_target_layer_name: str | None,
-        **latent: Any,
+        kv_lora_rank: int,
+        qk_nope_head_dim: int,
+        indexer: object = None,
+        **dimensions: object,
     ) -> None:
         features = {
             "ALiBi": alibi_slopes,
             "a sliding window": sliding_window,
             "capped scores": logits_soft_cap,
             "a KV cache shared between layers": kv_sharing_target_layer_name,
-            "a sparse indexer": latent.get("indexer"),
+            "a sparse indexer": indexer,
         }
         unsupported = [name for name, value in features.items() if value is not None]
         if kv_cache_dtype not in ("auto", "bfloat16", "float16"):
@@ -58,15 +67,15 @@ class HPUMLAImpl(MLAAttentionImpl):
         self.num_heads = num_heads
         self.head_size = head_size
         self.scale = scale
-        self.kv_lora_rank = latent["kv_lora_rank"]
-        self.qk_nope_head_dim = latent["qk_nope_head_dim"]
+        self.kv_lora_rank = kv_lora_rank
+        self.qk_nope_head_dim = qk_nope_head_dim
 
     def new_cache(self, blocks: int, block_size: int, dtype: torch.dtype) -> torch.Tensor:
         return paged.new_cache(blocks, block_size, 1, self.head_size, dtype)
 
     def forward(
         self,
-        layer: Any,
+        layer: MLAAttention,
         query: torch.Tensor,
         latent: torch.Tensor,
         rotary_key: torch.Tensor,
@@ -78,7 +87,8 @@ class HPUMLAImpl(MLAAttentionImpl):
     ) -> torch.Tensor:
         """`layer` has the expansion: `W_UK_T`, `[heads, key, latent]`, and `W_UV`, the reverse."""
         refuse_output_quantization(output_scale, output_block_scale)
-        rows = torch.cat((latent.unsqueeze(1), rotary_key), dim=-1)
+        rotary_key, latent = seal(rotary_key, latent.unsqueeze(1))
+        rows = torch.cat((latent, rotary_key), dim=-1)
         # Writing first lets one sequence of a pass read the prefix that another one computes.
         paged.write(kv_cache, rows, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
@@ -86,25 +96,28 @@ class HPUMLAImpl(MLAAttentionImpl):
         assert isinstance(attn_metadata, PrefillMetadata)
         return deliver(self._prefill(layer, query, rows, kv_cache, attn_metadata), output)
 
-    def forward_mha(self, *args: Any, **kwargs: Any) -> Any:
+    def forward_mha(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("On HPU a pass is all prefill or all decode: call forward.")
 
     forward_mqa = forward_mha
 
     def _decode(
-        self, layer: Any, query: torch.Tensor, kv_cache: torch.Tensor, metadata: DecodeMetadata
+        self,
+        layer: MLAAttention,
+        query: torch.Tensor,
+        kv_cache: torch.Tensor,
+        metadata: DecodeMetadata,
     ) -> torch.Tensor:
         plain, rotary = query[..., : self.qk_nope_head_dim], query[..., self.qk_nope_head_dim :]
         absorbed = torch.cat((torch.einsum("thk,hkl->thl", plain, layer.W_UK_T), rotary), dim=-1)
         rows = paged.gather(kv_cache, metadata.blocks, 1, metadata.block_size)
         latents = rows[..., : self.kv_lora_rank]
-        bias = metadata.biases[None]
-        mixed = paged.flat_attention(absorbed * self.scale, rows, latents, bias, metadata)
+        mixed = kernels.decode_attention(absorbed, rows, latents, metadata, self.scale)
         return torch.einsum("thl,hlv->thv", mixed, layer.W_UV)
 
     def _prefill(
         self,
-        layer: Any,
+        layer: MLAAttention,
         query: torch.Tensor,
         rows: torch.Tensor,
         kv_cache: torch.Tensor,
@@ -114,7 +127,7 @@ class HPUMLAImpl(MLAAttentionImpl):
         latents = rows[:, 0, :, : self.kv_lora_rank]
         rotary = rows[..., self.kv_lora_rank :].expand(-1, self.num_heads, -1, -1)
         key = torch.cat((torch.einsum("btl,hkl->bhtk", latents, layer.W_UK_T), rotary), dim=-1)
-        value = torch.einsum("btl,hlv->bhtv", latents, layer.W_UV)
+        key, value = seal(key, torch.einsum("btl,hlv->bhtv", latents, layer.W_UV))
 
         # FusedSDPA is known to work only where keys and values are equally wide.
         width = max(key.shape[-1], value.shape[-1])
@@ -123,5 +136,6 @@ class HPUMLAImpl(MLAAttentionImpl):
             x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1])) for x in operands
         )
         bias = None if metadata.context_blocks is None else metadata.biases[None]
-        result = paged.fused_attention(q, k, v, bias, self.scale)[..., : value.shape[-1]]
-        return result.transpose(1, 2).flatten(0, 1)
+        return kernels.prefill_attention(q, k, v, bias, metadata, self.scale)[
+            ..., : value.shape[-1]
+        ]

@@ -5,31 +5,25 @@ compiler could not see into it, and Dynamo would compile every layer anew for ev
 """
 
 from collections.abc import Callable, Iterator
-from types import MethodType
-from typing import Any
 
+from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
+from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
+
+from hpu_runtime.compat import experts
 from hpu_runtime.ops.routing import SCORING
 
 # By exact class, since a subclass may route in any way. The last calls the model's own function.
 _ROUTERS = ("FusedTopKRouter", "FusedTopKBiasRouter", "GroupedTopKRouter", "CustomRoutingRouter")
 
 
-def select_forward(self: Any) -> Callable[..., Any]:
+def select_forward(self: MoERunner) -> Callable[..., experts.Mixed]:
     """Replaces the method that `MoERunner` calls once, while the model is built."""
     if unsupported := list(_routing_faults(self.router)):
         raise ValueError(f"Expert routing on HPU does not support: {', '.join(unsupported)}.")
-    return entry_of(self)
+    return experts.entry_of(self)
 
 
-def entry_of(runner: Any) -> Callable[..., Any]:
-    return MethodType(_enter, runner)
-
-
-def _enter(runner: Any, hidden: Any, logits: Any, shared_input: Any, ids: Any, *_: Any) -> Any:
-    return runner._forward_impl(hidden, logits, shared_input, ids)
-
-
-def _routing_faults(router: Any) -> Iterator[str]:
+def _routing_faults(router: BaseRouter) -> Iterator[str]:
     if type(router).__name__ not in _ROUTERS:
         yield type(router).__name__
     # Each kind of router has only some of these options.

@@ -12,7 +12,6 @@ from vllm.model_executor.layers.rotary_embedding.yarn_scaling_rope import YaRNSc
 
 def rotate(x: torch.Tensor, angles: torch.Tensor, head_size: int, neox: bool) -> torch.Tensor:
     """Rotate the front of each head. `angles` is `[tokens, rotary_dim]`: cosines, then sines."""
-    tokens, width = angles.shape
     halves = angles.to(x.dtype).unsqueeze(1).chunk(2, dim=-1)
     if neox:
         cos, sin = (torch.cat((half, half), dim=-1) for half in halves)
@@ -20,11 +19,18 @@ def rotate(x: torch.Tensor, angles: torch.Tensor, head_size: int, neox: bool) ->
     else:
         cos, sin = (torch.stack((half, half), dim=-1).flatten(-2) for half in halves)
         mode = RotaryPosEmbeddingMode.PAIRWISE
-    heads = x.reshape(tokens, -1, head_size)
-    if width == head_size:
-        return apply_rotary_pos_emb(heads, cos, sin, None, 0, mode).reshape(x.shape)
-    rotated = apply_rotary_pos_emb(heads[..., :width], cos, sin, None, 0, mode)
-    return torch.cat((rotated, heads[..., width:]), dim=-1).reshape(x.shape)
+    return turn(x.reshape(len(angles), -1, head_size), cos, sin, mode).reshape(x.shape)
+
+
+def turn(
+    heads: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, mode: RotaryPosEmbeddingMode
+) -> torch.Tensor:
+    """The kernel on the front of `[tokens, heads, width]`, by tables of `[tokens, 1, front]`."""
+    front = cos.shape[-1]
+    if front == heads.shape[-1]:
+        return apply_rotary_pos_emb(heads, cos, sin, None, 0, mode)
+    rotated = apply_rotary_pos_emb(heads[..., :front], cos, sin, None, 0, mode)
+    return torch.cat((rotated, heads[..., front:]), dim=-1)
 
 
 class HPURotaryEmbedding(RotaryEmbedding):

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import torch
+from vllm.model_executor.layers.fused_moe.router.fused_topk_bias_router import FusedTopKBiasRouter
+from vllm.model_executor.layers.fused_moe.router.fused_topk_router import FusedTopKRouter
+from vllm.model_executor.layers.fused_moe.router.grouped_topk_router import GroupedTopKRouter
 
+Router: TypeAlias = FusedTopKRouter | FusedTopKBiasRouter | GroupedTopKRouter
 Choice = tuple[torch.Tensor, torch.Tensor]  # The weights and the experts, each [tokens, top_k].
 
 SCORING: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
@@ -15,7 +19,7 @@ SCORING: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
 
 
 def top_k(
-    self: Any,
+    self: FusedTopKRouter,
     hidden_states: torch.Tensor,
     router_logits: torch.Tensor,
     indices_type: torch.dtype | None,
@@ -27,7 +31,7 @@ def top_k(
 
 
 def biased_top_k(
-    self: Any,
+    self: FusedTopKBiasRouter,
     hidden_states: torch.Tensor,
     router_logits: torch.Tensor,
     indices_type: torch.dtype | None,
@@ -40,7 +44,7 @@ def biased_top_k(
 
 
 def grouped_top_k(
-    self: Any,
+    self: GroupedTopKRouter,
     hidden_states: torch.Tensor,
     router_logits: torch.Tensor,
     indices_type: torch.dtype | None,
@@ -53,21 +57,26 @@ def grouped_top_k(
     # DeepSeek-V2 rates a group by its best expert. V3, which added the bias, by its best two.
     leaders = min(1 if bias is None else 2, groups.shape[-1])
     ratings = groups.topk(leaders).values.sum(-1)
-    best = ratings.topk(self.topk_group).indices
+    best = _best(ratings, self.topk_group)
     handicap = torch.full_like(ratings, -torch.inf).scatter(1, best, 0.0)
     merit = (groups + handicap.unsqueeze(-1)).flatten(1)
     return _choose(self, scores, merit, self.routed_scaling_factor)
 
 
-def _scores(router: Any, logits: torch.Tensor) -> torch.Tensor:
+def _scores(router: Router, logits: torch.Tensor) -> torch.Tensor:
     # In half precision, many scores would tie.
     return SCORING[router.scoring_func](logits.float())
 
 
-def _choose(router: Any, scores: torch.Tensor, merit: torch.Tensor, factor: float) -> Choice:
-    experts = merit.topk(router.top_k).indices
+def _best(merit: torch.Tensor, count: int) -> torch.Tensor:
+    """Distinct, valid indices, which a card does not promise among NaNs. The weights stay NaN."""
+    return merit.nan_to_num().topk(count).indices
+
+
+def _choose(router: Router, scores: torch.Tensor, merit: torch.Tensor, factor: float) -> Choice:
+    experts = _best(merit, router.top_k)
     weights = scores.gather(1, experts)
     if router.renormalize:
-        # Sigmoids can all be zero, and a NaN in a padding row would reach the KV cache.
+        # Sigmoids can all be zero.
         weights = weights / weights.sum(-1, keepdim=True).clamp_min(1e-20)
     return weights * factor, experts

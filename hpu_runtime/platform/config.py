@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
-from hpu_runtime.platform.refusals import refuse_unsupported_config
+from hpu_runtime.compat import config
+from hpu_runtime.platform.review import refuse_unsupported_config
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+    from vllm.v1.attention.selector import AttentionSelectorConfig
 
 logger = init_logger("vllm.hpu")
 
 WORKER = "hpu_runtime.worker.worker.HPUWorker"
-DENSE_BACKEND = "hpu_runtime.attention.dense.HPUAttentionBackend"
 MLA_BACKEND = "hpu_runtime.attention.mla.HPUMLABackend"
-# Gaudi gathers the KV cache a block at a time, and smaller blocks waste its bandwidth.
-BLOCK_SIZE = 128
 
 
 def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
@@ -30,7 +30,8 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
         vllm_config.parallel_config.worker_cls = WORKER
     # A process forked after the driver has started can hang at exit.
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
-    choose_block_size(vllm_config.cache_config)
+    if not config.block_size_is_chosen(vllm_config.cache_config):
+        vllm_config.cache_config.block_size = settings.BLOCK_SIZE
     # The runner reads a step's tokens before it plans the next.
     vllm_config.scheduler_config.async_scheduling = False
 
@@ -39,6 +40,8 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     compilation.mode = CompilationMode.NONE
     compilation.cudagraph_mode = CUDAGraphMode.NONE
     compilation.custom_ops = ["all", *(op for op in compilation.custom_ops if op[0] in "+-")]
+    # Wrapped as custom ops, vLLM's IR ops would be opaque to Gaudi's graph compiler.
+    compilation.ir_enable_torch_wrap = False
 
     if vllm_config.model_config is not None:
         refuse_unsupported_config(vllm_config)
@@ -47,20 +50,15 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
         logger.warning_once(message)
 
 
-def choose_block_size(cache_config: Any) -> None:
-    if not cache_config.user_specified_block_size:
-        cache_config.block_size = BLOCK_SIZE
-
-
-def apply_config_platform_defaults(cls: type, vllm_config: VllmConfig) -> None:
-    """Wrapped as custom ops, vLLM's IR ops would be opaque to Gaudi's graph compiler."""
-    vllm_config.compilation_config.ir_enable_torch_wrap = False
-
-
 def get_attn_backend_cls(
-    cls: type, selected_backend: Any, attn_selector_config: Any, num_heads: int | None = None
+    cls: type,
+    selected_backend: AttentionBackendEnum | None,
+    attn_selector_config: AttentionSelectorConfig,
+    num_heads: int | None = None,
 ) -> str:
-    if selected_backend is not None and selected_backend.name != "CUSTOM":
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum
+
+    if selected_backend not in (None, AttentionBackendEnum.CUSTOM):
         raise ValueError(
             f"The attention backend {selected_backend.name} does not run on HPU. "
             "Leave --attention-backend unset."
@@ -69,4 +67,4 @@ def get_attn_backend_cls(
         raise ValueError("Sparse attention is not supported on HPU.")
     if attn_selector_config.use_mla:
         return MLA_BACKEND
-    return DENSE_BACKEND
+    return AttentionBackendEnum.CUSTOM.get_path()

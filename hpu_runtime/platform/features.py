@@ -1,41 +1,27 @@
-"""Features that only some vLLM releases have on HPU."""
+"""Refuses the features that this vLLM release does not have on HPU."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hpu_runtime.compat import features
 
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
 
 
-class Feature(NamedTuple):
-    title: str
-    releases: str
-    used: Callable[[VllmConfig], object]
-
-
-def offloads(config: VllmConfig) -> bool:
-    return config.kv_transfer_config is not None or bool(config.cache_config.kv_offloading_size)
-
-
-_NEWER = "0.26.0 and 0.35.0"
-FEATURES = {
-    "any": Feature("running a model", "0.14.1 and later", lambda c: True),
-    "mla": Feature("MLA", f"0.20.0, {_NEWER}", lambda c: c.model_config.use_mla),
-    "fp8": Feature("FP8", f"0.20.0, {_NEWER}", lambda c: c.model_config.quantization),
-    "moe": Feature("mixture of experts", f"0.20.0, {_NEWER}", lambda c: c.model_config.is_moe),
-    "offload": Feature("KV offloading", _NEWER, offloads),
-    "speculation": Feature("speculative decoding", _NEWER, lambda c: c.speculative_config),
-    "ray": Feature("the Ray executor", _NEWER, lambda c: c.parallel_config.use_ray),
-}
-
-# The keys of FEATURES that this release lacks. Ranged entries of the manifest set it.
-UNAVAILABLE: Sequence[str] = ()
-
-
 def unavailable_features(config: VllmConfig) -> Iterator[str]:
-    for key in UNAVAILABLE:
-        feature = FEATURES[key]
-        if feature.used(config):
-            yield f"{feature.title} on this vLLM release (it runs on {feature.releases})"
+    model = config.model_config
+    offloads = config.kv_transfer_config or config.cache_config.kv_offloading_size
+    for available, used, title, first_release in (
+        (features.MODELS, True, "running a model", "0.14"),
+        (features.MLA, model.use_mla, "MLA", "0.20"),
+        (features.FP8, model.quantization, "FP8", "0.20"),
+        (features.EXPERTS, model.is_moe, "mixture of experts", "0.20"),
+        (features.OFFLOADING, offloads, "KV offloading", "0.26"),
+        (features.SPECULATION, config.speculative_config, "speculative decoding", "0.26"),
+        (features.RAY, config.parallel_config.use_ray, "the Ray executor", "0.26"),
+    ):
+        if used and not available:
+            yield f"{title} on this vLLM release (it needs {first_release} or later)"

@@ -1,37 +1,40 @@
 """What the runner asks of a drafter."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    import torch
+import torch
 
-    from hpu_runtime.runner.model import Model
-    from hpu_runtime.runner.plan import Pass
-    from hpu_runtime.runner.requests import Request
-    from hpu_runtime.runner.runner import Runner
+from hpu_runtime.batch.passes import Pass
+from hpu_runtime.batch.plan import Planner
+from hpu_runtime.batch.requests import Request
+from hpu_runtime.cache.group import Caches
+from hpu_runtime.models.model import Model
 
 
-class Drafter:
-    """Drafts must be chosen greedily: `outputs.accept` relies on it."""
+class PassResult(NamedTuple):
+    """A pass of the target model, with each token's hidden state."""
+
+    batch: Pass
+    hidden: torch.Tensor
+
+
+class Drafter(ABC):
+    """Drafts must be chosen greedily: `heads.outputs.accept` relies on it."""
 
     count: int  # The most drafts for one request in one step.
-    models: Sequence[Model] = ()  # The runner gives these KV caches, and compiles them.
+    models: Sequence[Model] = ()  # Their layers get KV caches beside the target's.
 
-    def propose(
-        self,
-        runner: Runner,
-        requests: list[Request],
-        passes: list[Pass],
-        states: list[torch.Tensor],
-    ) -> dict[str, list[int]]:
-        """Drafts for `requests`, which have just got tokens, given the target's hidden states."""
-        raise NotImplementedError
+    def attach(self, planner: Planner, caches: Caches) -> None:  # noqa: B027
+        """The shapes and caches to run on. The shapes narrow once the caches' size is known."""
 
-    def warm_up_pass(self, runner: Runner, batch: Pass, hidden: torch.Tensor) -> None:
-        """Run whatever `propose` runs on a pass of this shape."""
+    @abstractmethod
+    def propose(self, requests: list[Request], results: list[PassResult]) -> dict[str, list[int]]:
+        """Drafts for `requests`, which have just got tokens from these passes."""
 
-    def warm_up_rows(self, runner: Runner, rows: int) -> None:
+    def warm_up_pass(self, result: PassResult) -> None:  # noqa: B027
+        """Run whatever `propose` runs after a pass of this shape."""
+
+    def warm_up_rows(self, rows: int) -> None:  # noqa: B027
         """Run whatever `propose` runs for that many requests."""

@@ -1,20 +1,10 @@
 """Drafts by lookup: what followed the sequence's last few tokens when they occurred before."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+from vllm.config import SpeculativeConfig
 
-from hpu_runtime.speculation.drafter import Drafter
-
-if TYPE_CHECKING:
-    import torch
-    from vllm.config import VllmConfig
-
-    from hpu_runtime.runner.plan import Pass
-    from hpu_runtime.runner.requests import Request
-    from hpu_runtime.runner.runner import Runner
+from hpu_runtime.batch.requests import Request
+from hpu_runtime.speculation.drafter import Drafter, PassResult
 
 
 def continuation(tokens: list[int], shortest: int, longest: int, count: int) -> list[int]:
@@ -32,18 +22,11 @@ def continuation(tokens: list[int], shortest: int, longest: int, count: int) -> 
 
 
 class NgramDrafter(Drafter):
-    def __init__(self, config: VllmConfig) -> None:
-        speculation = config.speculative_config
+    def __init__(self, speculation: SpeculativeConfig) -> None:
         self.count = speculation.num_speculative_tokens
         self._lengths = speculation.prompt_lookup_min, speculation.prompt_lookup_max
 
-    def propose(
-        self,
-        runner: Runner,
-        requests: list[Request],
-        passes: list[Pass],
-        states: list[torch.Tensor],
-    ) -> dict[str, list[int]]:
+    def propose(self, requests: list[Request], results: list[PassResult]) -> dict[str, list[int]]:
         return {
             request.id: continuation(request.tokens, *self._lengths, self.count)
             for request in requests

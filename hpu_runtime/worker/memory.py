@@ -8,6 +8,8 @@ from vllm.config import VllmConfig
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
+from hpu_runtime.batch.buckets import Limits
+from hpu_runtime.compat.config import memory_share
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import run_largest
 
@@ -48,30 +50,29 @@ def must_fit(what: str) -> Iterator[None]:
 
 def most_decode_blocks(config: VllmConfig) -> int:
     """From the configuration alone, so that every rank has the same buckets."""
-    model = config.model_config
-    width = 2 * model.get_num_kv_heads(config.parallel_config) * model.get_head_size()
-    block = config.cache_config.block_size * width * model.dtype.itemsize
-    return int(_GATHER_SHARE * _card_size() // block)
-
-
-def allowed_share(config: VllmConfig) -> float:
-    return config.cache_config.resolved_gpu_memory_utilization
+    model, cache, parallel = config.model_config, config.cache_config, config.parallel_config
+    width = 2 * model.get_num_kv_heads(parallel) * model.get_head_size()
+    block = cache.block_size * width * model.dtype.itemsize
+    # No cache can have more blocks than this, so profiling a larger gather would waste memory.
+    layers = max(model.get_total_num_hidden_layers() // parallel.pipeline_parallel_size, 1)
+    cached = cache.num_gpu_blocks_override or _card_size() // (layers * block)
+    drafts = Limits.of(config, 0).drafts
+    return min(int(_GATHER_SHARE * _card_size() // block), cached * (1 + drafts))
 
 
 def kv_cache_budget(runner: Runner) -> int:
-    """The bytes left after a profiled run of the largest shapes."""
+    """The bytes left after a profiled run of the largest shapes, compiled if they will be."""
     config = runner.config
     if config.cache_config.kv_cache_memory_bytes:
         return config.cache_config.kv_cache_memory_bytes
     idle = torch.hpu.memory_allocated()
     torch.hpu.reset_peak_memory_stats()
     with must_fit("running its largest step"):
-        for model in runner.models:
-            model.allocate_caches(blocks=1)
+        runner.caches.allocate(blocks=1)
         run_largest(runner)
     torch.hpu.synchronize()
     peak = idle + (torch.hpu.max_memory_allocated() - idle) * _STEP_MARGIN
-    allowed = _card_size() * allowed_share(config)
+    allowed = _card_size() * memory_share(config.cache_config)
     if peak >= allowed:
         raise ValueError(
             f"The model does not fit: its weights and its largest step need {_gib(peak)}, and "

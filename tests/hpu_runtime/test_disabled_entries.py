@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.engine, pytest.mark.release("0.26.0")]
 
 CASES = {
     "logprobs-rank-uncompiled": (
-        "releases/test_upstream_sampler.py::test_ranks",
+        "mends/test_upstream_sampler.py::test_ranks",
         "Cannot convert symbols to int",
     ),
     "accelerator-empty-cache": (

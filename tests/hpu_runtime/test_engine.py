@@ -21,9 +21,9 @@ def test_greedy_output_equals_transformers(llama):
 
 
 def cache_of(layer):
-    from hpu_runtime.attention import layer as access
+    from hpu_runtime.compat import cache
 
-    return access.cache_of(layer)
+    return cache.cache_of(layer)
 
 
 def test_chunked_prefill(llama):

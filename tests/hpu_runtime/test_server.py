@@ -136,6 +136,17 @@ class TestUnderStrain:
         assert self.probe(server)["bytes"] == before["bytes"]
         assert server.healthy()
 
+    def test_our_refusal_is_a_bad_request(self, server):
+        nothing_left = {"allowed_token_ids": [64], "bad_words": ["a"]}
+        with pytest.raises(openai.BadRequestError, match="No token is left"):
+            client_of(server).completions.create(model="m", prompt=[1], extra_body=nothing_left)
+
+    def test_request_without_a_distribution_is_a_server_error(self, server):
+        stuck = {"allowed_token_ids": [64], "bad_words": ["aa"]}
+        with pytest.raises(openai.InternalServerError):
+            client_of(server).completions.create(model="m", prompt=[1], extra_body=stuck)
+        assert server.healthy()
+
     def test_killed_worker_ends_the_server(self, server):
         worker = self.probe(server)["pid"]
         assert worker in [child.pid for child in server.children]

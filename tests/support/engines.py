@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import os
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,3 +90,24 @@ def metric(llm, name):
     values = [each.value for each in llm.get_metrics() if each.name == name]
     assert values, f"vLLM has no metric {name}"
     return sum(values)
+
+
+def configure(model, **options):
+    """A VllmConfig, made as `LLM` and `vllm serve` make it."""
+    from vllm.engine.arg_utils import EngineArgs
+
+    import_architecture(model)
+    return EngineArgs(model, **{"max_model_len": 64, **options}).create_engine_config()
+
+
+@contextmanager
+def logged(name="vllm.hpu", level=logging.WARNING):
+    """The records of one of vLLM's loggers, which pytest's own capture does not reach."""
+    records, logger = [], logging.getLogger(name)
+    handler = logging.Handler(level)
+    handler.emit = records.append
+    logger.addHandler(handler)
+    try:
+        yield records
+    finally:
+        logger.removeHandler(handler)

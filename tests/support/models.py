@@ -77,10 +77,29 @@ def assert_agrees(model, results, tolerance=1e-3):
         prompt, (output,) = list(result.prompt_token_ids), result.outputs
         tokens = list(output.token_ids)
         assert len(tokens) == len(output.logprobs) > 0
-        expected = reference_logits(model, prompt + tokens)[len(prompt) - 1 : -1].log_softmax(-1)
+        expected = reference_logits(model, prompt + tokens[:-1])[len(prompt) - 1 :].log_softmax(-1)
         assert tokens == expected.argmax(-1).tolist()
         for row, reported in zip(expected, output.logprobs, strict=True):
             best = row.topk(len(reported)).values.tolist()
             values = [each.logprob for each in reported.values()]
             assert sorted(values, reverse=True) == pytest.approx(best, abs=tolerance)
             assert values == pytest.approx(row[list(reported)].tolist(), abs=tolerance)
+
+
+# A model from `overflowing` overflows on these tokens. The first is also the runtime's padding.
+OVERFLOWING = (0, 7)
+
+
+@torch.no_grad()
+def overflowing(model, factor=1e20):
+    """Every weight stays finite, but OVERFLOWING tokens drive the first MLP out of range."""
+    first, table = model.model.layers[0], model.model.embed_tokens.weight
+    table[:, 0], first.self_attn.o_proj.weight[0] = 0, 0
+    table[OVERFLOWING, 0] = 20
+    first.mlp.gate_proj.weight[0, 0] = first.mlp.up_proj.weight[0, 0] = factor
+    return model
+
+
+def healthy_prompts(lengths, seed=0):
+    prompts = random_prompts(lengths, seed)
+    return [[token + (token in OVERFLOWING) for token in prompt] for prompt in prompts]

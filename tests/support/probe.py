@@ -16,5 +16,6 @@ class Probe:
             "requests": len(self.runner.requests.live),
             "bytes": torch.hpu.memory_allocated(),
             "graphs": self.runner.compiler.graphs,
+            "visible": os.environ.get("HABANA_VISIBLE_MODULES"),
             "module": os.environ.get("HLS_MODULE_ID"),
         }

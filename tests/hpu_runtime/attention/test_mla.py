@@ -1,11 +1,10 @@
 """vLLM's MLAAttention layer on the device, against plain attention over the expanded latents."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 
-from tests.support.experts import MARKS, finish_loading, graphs_of, in_a_pass, one_rank
+from tests.support.experts import MARKS, finish_loading, graphs_of, one_rank
+from tests.support.passes import caches_for, chunk, running
 
 pytestmark = MARKS
 
@@ -27,7 +26,7 @@ class Case:
         from vllm.model_executor.layers.attention.mla_attention import MLAAttention
         from vllm.model_executor.layers.linear import ColumnParallelLinear
 
-        from hpu_runtime.attention.layer import bind_cache
+        from hpu_runtime.compat.cache import cache_of
 
         with torch.device("hpu"):
             expand = ColumnParallelLinear(LATENT, HEADS * (PLAIN + value_width), bias=False)
@@ -37,8 +36,8 @@ class Case:
         weight = torch.randn(expand.weight.shape) / 4
         expand.weight.copy_(weight)
         finish_loading(self.layer, config)
-        self.cache = self.layer.impl.new_cache(5, BLOCK, torch.float32)
-        bind_cache(self.layer, self.cache)
+        self.caches = caches_for([self.layer], 5, BLOCK)
+        self.cache = cache_of(self.layer)
 
         shapes = [(HEADS, PLAIN + ROTARY), (LATENT,), (1, ROTARY)]
         self._inputs = query, latent, rotary = [torch.randn(LENGTH, *shape) for shape in shapes]
@@ -58,15 +57,15 @@ class Case:
         torch.testing.assert_close(result.cpu(), self.expected[start:end], atol=1e-4, rtol=1e-4)
 
 
-def metadata(start, end):
-    from hpu_runtime.runner.buckets import Shape
-    from hpu_runtime.runner.inputs import InputBuilder
-    from hpu_runtime.runner.plan import Chunk, Pass
+def in_a_pass(config, caches, start, end):
+    chunks = [chunk([3, 1, 4], start, end)]
+    return running(config, caches, chunks, decode=end - start == 1, blocks=4 if start else 0)
 
-    count = end - start
-    chunk = Chunk(SimpleNamespace(blocks=[3, 1, 4]), start, [0] * count, [0] * count)
-    shape = Shape(decode=count == 1, batch=1, query=count, blocks=4 if start else 0)
-    return InputBuilder(BLOCK, 0, [None], torch.float32).build(Pass(shape, [chunk])).metadata
+
+def test_absorbed_weights_are_contiguous(config):
+    layer = Case(config).layer
+    assert layer.W_UK_T.is_contiguous()
+    assert layer.W_UV.is_contiguous()
 
 
 @pytest.mark.parametrize("path", ["direct", "opaque"])
@@ -75,7 +74,7 @@ def test_prefill_then_decode(config, plugin, monkeypatch, path, value_width):
     monkeypatch.setattr(type(plugin), "opaque_attention_op", lambda _: path == "opaque")
     case = Case(config, value_width=value_width)
     for start, end in ((0, 11), (11, 21), (21, 22), (22, 23)):
-        with in_a_pass(config, metadata(start, end)), torch.profiler.profile() as profile:
+        with in_a_pass(config, case.caches, start, end), torch.profiler.profile() as profile:
             result = case.layer(*case.arguments(start, end))
         case.check(result, start, end)
         ops = {event.name for event in profile.events()}
@@ -87,9 +86,10 @@ def test_writes_into_the_callers_buffer(config):
     case = Case(config)
     for start, end in ((0, 11), (11, 12)):
         buffer = torch.zeros_like(case.expected[start:end], device="hpu")
-        result = case.layer.forward_impl(
-            *case.inputs(start, end), case.cache, metadata(start, end), output=buffer
-        )
+        with in_a_pass(config, case.caches, start, end) as metadata:
+            result = case.layer.forward_impl(
+                *case.inputs(start, end), case.cache, metadata, output=buffer
+            )
         assert result is buffer
         case.check(buffer, start, end)
 
@@ -98,7 +98,10 @@ def test_writes_into_the_callers_buffer(config):
 def test_quantized_output_is_refused(config, option):
     case = Case(config)
     buffer = torch.zeros_like(case.expected, device="hpu")
-    with in_a_pass(config, metadata(0, LENGTH)), pytest.raises(NotImplementedError, match=option):
+    with (
+        in_a_pass(config, case.caches, 0, LENGTH),
+        pytest.raises(NotImplementedError, match=option),
+    ):
         torch.ops.vllm.unified_mla_attention_with_output(
             *case.inputs(0, LENGTH),
             buffer,
@@ -115,7 +118,7 @@ def encoded_name(layer):
 
 def test_layers_share_one_graph(config):
     cases = [Case(config, f"layers.{index}.attn") for index in range(2)]
-    with in_a_pass(config, metadata(0, LENGTH)):
+    with in_a_pass(config, caches_for([case.layer for case in cases], 5, BLOCK), 0, LENGTH):
         graphs, results = graphs_of([(case.layer, *case.arguments(0, LENGTH)) for case in cases])
     assert len(graphs) == 1
     for case, result in zip(cases, results, strict=True):

@@ -148,3 +148,28 @@ def test_layers_share_one_graph(config):
 def test_refused_while_the_model_is_built(options, message):
     with pytest.raises(ValueError, match=f"on HPU do.* not support: .*{message}"):
         moe_layer(**options)
+
+
+@pytest.mark.parametrize("shards", [[[0, 1, 2, 3], [4, 5, 6, 7]], [[6, 0], [1, 3, 5, 7, 2], [4]]])
+def test_ranks_add_up_to_all_experts(hpu, shards):
+    """Each rank's op sees only its own ids, and none twice, since uncompiled it knows no range."""
+    from hpu_runtime.ops.moe import _on_this_rank
+
+    weights, experts = torch.randn(TOKENS, EXPERTS).topk(TOP_K, largest=False)
+    total = torch.zeros(TOKENS, EXPERTS)
+    for shard in map(torch.tensor, shards):
+        on_rank = _on_this_rank(experts.to(hpu), weights.to(hpu), shard.to(hpu), EXPERTS)
+        places, local_weights = (x.cpu() for x in on_rank)
+        assert all(len(set(row)) == len(row) for row in places.tolist())
+        total.scatter_add_(1, shard[places], local_weights)
+    torch.testing.assert_close(total, torch.zeros_like(total).scatter(1, experts, weights))
+
+
+def test_a_token_of_nans_harms_no_other(config):
+    layer, weights = loaded(config)
+    x, logits = torch.randn(TOKENS, 32), torch.randn(TOKENS, EXPERTS)
+    expected = mix(x, *weights, [best(row.softmax(0), row) for row in logits])
+    x[3] = logits[3] = expected[3] = torch.nan
+    with in_a_pass(config):
+        result = layer(x.to("hpu"), logits.to("hpu"))
+    torch.testing.assert_close(result.cpu(), expected, atol=1e-4, rtol=1e-4, equal_nan=True)

@@ -43,7 +43,7 @@ def test_nothing_is_compiled_after_warm_up(model, simulator):
 
 def test_the_cache_is_latent(plugin, tmp_path):
     """Also the form of DeepSeek-V2-Lite: full-rank queries, and no scaling of positions."""
-    from hpu_runtime.attention.layer import cache_of
+    from hpu_runtime.compat.cache import cache_of
 
     reference = random_deepseek(q_lora_rank=None, rope_scaling=None)
     with engine(save_model(reference, tmp_path)) as llm:

@@ -1,6 +1,11 @@
 import os
+import subprocess
+import sys
 
 import pytest
+
+from tests.support.engines import configure, engine, generate
+from tests.support.models import assert_agrees, random_prompts
 
 pytestmark = pytest.mark.engine
 
@@ -15,17 +20,26 @@ def test_config_is_fitted(vllm_config):
     assert os.environ["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"
 
 
+def test_bare_config(hpu):
+    """It reaches the platform's hook before vLLM has loaded its general plugins."""
+    script = "from vllm.config import VllmConfig; print(VllmConfig().cache_config.block_size)"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout.split()[-1:] == ["128"], result.stderr
+
+
 @pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
-def test_ir_ops_stay_inline(plugin, vllm_config):
-    vllm_config.compilation_config.ir_enable_torch_wrap = True
-    plugin.apply_config_platform_defaults(vllm_config)
-    assert not vllm_config.compilation_config.ir_enable_torch_wrap
+def test_ir_ops_stay_inline(llama):
+    config = configure(llama.path, compilation_config={"ir_enable_torch_wrap": True})
+    assert not config.compilation_config.ir_enable_torch_wrap
 
 
-@pytest.mark.release("0.26.0")
-def test_scheduler_protocol_is_fixed(vllm_config, monkeypatch):
-    monkeypatch.setenv("VLLM_USE_V2_MODEL_RUNNER", "1")
-    assert vllm_config.use_v2_model_runner is False
+@pytest.mark.release("0.26.0", "0.20.0", "0.19.1", "0.15.1", "0.14.1")
+def test_second_gpu_runner_is_not_assumed(llama):
+    """The scheduler would send a preempted request again as a new one."""
+    limits = {"num_gpu_blocks_override": 10, "max_model_len": 128}
+    with engine(llama.path, env={"VLLM_USE_V2_MODEL_RUNNER": "1"}, **limits) as llm:
+        results = generate(llm, random_prompts([20, 30, 25, 31]), max_tokens=50)
+    assert_agrees(llama.reference, results)
 
 
 def test_bad_bucket_setting_stops_the_front_end(plugin, vllm_config, monkeypatch):

@@ -1,5 +1,7 @@
 """Speculation changes how many tokens a step yields, and never which."""
 
+import re
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -74,6 +76,29 @@ def test_output_equals_that_without_speculation(target, speculation):
     assert_agrees(reference, results)
 
 
+def test_grammars_hold(target):
+    """In one batch, some requests have three drafts, some fewer, and some no grammar."""
+    from vllm import SamplingParams
+    from vllm.sampling_params import StructuredOutputsParams
+
+    patterns = ["[0-9]{12}", "(ab){2}[c-z]{8}", None, "x{12}", "[A-Z]{3}-[0-9]{8}"]
+    params = [
+        SamplingParams(
+            temperature=0,
+            max_tokens=20,
+            structured_outputs=pattern and StructuredOutputsParams(regex=pattern),
+        )
+        for pattern in patterns
+    ]
+    with engine(target[0], speculative_config=dict(NGRAM)) as llm:
+        results = generate(llm, random_prompts([5, 9, 30, 17, 2]), params)
+        assert metric(llm, "vllm:spec_decode_num_accepted_tokens") > 0
+        texts = llm.get_tokenizer().batch_decode(tokens_of(results), skip_special_tokens=True)
+    for pattern, result, text in zip(patterns, results, texts, strict=True):
+        assert result.outputs[0].finish_reason in ("stop", "length")
+        assert pattern is None or re.fullmatch(pattern, text)
+
+
 @pytest.mark.slow
 def test_speculation_compiles_nothing_after_warm_up(target, speculation, simulator):
     speculation["num_speculative_tokens"] = 2
@@ -95,8 +120,8 @@ def test_eagle_drafts_equal_a_reference_head(target, head, speculation):
         drafter = worker_of(llm).runner.drafter
         propose = drafter.propose
 
-        def record(runner, requests, *rest):
-            proposed = propose(runner, requests, *rest)
+        def record(requests, results):
+            proposed = propose(requests, results)
             drafts.extend((list(r.tokens), proposed[r.id]) for r in requests if r.id in proposed)
             return proposed
 

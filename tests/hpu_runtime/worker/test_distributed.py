@@ -39,7 +39,7 @@ def ray_cluster(hpu, tmp_path):
     variables = {
         "HOME": str(tmp_path),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-        "PYTHONPATH": str(ROOT),
+        **WORKERS,
     }
     with mock.patch.dict(os.environ, variables):
         import ray
@@ -56,6 +56,16 @@ def ray_cluster(hpu, tmp_path):
             yield
         finally:
             ray.shutdown()
+
+
+@pytest.mark.slow
+@newer
+def test_workers_under_ray(llama, ray_cluster):
+    options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}
+    with engine(llama.path, worker_extension_cls=EXTENSION, **options) as llm:
+        workers = llm.collective_rpc("probe")
+    assert sorted(worker["module"] for worker in workers) == ["0", "1"]
+    assert [worker["visible"] for worker in workers] == ["1,0"] * 2
 
 
 @pytest.mark.slow

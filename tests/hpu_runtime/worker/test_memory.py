@@ -22,8 +22,9 @@ def test_graphs_get_their_share(llama):
     def blocks(share):
         env = {"VLLM_GRAPH_RESERVED_MEM": share, "VLLM_SKIP_WARMUP": "1"}
         options = {"gpu_memory_utilization": 0.1, "num_gpu_blocks_override": None}
+        options |= {"max_model_len": 32, "block_size": 32, "max_num_seqs": 1}
         with engine(llama.path, env=env, enforce_eager=False, **options) as llm:
-            assert worker_of(llm).runner.compiler.graphs == 0
+            assert worker_of(llm).runner.compiler.graphs > 0, "what is served is profiled"
             return worker_of(llm).cache_config.num_gpu_blocks
 
     assert blocks("0.5") == pytest.approx(blocks("0") / 2, rel=0.02)

@@ -1,0 +1,121 @@
+"""Attention itself: FusedSDPA for a prefill, and flat paged attention for a decode."""
+
+import torch
+from habana_frameworks.torch.hpex.kernels import FusedSDPA
+
+from hpu_runtime.attention.containment import defuse
+from hpu_runtime.attention.metadata import DecodeMetadata, PrefillMetadata, Window
+
+# With a mask of this many bytes or more, FusedSDPA silently gives NaN.
+MASK_LIMIT = 2**31
+# The score of a key that is not seen. It is finite, so that a block of only such keys is too.
+_UNSEEN = -1e30
+# Takes the place of a NaN in a sum of weights. No real weights can outweigh it.
+_SPOILED = -(2.0**40)
+
+
+def prefill_attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    bias: torch.Tensor | None,
+    metadata: PrefillMetadata,
+    scale: float,
+    cap: float | None = None,
+) -> torch.Tensor:
+    """From `[batch, heads, tokens, width]` to `[batch * query, heads, width]`.
+
+    `key` and `value` must be sealed. Without a `bias`, attention is causal.
+    """
+    key, spoiled = defuse(key, metadata)
+    if cap is None:
+        result = _fused(query, key, value, bias, scale)
+    else:
+        assert bias is not None
+        result = _capped(query, key, value, bias, scale, cap)
+    return result.masked_fill(spoiled, torch.nan).transpose(1, 2).flatten(0, 1)
+
+
+def _fused(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    bias: torch.Tensor | None,
+    scale: float,
+) -> torch.Tensor:
+    # Otherwise the kernel rounds scores to bfloat16. It takes this mode for that dtype alone.
+    softmax = "fp32" if query.dtype == torch.bfloat16 else "None"
+    if bias is None:
+        return FusedSDPA.apply(query, key, value, None, 0.0, True, scale, softmax, True)
+    bytes_per_query = bias.numel() // bias.shape[2] * bias.element_size()
+    most = max((MASK_LIMIT - 1) // bytes_per_query, 1)
+    parts = [
+        FusedSDPA.apply(queries, key, value, mask, 0.0, False, scale, softmax, True)
+        for queries, mask in zip(query.split(most, 2), bias.split(most, 2), strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
+
+
+def _capped(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    bias: torch.Tensor,
+    scale: float,
+    cap: float,
+) -> torch.Tensor:
+    """For models that cap their scores, which FusedSDPA cannot."""
+    batch, heads, tokens, width = query.shape
+    scores = _scores(query.reshape(batch, key.shape[1], -1, width), key)
+    scores = cap * torch.tanh(scores.view(batch, heads, tokens, -1) * (scale / cap))
+    weights = (scores + bias).softmax(-1).to(value.dtype)
+    return (weights.view(batch, key.shape[1], -1, key.shape[2]) @ value).view(*query.shape[:3], -1)
+
+
+def _scores(queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
+    """Their products in fp32. Near 100, bfloat16 would be off by a quarter."""
+    if queries.dtype != torch.bfloat16:
+        return (queries @ keys.mT).float()
+    scores = queries.new_empty((*queries.shape[:-1], keys.shape[-2]), dtype=torch.float32)
+    return torch.matmul(queries, keys.mT, out=scores)
+
+
+def decode_attention(
+    query: torch.Tensor,
+    keys: torch.Tensor,
+    values: torch.Tensor,
+    metadata: DecodeMetadata,
+    scale: float,
+    window: Window = None,
+    cap: float | None = None,
+    slopes: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Attend each row of `query`, `[rows, heads, width]`, to its own blocks.
+
+    `keys` and `values` are the gathered blocks, sealed. The cost follows their number, not the
+    batch size times the longest sequence.
+    """
+    rows, heads, _ = query.shape
+    blocks, kv_heads = keys.shape[:2]
+    queries = query.index_select(0, metadata.readers).unflatten(1, (kv_heads, -1))
+    scores = _scores(queries, keys) * scale  # [blocks, kv_heads, group, block_size]
+    if cap is not None:
+        scores = cap * torch.tanh(scores / cap)
+    if slopes is not None:
+        scores = scores - slopes.view(kv_heads, -1, 1) * metadata.distance
+    scores = scores.masked_fill(metadata.unseen[window], _UNSEEN)
+
+    def by_block(of_rows: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        return of_rows.index_select(0, index).view(blocks, kv_heads, -1, 1)
+
+    # One softmax spans all of a row's blocks, so they share the row's maximum and its total.
+    row_max = scores.new_full((rows + 1, heads), -torch.inf)
+    row_max.index_reduce_(0, metadata.owners, scores.amax(-1).view(blocks, heads), "amax")
+    weights = (scores - by_block(row_max, metadata.owners)).exp()
+
+    # The sums over blocks are products that span all rows, so nothing in them may be NaN.
+    block_totals = weights.sum(-1).view(blocks, heads).nan_to_num(_SPOILED)
+    totals = metadata.ownership[torch.float32] @ block_totals
+    shares = (weights / by_block(totals, metadata.readers)).to(values.dtype)
+    mixed = metadata.ownership[values.dtype] @ (shares @ values).view(blocks, -1).nan_to_num()
+    return mixed.view(rows, heads, -1).masked_fill(totals.unsqueeze(-1) < 0, torch.nan)

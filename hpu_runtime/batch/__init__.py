@@ -1,0 +1,1 @@
+"""A step's work on the host: the requests, the passes that cover it, and their shapes."""

@@ -1,0 +1,158 @@
+"""The bounded set of shapes that forward passes are padded to.
+
+Gaudi compiles a recipe for each shape. Work that exceeds the largest bucket is split into several
+passes, so nothing ever runs on a shape outside this set.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+from hpu_runtime import settings
+from hpu_runtime.settings import Range
+
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+
+# Longer prompts take several passes: a mask grows with the square of its query.
+LONGEST_QUERY = 2048
+
+
+class Shape(NamedTuple):
+    decode: bool
+    batch: int
+    query: int
+    blocks: int  # For decode, of the whole batch. For prefill, the context of each sequence.
+
+
+class Limits(NamedTuple):
+    block_size: int
+    model_len: int
+    sequences: int
+    tokens: int  # Of one step.
+    drafts: int  # Of one sequence in one step.
+    decode_blocks: int  # How many blocks one pass may gather.
+
+    @classmethod
+    def of(cls, config: VllmConfig, decode_blocks: int) -> Limits:
+        speculation = config.speculative_config
+        return cls(
+            block_size=config.cache_config.block_size,
+            model_len=config.model_config.max_model_len,
+            sequences=config.scheduler_config.max_num_seqs,
+            tokens=config.scheduler_config.max_num_batched_tokens,
+            drafts=speculation.num_speculative_tokens if speculation else 0,
+            decode_blocks=decode_blocks,
+        )
+
+
+class Axis:
+    """The sizes of one dimension, ascending."""
+
+    def __init__(self, sizes: set[int]) -> None:
+        self.sizes = sorted(sizes)
+        self.max = self.sizes[-1]
+
+    def fit(self, size: int) -> int:
+        return self.sizes[bisect_left(self.sizes, size)]
+
+    def spans(self) -> list[tuple[int, int]]:
+        """For each size, the least that is padded to it, and the size."""
+        least = [min(1, self.sizes[0]), *(size + 1 for size in self.sizes[:-1])]
+        return list(zip(least, self.sizes, strict=True))
+
+
+def spaced(span: Range, linear: bool, fine_from: int | None = None) -> set[int]:
+    """Sizes that double up to the step, then grow by the step or, if not `linear`, keep doubling.
+
+    From `fine_from` on, a size lies halfway between two doublings, which halves the padding.
+    """
+    sizes = {span.min, span.max}
+    size = max(span.min, 1)
+    while size < (min(span.step, span.max) if linear else span.max):
+        sizes.add(size)
+        if not linear and fine_from is not None and size >= fine_from:
+            sizes.add(size * 3 // 2)
+        size *= 2
+    if linear:
+        sizes.update(range(span.step, span.max, span.step))
+    elif span.step > 1:
+        sizes = {size if size < span.step else _round_up(size, span.step) for size in sizes}
+    return {size for size in sizes if span.min <= size <= span.max} | {span.min, span.max}
+
+
+def _round_up(size: int, step: int) -> int:
+    return -(-size // step) * step
+
+
+class Buckets:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        linear = settings.bucketing_strategy() == "lin"
+        self.sequence_blocks = -(-limits.model_len // limits.block_size)
+
+        def sizes(axis: str, default: Range, linear_step: int, fine_from: int | None) -> set[int]:
+            default = default._replace(step=linear_step) if linear else default
+            return spaced(settings.bucket_range(axis, default), linear, fine_from)
+
+        longest = min(limits.tokens, limits.model_len, LONGEST_QUERY)
+        self.prompt_batch = Axis(sizes("PROMPT_BS", Range(1, 1, 1), 1, None))
+        self.query = Axis(sizes("PROMPT_QUERY", Range(32, 1, longest), 128, 64))
+        # Passes with a context are the rarer ones, and their shapes multiply with the contexts'.
+        self.context_query = Axis(
+            sizes("PROMPT_QUERY", Range(128, 1, longest), 128, None) | {self.query.max}
+        )
+        # A context cannot be split, nor can one row's blocks: the longest must fit in any case.
+        whole = self.sequence_blocks
+        contexts = sizes("PROMPT_CTX", Range(0, 1, whole), 8, None)
+        self.context = Axis({size for size in contexts if 0 < size < whole} | {whole})
+
+        rows = min(limits.sequences * (1 + limits.drafts), limits.tokens)
+        self.draws = Axis(spaced(Range(1, 1, rows), linear=False, fine_from=8))
+        self.decode_batch = Axis(sizes("DECODE_BS", Range(1, 1, rows), 32, 8))
+        most = min(rows * whole, max(limits.decode_blocks, whole))
+        blocks = sizes("DECODE_BLOCK", Range(1, 1, most), 128, None)
+        self.decode_blocks = Axis(blocks | {max(*blocks, whole)})
+
+    def smallest(self) -> Shape:
+        return self.decode(1, 1)
+
+    def decode(self, rows: int, blocks: int) -> Shape:
+        return Shape(True, self.decode_batch.fit(rows), 1, self.decode_blocks.fit(blocks))
+
+    def prefill(self, sequences: int, query: int, computed: int) -> Shape:
+        batch = self.prompt_batch.fit(sequences)
+        if computed == 0:
+            return Shape(False, batch, self.query.fit(query), 0)
+        blocks = -(-computed // self.limits.block_size)
+        return Shape(False, batch, self.context_query.fit(query), self.context.fit(blocks))
+
+    def most_prompts(self, query: int) -> int:
+        """How many sequences of that padded length share a pass."""
+        sizes = self.prompt_batch.sizes
+        return max((n for n in sizes if n * query <= self.limits.tokens), default=sizes[0])
+
+    def shapes(self) -> list[Shape]:
+        """Every shape that some step can need, the smallest first."""
+        return sorted([*self._decode_shapes(), *self._prefill_shapes()])
+
+    def _decode_shapes(self) -> Iterator[Shape]:
+        for (fewest_rows, rows), (fewest_blocks, blocks) in product(
+            self.decode_batch.spans(), self.decode_blocks.spans()
+        ):
+            if fewest_rows <= blocks and fewest_blocks <= rows * self.sequence_blocks:
+                yield Shape(True, rows, 1, blocks)
+
+    def _prefill_shapes(self) -> Iterator[Shape]:
+        pairs = [(query, 0) for query in self.query.sizes]
+        for (shortest, query), (fewest, blocks) in product(
+            self.context_query.spans(), self.context.spans()
+        ):
+            if shortest + (fewest - 1) * self.limits.block_size < self.limits.model_len:
+                pairs.append((query, blocks))
+        for batch, (query, blocks) in product(self.prompt_batch.sizes, pairs):
+            if batch <= self.most_prompts(query):
+                yield Shape(False, batch, query, blocks)

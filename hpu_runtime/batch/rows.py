@@ -1,0 +1,19 @@
+"""Collects the hidden states that a head needs from a step's passes, on static shapes."""
+
+import torch
+
+
+class Rows:
+    def __init__(self, spare_row: int) -> None:
+        self._count = spare_row + 1
+        self._buffer: torch.Tensor | None = None
+
+    @property
+    def buffer(self) -> torch.Tensor:
+        assert self._buffer is not None, "nothing has been stored yet"
+        return self._buffer
+
+    def store(self, rows: torch.Tensor, hidden: torch.Tensor) -> None:
+        if self._buffer is None:  # Some models project their output, so only it tells the width.
+            self._buffer = hidden.new_zeros(self._count, hidden.shape[-1])
+        self._buffer.index_copy_(0, rows, hidden)

@@ -1,0 +1,1 @@
+"""The state that layers keep between steps, in groups that each have a block table."""

@@ -1,0 +1,12 @@
+"""Features that only some releases have on HPU. A ranged entry turns each off where it is absent.
+
+Read them as `features.NAME`, never by a from-import, which would keep the value from before.
+"""
+
+MODELS = True
+MLA = True
+FP8 = True
+EXPERTS = True
+OFFLOADING = True
+SPECULATION = True
+RAY = True

@@ -1,0 +1,49 @@
+"""How the scheduler announces requests and grammars to a worker."""
+
+from typing import NamedTuple
+
+import numpy as np
+from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+
+
+class Arrivals(NamedTuple):
+    """The requests that get a new block table in a step."""
+
+    #: Each with the tokens to prefill: its prompt and, after a preemption, its output so far.
+    new: list[tuple[NewRequestData, list[int]]]
+    #: Known requests that start again, with all their tokens if the scheduler sent them.
+    resumed: dict[str, list[int] | None]
+
+
+def arrivals(step: SchedulerOutput) -> Arrivals:
+    """A preempted request comes back as a new one."""
+    return Arrivals([(new, new.prefill_token_ids) for new in step.scheduled_new_reqs], {})
+
+
+def arrivals_before_0_34(step: SchedulerOutput) -> Arrivals:
+    """A preempted request comes back among the running ones, unless the user asked otherwise."""
+    cached = step.scheduled_cached_reqs
+    return Arrivals(
+        [(new, new.prefill_token_ids or new.prompt_token_ids) for new in step.scheduled_new_reqs],
+        {id_: cached.all_token_ids.get(id_) for id_ in cached.resumed_req_ids},
+    )
+
+
+def grammar_masks(grammar: GrammarOutput, step: SchedulerOutput) -> dict[str, np.ndarray]:
+    """For each constrained request, the bitmask of its next token, then one after each draft.
+
+    Every request has as many rows as it could need, however many drafts it has now.
+    """
+    ids = grammar.structured_output_request_ids
+    return dict(zip(ids, np.split(grammar.grammar_bitmask, len(ids)), strict=True))
+
+
+def grammar_masks_before_0_33(
+    grammar: GrammarOutput, step: SchedulerOutput
+) -> dict[str, np.ndarray]:
+    """Every request has just the rows that it needs."""
+    masks, first = {}, 0
+    for id_ in grammar.structured_output_request_ids:
+        end = first + 1 + len(step.scheduled_spec_decode_tokens.get(id_, ()))
+        masks[id_], first = grammar.grammar_bitmask[first:end], end
+    return masks

@@ -1,0 +1,1 @@
+"""Moves KV blocks off the card and back, under vLLM's connectors."""

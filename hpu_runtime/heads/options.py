@@ -1,0 +1,46 @@
+"""A request's sampling options, in the form that each step needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from vllm.sampling_params import SamplingParams, SamplingType
+
+from hpu_runtime.compat import config
+from hpu_runtime.heads import bitmasks, edits
+
+# Any higher temperature gives the same uniform choice, and may not fit in fp32.
+_HOTTEST = 1e30
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    seed: int
+    temperature: float  # 0 is greedy.
+    truncates: bool
+    edits: tuple[edits.Option, ...]
+    allowed: np.ndarray | None  # A bitmask.
+    logprobs: int | None  # How many to report beside the sampled token's.
+    logprob_tokens: list[int] | None  # Which, if not the likeliest.
+
+    @classmethod
+    def of(cls, params: SamplingParams, seed: int, vocab_size: int) -> Options:
+        greedy = params.sampling_type == SamplingType.GREEDY
+        truncates = params.min_p > 0 or params.top_p < 1 or 0 < params.top_k < vocab_size
+        named, allowed = config.logprob_tokens(params), params.allowed_token_ids
+        return cls(
+            seed=seed % 2**64,
+            temperature=0.0 if greedy else min(params.temperature, _HOTTEST),
+            truncates=truncates and not greedy,
+            edits=edits.used_by(params),
+            allowed=bitmasks.of(allowed, vocab_size) if allowed else None,
+            logprobs=len(named) if named else logprob_count(params.logprobs, vocab_size),
+            logprob_tokens=named,
+        )
+
+
+def logprob_count(requested: int | None, vocab_size: int) -> int | None:
+    if requested is None:
+        return None
+    return vocab_size if requested == -1 else min(requested, vocab_size)

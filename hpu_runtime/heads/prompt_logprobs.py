@@ -1,0 +1,46 @@
+"""Scores each prompt token by the position before it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from vllm.v1.outputs import LogprobsTensors
+
+from hpu_runtime.batch.plan import PromptRows
+from hpu_runtime.heads.logprobs import Ranker, unpack
+from hpu_runtime.heads.options import logprob_count
+from hpu_runtime.transfer import padded, upload
+
+
+class PromptLogprobs:
+    def __init__(self, ranker: Ranker) -> None:
+        self._ranker = ranker
+        #: For each request, the columns of each piece of its prompt so far.
+        self._pieces: dict[str, list[list[np.ndarray]]] = {}
+
+    def release(self, request_id: str) -> None:
+        self._pieces.pop(request_id, None)
+
+    def score(
+        self,
+        chunks: Sequence[PromptRows],
+        logits_of: Callable[[int, int], torch.Tensor],
+        most_rows: int,
+    ) -> dict[str, LogprobsTensors]:
+        """The logprobs of the prompts that `chunks` finish. Those of the others wait here."""
+        finished = {}
+        for request, start, length, first_row, ends_prompt in chunks:
+            if start == 0:  # Also after a preemption, which starts the prompt again.
+                self.release(request.id)
+            pieces = self._pieces.setdefault(request.id, [])
+            for done in range(0, length, most_rows):
+                rows = min(most_rows, length - done)
+                logits = logits_of(first_row + done, rows)
+                targets = request.tokens[start + done + 1 : start + done + 1 + rows]
+                count = logprob_count(request.params.prompt_logprobs, logits.shape[1]) or 0
+                packed = self._ranker.rank(logits, upload(padded(targets, len(logits), 0)), count)
+                pieces.append(list(unpack(packed.cpu().numpy()[:rows], count)))
+            if ends_prompt and self._pieces.pop(request.id):
+                columns = (np.concatenate(column) for column in zip(*pieces, strict=True))
+                finished[request.id] = LogprobsTensors(*map(torch.from_numpy, columns))
+        return finished

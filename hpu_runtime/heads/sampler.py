@@ -1,0 +1,231 @@
+"""Samples one token for each draw, running only the stages that some request uses."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from vllm.config import ModelConfig
+from vllm.sampling_params import SamplingParams
+
+from hpu_runtime.batch.plan import Draw
+from hpu_runtime.batch.requests import Request
+from hpu_runtime.compat import config
+from hpu_runtime.compiler import Compiler
+from hpu_runtime.heads import bitmasks, edits, kernels
+from hpu_runtime.heads.logprobs import Logprobs, Ranker, unpack
+from hpu_runtime.heads.noise import noise_keys
+from hpu_runtime.heads.options import Options, logprob_count
+from hpu_runtime.transfer import padded, upload
+
+_EDITS_AT_ONCE = 4096
+
+
+class Settings(NamedTuple):
+    """What holds for all of an engine's requests."""
+
+    vocab_size: int
+    seed: int = 0
+    most_logprobs: int = 20
+    logprobs_mode: str = "raw_logprobs"
+    masked_tokens: Sequence[int] = ()
+    reports_candidates: bool = False
+
+    @classmethod
+    def of(cls, model: ModelConfig, reports_candidates: bool) -> Settings:
+        vocab_size = model.get_vocab_size()
+        return cls(
+            vocab_size,
+            model.seed or 0,
+            logprob_count(model.max_logprobs, vocab_size) or 0,
+            model.logprobs_mode,
+            config.masked_tokens(model) or (),
+            reports_candidates,
+        )
+
+
+class Sampled(NamedTuple):
+    """Each of these has a row for each draw, and may have more for padding."""
+
+    tokens: list[int]
+    nans: np.ndarray  # How many of the row's logits were NaN. If any, its token means nothing.
+    logprobs: Logprobs | None = None
+    candidates: Sequence[np.ndarray] = ()  # What the row could have sampled, if that is reported.
+
+
+@dataclass
+class Drawn:
+    """A step's samples while they are on the device. One transfer brings all of them."""
+
+    packed: torch.Tensor  # The columns of `kernels.choose`, then of the ranker, then the flags.
+    logprobs: int | None
+    flag_columns: int
+
+    def read(self) -> Sampled:
+        packed = self.packed.cpu().numpy()
+        chosen, ranked, flags = np.split(packed, [2, packed.shape[1] - self.flag_columns], axis=1)
+        candidates = []
+        if self.flag_columns:
+            bits = np.unpackbits(flags.astype("<u2").view(np.uint8), axis=1, bitorder="little")
+            candidates = [np.flatnonzero(row) for row in bits]
+        logprobs = None if self.logprobs is None else unpack(ranked, self.logprobs)
+        return Sampled(chosen[:, 0].astype(np.int64).tolist(), chosen[:, 1], logprobs, candidates)
+
+
+class Sampler:
+    def __init__(self, settings: Settings, compiler: Compiler) -> None:
+        self._settings = settings
+        self._options: dict[str, Options] = {}
+        # Every rank draws the same seeds, and so samples the same tokens without communicating.
+        self._seeds = random.Random(settings.seed)
+        masked, vocab_size = settings.masked_tokens, settings.vocab_size
+        self._unmasked = bitmasks.of(range(vocab_size), vocab_size)
+        self._unmasked &= ~bitmasks.of(masked, vocab_size)
+        self._device_unmasked = upload(self._unmasked[None]) if masked else None
+
+        normalize = settings.logprobs_mode.endswith("logprobs")
+        self.ranker = Ranker(settings.most_logprobs, normalize, compiler)
+        self._edit = compiler(kernels.edit)
+        self._restrict = compiler(kernels.restrict)
+        self._truncate = compiler(kernels.truncate)
+        self._perturb = compiler(kernels.perturb)
+        self._choose = compiler(kernels.choose)
+        self._candidates = compiler(kernels.candidates)
+
+    def admit(self, request: Request) -> None:
+        params = request.params
+        seed = self._seeds.getrandbits(64) if params.seed is None else params.seed
+        self._options[request.id] = Options.of(params, seed, self._settings.vocab_size)
+
+    def release(self, request_id: str) -> None:
+        self._options.pop(request_id, None)
+
+    def sample(
+        self, logits: torch.Tensor, draws: Sequence[Draw], grammar: dict[int, np.ndarray]
+    ) -> Drawn:
+        """Row i of `logits` serves draw i, and `grammar` has the bitmasks of some rows."""
+        options = [self._options[draw.request.id] for draw in draws]
+        return self._sample(logits, draws, options, grammar)
+
+    def warm_up(self, logits: torch.Tensor) -> None:
+        """Run every stage on logits of this shape."""
+        params = SamplingParams(top_p=0.5, logit_bias={0: 1.0}, allowed_token_ids=[0])
+        draws = [Draw(Request("warm-up", params, 1, [0], [], 0), ())]
+        everything = Options.of(params, 0, self._settings.vocab_size)
+        greedy = Options.of(SamplingParams(temperature=0), 0, self._settings.vocab_size)
+        self._sample(logits, draws, [everything], {}).read()
+        for width in (None, *self.ranker.widths.sizes):
+            self._sample(logits, draws, [replace(greedy, logprobs=width)], {}).read()
+
+    def _sample(
+        self,
+        logits: torch.Tensor,
+        draws: Sequence[Draw],
+        options: list[Options],
+        grammar: dict[int, np.ndarray],
+    ) -> Drawn:
+        if self._device_unmasked is not None:
+            logits = self._restrict(logits, self._device_unmasked)
+        raw = logits
+        permitted = self._permitted(options, grammar)
+        if any(option.edits for option in options):
+            logits = self._edited(logits, draws, options, permitted)
+        if permitted:
+            bitmask = np.full((len(logits), len(self._unmasked)), -1, dtype=np.int32)
+            bitmask[list(permitted)] = list(permitted.values())
+            logits = self._restrict(logits, upload(bitmask))
+
+        scores = logits
+        if any(option.temperature for option in options):
+            logits = logits / _column([each.temperature or 1.0 for each in options], logits, 1.0)
+            if any(option.truncates for option in options):
+                logits = self._truncated(logits, draws)
+            is_random = _column([option.temperature > 0 for option in options], logits, 0.0)
+            keys = upload(noise_keys(draws, options, len(logits)))
+            scores = self._perturb(logits, keys, is_random)
+        tokens, chosen = self._choose(raw, scores)
+        return self._report(raw, logits, tokens, chosen, options)
+
+    def _report(
+        self,
+        raw: torch.Tensor,
+        processed: torch.Tensor,
+        tokens: torch.Tensor,
+        chosen: torch.Tensor,
+        options: list[Options],
+    ) -> Drawn:
+        parts, flag_columns = [chosen], 0
+        count = max((each.logprobs for each in options if each.logprobs is not None), default=None)
+        if count is not None:
+            scores = raw if self._settings.logprobs_mode.startswith("raw") else processed
+            named = [option.logprob_tokens for option in options]
+            parts.append(self.ranker.rank(scores, tokens, count, named))
+        if self._settings.reports_candidates:
+            parts.append(self._candidates(processed))
+            flag_columns = parts[-1].shape[1]
+        return Drawn(chosen if len(parts) == 1 else torch.cat(parts, dim=1), count, flag_columns)
+
+    def _permitted(
+        self, options: list[Options], grammar: dict[int, np.ndarray]
+    ) -> dict[int, np.ndarray]:
+        """The bitmask of each row that has a grammar or a list of allowed tokens."""
+        width = len(self._unmasked)
+        permitted = {
+            row: self._unmasked & padded(words[:width], width, 0, np.int32)
+            for row, words in grammar.items()
+        }
+        for row, option in enumerate(options):
+            if option.allowed is not None:
+                permitted[row] = permitted.get(row, self._unmasked) & option.allowed
+        return permitted
+
+    def _edited(
+        self,
+        logits: torch.Tensor,
+        draws: Sequence[Draw],
+        options: list[Options],
+        permitted: dict[int, np.ndarray],
+    ) -> torch.Tensor:
+        found: list[tuple[int, edits.Edit]] = []
+        unrestricted = self._unmasked if self._settings.masked_tokens else None
+        for row, ((request, drafts), option) in enumerate(zip(draws, options, strict=True)):
+            if not option.edits:
+                continue
+            context = edits.Context(
+                request.params,
+                prompt=request.tokens[: request.prompt_len],
+                output=[*request.tokens[request.prompt_len :], *(max(d, 0) for d in drafts)],
+                vocab_size=logits.shape[1],
+                permitted=permitted.get(row, unrestricted),
+            )
+            found += [(row, edit) for each in option.edits for edit in each(context)]
+        if not found:
+            return logits
+        places, amounts = edits.merge(found, logits.shape[1])
+        flat = logits.flatten().clone()
+        for first in range(0, len(places), _EDITS_AT_ONCE):
+            # Padding repeats the last edit, which then writes the same value again.
+            chosen = np.minimum(np.arange(first, first + _EDITS_AT_ONCE), len(places) - 1)
+            self._edit(flat, upload(places[chosen]), upload(amounts[chosen]))
+        return flat.view(logits.shape)
+
+    def _truncated(self, logits: torch.Tensor, draws: Sequence[Draw]) -> torch.Tensor:
+        params = [draw.request.params for draw in draws]
+        vocab = logits.shape[1]
+        top_k = [each.top_k if 0 < each.top_k < vocab else vocab for each in params]
+        return self._truncate(
+            logits,
+            _column([each.min_p for each in params], logits, 0.0),
+            _column(top_k, logits, vocab, np.int64),
+            _column([each.top_p for each in params], logits, 1.0),
+        )
+
+
+def _column(
+    values: Sequence[float], logits: torch.Tensor, fill: float, dtype: type = np.float32
+) -> torch.Tensor:
+    return upload(padded(values, len(logits), fill, dtype).reshape(-1, 1))

@@ -1,0 +1,38 @@
+"""Fails a request whose logits are NaN, where vLLM would go on and return noise as its answer."""
+
+from collections.abc import Callable
+
+from vllm.logger import init_logger
+from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.engine import EngineCoreOutputs, FinishReason
+from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.request import RequestStatus
+
+logger = init_logger("vllm.hpu")
+
+
+def update_from_output(
+    original: Callable[..., dict[int, EngineCoreOutputs]],
+    self: Scheduler,
+    scheduler_output: SchedulerOutput,
+    model_runner_output: ModelRunnerOutput,
+) -> dict[int, EngineCoreOutputs]:
+    """Wraps the scheduler's method."""
+    by_client = original(self, scheduler_output, model_runner_output)
+    corrupted = model_runner_output.num_nans_in_logits
+    if not corrupted:
+        return by_client
+    for outputs in by_client.values():
+        for output in outputs.outputs:
+            if not corrupted.get(output.request_id):
+                continue
+            logger.error(
+                "Request %s has failed: the model overflowed on it, or its options leave no token "
+                "to sample. If the model's dtype is float16, try bfloat16.",
+                output.request_id,
+            )
+            output.finish_reason = FinishReason.ERROR
+            output.new_token_ids, output.new_logprobs = [], None
+            self.finish_requests(output.request_id, RequestStatus.FINISHED_ERROR)
+    return by_client

@@ -1,0 +1,1 @@
+"""Runs vLLM's models on static shapes, compiled layer by layer."""

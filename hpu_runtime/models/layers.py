@@ -1,0 +1,73 @@
+"""Compiles a model layer by layer, and rehearses it with one layer of each kind."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from torch import nn
+from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+
+from hpu_runtime.compiler import Compiler
+
+
+def attention_layers(model: nn.Module) -> list[AttentionLayerBase]:
+    return [module for module in model.modules() if isinstance(module, AttentionLayerBase)]
+
+
+def _decoder_layers(module: nn.Module) -> Iterator[nn.Module]:
+    for child in module.children():
+        if not isinstance(module, nn.ModuleList):
+            yield from _decoder_layers(child)
+        elif attention_layers(child):
+            yield child
+
+
+def _kind(layer: nn.Module) -> tuple[object, ...]:
+    return (
+        tuple(type(module) for module in layer.modules()),
+        tuple((weight.shape, weight.dtype) for weight in layer.parameters()),
+        tuple(attention.impl.sliding_window for attention in attention_layers(layer)),
+    )
+
+
+class Layers:
+    """A model's decoder layers.
+
+    Layers of one kind share their graphs and need the same memory, so profiling and warm-up need
+    only one of each. That makes both about as quick for a deep model as for a shallow one.
+    """
+
+    def __init__(self, model: nn.Module, compiler: Compiler) -> None:
+        self._compiler = compiler
+        self._rehearsing = False
+        self._last_output: object = None
+        layers = list(_decoder_layers(model))
+        self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
+        for layer in layers:
+            layer.forward = self._dispatcher(layer)
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Skip the layers that repeat an earlier one. The model's output is then meaningless."""
+        self._rehearsing = True
+        try:
+            yield
+        finally:
+            self._rehearsing = False
+            self._last_output = None
+
+    def _dispatcher(self, layer: nn.Module) -> Callable[..., object]:
+        compiled = self._compiler(layer.forward)
+
+        def forward(*args: object, **kwargs: object) -> object:
+            if self._rehearsing and layer not in self._distinct:
+                return self._last_output
+            graphs = self._compiler.graphs
+            output = compiled(*args, **kwargs)
+            # It only looked like an earlier layer: the first has no residual, for example.
+            if self._compiler.graphs != graphs:
+                self._distinct.add(layer)
+            if self._rehearsing:
+                self._last_output = output
+            return output
+
+        return forward

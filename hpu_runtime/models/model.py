@@ -1,0 +1,35 @@
+"""One vLLM model: the target, or a drafter's."""
+
+from typing import TypeAlias
+
+import torch
+from torch import nn
+from vllm.config import VllmConfig
+from vllm.forward_context import set_forward_context
+from vllm.sequence import IntermediateTensors
+
+from hpu_runtime.attention.metadata import Metadata
+from hpu_runtime.batch.passes import Pass
+from hpu_runtime.compiler import Compiler
+from hpu_runtime.inputs.provider import Arguments
+from hpu_runtime.models.layers import Layers, attention_layers
+
+Output: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...] | IntermediateTensors
+
+
+class Model:
+    def __init__(self, module: nn.Module, config: VllmConfig, compiler: Compiler) -> None:
+        self.module = module
+        self.attention = attention_layers(module)
+        self.layers = Layers(module, compiler)
+        self._config = config
+
+    def forward(self, batch: Pass, metadata: dict[str, Metadata], arguments: Arguments) -> Output:
+        tokens = batch.shape.batch * batch.shape.query
+        with set_forward_context(metadata, self._config, num_tokens=tokens):
+            return self.module(**arguments)
+
+    def logits(self, hidden: torch.Tensor) -> torch.Tensor:
+        logits = self.module.compute_logits(hidden).float()  # type: ignore[operator]
+        # vLLM may have sliced padding off the vocabulary, and graphs are specific to strides.
+        return logits.reshape(-1).view(logits.shape)

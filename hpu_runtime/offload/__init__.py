@@ -1,1 +1,0 @@
-"""KV offloading to host memory, under vLLM's OffloadingConnector."""

@@ -1,0 +1,91 @@
+"""Checks each request in the front end, where a refusal becomes an HTTP 400.
+
+In the worker, an exception would end the server for everyone.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from vllm.exceptions import VLLMValidationError
+
+from hpu_runtime.compat import config
+from hpu_runtime.platform import options
+
+if TYPE_CHECKING:
+    from vllm.config import ModelConfig
+    from vllm.sampling_params import SamplingParams
+    from vllm.v1.engine import EngineCoreRequest
+    from vllm.v1.engine.input_processor import InputProcessor
+
+
+class RequestRefused(VLLMValidationError, ValueError):
+    """Newer servers answer any other ValueError with an HTTP 500, and hide its message."""
+
+
+def validate_request(
+    cls: type, processed_inputs: Mapping[str, object], params: SamplingParams
+) -> None:
+    if processed_inputs["type"] != "token":
+        raise RequestRefused("hpu-patches takes prompts as text or token ids only.")
+    for option in options.sampling_options(params):
+        if option.changed and option.verdict.kind != "unused":
+            reason = option.verdict.reason or "an option that it does not know"
+            raise RequestRefused(
+                f"hpu-patches does not support the sampling option {option.name}: {reason}."
+            )
+    if params.prompt_logprobs is not None and params.skip_reading_prefix_cache is False:
+        raise RequestRefused(
+            "prompt_logprobs needs the whole prompt computed: "
+            "leave skip_reading_prefix_cache unset."
+        )
+    numbers = [params.temperature, params.repetition_penalty, *(params.logit_bias or {}).values()]
+    if any(isinstance(number, float) and math.isnan(number) for number in numbers):
+        raise RequestRefused("temperature, repetition_penalty and logit_bias must not be NaN.")
+
+
+def validate_request_before_0_17(
+    cls: type, prompt: object, params: SamplingParams, processed_inputs: Mapping[str, object]
+) -> None:
+    validate_request(cls, processed_inputs, params)
+
+
+def check_against_vocabulary(
+    original: Callable[..., EngineCoreRequest],
+    self: InputProcessor,
+    *args: object,
+    **kwargs: object,
+) -> EngineCoreRequest:
+    """Wraps `process_inputs`. The platform's own hook knows no model, and no bad word's tokens."""
+    request = original(self, *args, **kwargs)
+    params, vocab_size = request.sampling_params, self.model_config.get_vocab_size()
+    if params is not None:
+        _require_known("The prompt", request.prompt_token_ids or (), vocab_size)
+        _require_known("logprob_token_ids", config.logprob_tokens(params) or (), vocab_size)
+        _require_a_choice(params, self.model_config)
+    return request
+
+
+def _require_known(what: str, tokens: Iterable[int], vocab_size: int) -> None:
+    for token in (min(tokens, default=0), max(tokens, default=0)):
+        if not 0 <= token < vocab_size:
+            raise RequestRefused(
+                f"{what} has the token id {token}, but the model's go from 0 to {vocab_size - 1}."
+            )
+
+
+def _require_a_choice(params: SamplingParams, model: ModelConfig) -> None:
+    banned = {
+        *(config.masked_tokens(model) or ()),
+        *(word[0] for word in params.bad_words_token_ids or () if len(word) == 1),
+        *(token for token, bias in (params.logit_bias or {}).items() if bias == -math.inf),
+    }
+    vocabulary = range(model.get_vocab_size())
+    tokens = params.allowed_token_ids or vocabulary
+    if not any(token in vocabulary and token not in banned for token in tokens):
+        raise RequestRefused(
+            "No token is left to sample by allowed_token_ids, bad_words, logit_bias "
+            "and the server's masked tokens together."
+        )

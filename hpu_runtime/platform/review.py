@@ -1,0 +1,129 @@
+"""Checks a configuration at start-up: each option is served, ignored with a warning, or refused.
+
+An option that the worker overlooked would give a wrong answer.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from vllm.logger import init_logger
+
+from hpu_runtime.platform import options
+from hpu_runtime.platform.features import unavailable_features
+
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig
+    from vllm.config import ModelConfig, SpeculativeConfig, VllmConfig
+
+logger = init_logger("vllm.hpu")
+
+_STATEFUL_LAYERS = {"conv", "hybrid", "linear_attention", "mamba", "recurrent"}
+
+
+def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
+    """Wraps `VllmConfig.__post_init__`, after which vLLM's choices look like the user's.
+
+    It runs again on copies of the configuration, and those have an id by then.
+    """
+    if self.model_config is not None and not self.instance_id:
+        given = [*options.config_options(self), *options.environment_options()]
+        _refuse(
+            f"{option}, an option that it does not know (leave it at {option.default!r})"
+            for option in given
+            if option.verdict == options.UNKNOWN and option.changed
+        )
+        for option in given:
+            if option.verdict.kind == "ignored" and option.asks_for_something:
+                logger.warning("%s is ignored: %s.", option, option.verdict.reason)
+    original(self)
+
+
+def refuse_unsupported_config(config: VllmConfig) -> None:
+    _refuse(
+        [
+            *unavailable_features(config),
+            *_model_faults(config.model_config),
+            *_option_faults(config),
+            *_speculation_faults(config),
+            *_transfer_faults(config),
+        ]
+    )
+
+
+def _refuse(unsupported: Iterable[str]) -> None:
+    if listed := "; ".join(unsupported):
+        raise ValueError(f"hpu-patches does not support: {listed}.")
+
+
+def _model_faults(model: ModelConfig) -> Iterator[str]:
+    if model.runner_type == "pooling":
+        yield "pooling models"
+    if model.is_encoder_decoder:
+        yield "encoder-decoder models"
+    elif model.is_multimodal_model:
+        yield "multimodal models"
+    elif model.uses_mrope:
+        yield "multimodal rotary positions"
+    if model.is_hybrid or model.is_attention_free or _has_stateful_layers(model.hf_text_config):
+        yield "state-space and hybrid models"
+    if model.attention_chunk_size is not None:
+        yield "chunked local attention"
+    if model.quantization and not getattr(model.hf_config, "quantization_config", None):
+        yield "quantizing a model while it loads (use an FP8 checkpoint)"
+
+
+def _has_stateful_layers(config: PretrainedConfig) -> bool:
+    """vLLM does not call a model hybrid when it runs it through transformers' own code."""
+    kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None)
+    return not _STATEFUL_LAYERS.isdisjoint(kinds or ())
+
+
+def _option_faults(config: VllmConfig) -> Iterator[str]:
+    for option in (*options.config_options(config), *options.environment_options()):
+        if option.verdict.kind == "refused" and option.asks_for_something:
+            yield f"{option.verdict.reason} ({option})"
+    if config.cache_config.cache_dtype not in ("auto", str(config.model_config.dtype)[6:]):
+        yield f"a KV cache in {config.cache_config.cache_dtype}"
+    if config.parallel_config.use_ray and _executor_name(config) == "RayDistributedExecutor":
+        yield "vLLM's first Ray executor (leave VLLM_USE_RAY_V2_EXECUTOR_BACKEND unset)"
+    for device in (config.device_config.device_type, config.load_config.device):
+        if device is not None and not str(device).startswith("hpu"):
+            yield f"the device {device}"
+
+
+def _executor_name(config: VllmConfig) -> str:
+    from vllm.v1.executor.abstract import Executor
+
+    return Executor.get_class(config).__name__
+
+
+def _speculation_faults(config: VllmConfig) -> Iterator[str]:
+    speculation: SpeculativeConfig | None = config.speculative_config
+    if speculation is None:
+        return
+    if speculation.method not in ("ngram", "eagle"):
+        yield f"speculation by {speculation.method} (use ngram or eagle)"
+    if config.parallel_config.pipeline_parallel_size > 1:
+        yield "speculation with pipeline parallelism"
+    if speculation.method == "eagle" and (
+        speculation.draft_tensor_parallel_size != config.parallel_config.tensor_parallel_size
+    ):
+        yield "a draft head whose tensor parallelism differs from the model's"
+
+
+def _transfer_faults(config: VllmConfig) -> Iterator[str]:
+    cache, transfer = config.cache_config, config.kv_transfer_config
+    # vLLM turns --kv-offloading-size into a connector only after it has asked the platform.
+    if cache.kv_offloading_size:
+        if cache.kv_offloading_backend != "native":
+            yield f"KV offloading through {cache.kv_offloading_backend}"
+        if os.environ.get("VLLM_USE_SIMPLE_KV_OFFLOAD", "0") != "0":
+            yield "VLLM_USE_SIMPLE_KV_OFFLOAD"
+    elif transfer is not None and transfer.kv_connector != "OffloadingConnector":
+        yield f"the KV connector {transfer.kv_connector} (only OffloadingConnector runs)"
+    extra = transfer.kv_connector_extra_config if transfer is not None else {}
+    if extra.get("spec_name", "CPUOffloadingSpec") != "CPUOffloadingSpec":
+        yield f"KV offloading with {extra['spec_name']}"

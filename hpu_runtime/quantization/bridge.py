@@ -1,0 +1,87 @@
+"""Finds out whether the installed bridge has the ops for FP8 in blocks, by trying them.
+
+Older bridges lack them, and Intel's own plugin does not use them. Where a trial fails, or gives
+another answer than plain arithmetic, the weights are dequantized on each call instead.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from vllm.logger import init_logger
+
+from hpu_runtime.quantization import fp8
+from hpu_runtime.transfer import DEVICE
+
+logger = init_logger("vllm.hpu")
+
+# Far above bfloat16's rounding, and far below what a misplaced scale does.
+_TOLERANCE = 0.05
+
+
+@cache
+def multiplies_blocks(block: int) -> bool:
+    """Whether `fp8_gemm_v2` takes a scale for each block."""
+    weight, scales = _weight(2, 3, block)
+    inputs, _ = _weight(1, 3, block)
+    run_scales = torch.tensor([1.0, 2.0, 0.5], device=DEVICE).repeat(block, 1)
+    runs = torch.ops.hpu.cast_from_fp8(inputs, None, torch.float32).unflatten(1, (3, -1))
+    values = (runs * run_scales.unsqueeze(2)).flatten(1)
+    return _agrees(
+        "products",
+        lambda: torch.ops.hpu.fp8_gemm_v2(
+            inputs, False, weight, True, None, torch.float32, run_scales, scales.t()
+        ),
+        values @ fp8.dequantize_blocks(weight, scales, block).t(),
+    )
+
+
+@cache
+def mixes_block_experts(block: int) -> bool:
+    """Whether `mixture_of_experts` takes FP8 weights with a scale for each block."""
+    (w12, w12_scales), (w3, w3_scales) = _weight(2, 2, block), _weight(2, 1, block)
+
+    def mix(**weights: object) -> torch.Tensor:
+        return torch.ops.hpu.mixture_of_experts(
+            torch.ones(1, 2 * block, device=DEVICE),
+            torch.zeros(1, 1, dtype=torch.int64, device=DEVICE),
+            torch.ones(1, 1, device=DEVICE),
+            **weights,
+            permuted_weights=True,
+            activation="silu",
+            experts_min=0,
+            experts_max=0,
+        )
+
+    scales = {"d_scale_w12": [w12_scales], "d_scale_w3": [w3_scales], "block_size": block}
+    return _agrees(
+        "experts",
+        lambda: mix(w12=[w12], w3=[w3], **scales),
+        mix(
+            w12=[fp8.dequantize_blocks(w12, w12_scales, block)],
+            w3=[fp8.dequantize_blocks(w3, w3_scales, block)],
+        ),
+    )
+
+
+def _weight(down: int, across: int, block: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """That many blocks of ones, each with another scale."""
+    ones = torch.ones(down * block, across * block, device="cpu").to(fp8.FP8).to(DEVICE)
+    scales = torch.arange(1, 1 + down * across, dtype=torch.float32, device=DEVICE)
+    return ones, scales.view(down, across) / block
+
+
+def _agrees(what: str, trial: Callable[[], torch.Tensor], expected: torch.Tensor) -> bool:
+    try:
+        if torch.allclose(trial().cpu(), expected.cpu(), rtol=_TOLERANCE):
+            return True
+        cause = "its result is wrong"
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+    logger.warning(
+        "This Gaudi software has no FP8 %s with block scales (%s). "
+        "Their weights will be dequantized on each call, which is slower.",
+        what,
+        cause,
+    )
+    return False

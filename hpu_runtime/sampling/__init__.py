@@ -1,1 +1,0 @@
-"""From logits to tokens, on static shapes and with one read from the device."""

@@ -1,0 +1,76 @@
+"""Whatever the limits and the step, passes cover it once, in order, on shapes that were warmed."""
+
+import os
+from types import SimpleNamespace
+from unittest import mock
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hpu_runtime.batch.buckets import Buckets, Limits, spaced
+from hpu_runtime.settings import AXES, Range
+
+VARIABLES = st.dictionaries(
+    st.tuples(st.sampled_from(AXES), st.sampled_from(["STEP", "MAX"])).map(
+        lambda pair: "VLLM_{}_BUCKET_{}".format(*pair)
+    ),
+    st.integers(1, 40).map(str),
+)
+LIMITS = st.builds(
+    Limits,
+    block_size=st.sampled_from([16, 128]),
+    model_len=st.integers(8, 600),
+    sequences=st.integers(1, 20),
+    tokens=st.integers(100, 700),
+    drafts=st.integers(0, 3),
+    decode_blocks=st.integers(1, 100),
+)
+
+
+def test_sizes():
+    assert spaced(Range(1, 1, 40), False, fine_from=8) == {1, 2, 4, 8, 12, 16, 24, 32, 40}
+    assert spaced(Range(2, 8, 30), True) == {2, 4, 8, 16, 24, 30}
+    assert spaced(Range(100, 128, 600), False) == {100, 256, 512, 600}
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(LIMITS, VARIABLES, st.sampled_from(["exp", "lin"]), st.randoms(use_true_random=False))
+def test_passes_cover_the_step_on_known_shapes(plugin, limits, variables, strategy, choose):
+    from hpu_runtime.batch.plan import Planner
+
+    with mock.patch.dict(os.environ, variables, VLLM_BUCKETING_STRATEGY=strategy):
+        buckets = Buckets(limits)
+    live, counts, drafts, budget = {}, {}, {}, limits.tokens
+    for id_ in map(str, range(limits.sequences)):
+        length = choose.randint(2, limits.model_len - limits.drafts)
+        decoding = choose.random() < 0.6
+        start = length - 1 if decoding else choose.randrange(length)
+        drafts[id_] = [1] * choose.randint(0, limits.drafts) if decoding else []
+        count = choose.randint(1, length - start) + len(drafts[id_])
+        if count <= budget:
+            budget -= count
+            counts[id_] = count
+            live[id_] = SimpleNamespace(
+                id=id_,
+                tokens=[0] * length,
+                computed=start,
+                prompt_len=length - decoding,
+                params=SimpleNamespace(prompt_logprobs=choose.choice([None, 1])),
+            )
+    step = SimpleNamespace(num_scheduled_tokens=counts, scheduled_spec_decode_tokens=drafts)
+    planner = Planner(buckets)
+    plan = planner.plan(step, live, set(choose.sample(sorted(live), len(live) // 3)))
+
+    positions, rows = {id_: [] for id_ in live}, []
+    assert {batch.shape for batch in plan.passes} <= set(buckets.shapes())
+    for batch in plan.passes:
+        assert len(batch.chunks) <= batch.shape.batch
+        for request, start, tokens, targets in batch.chunks:
+            assert len(tokens) <= batch.shape.query
+            positions[request.id] += range(start, start + len(tokens))
+            rows += [row for row in targets if row != planner.spare_row]
+    for id_, request in live.items():
+        assert positions[id_] == list(range(request.computed, request.computed + counts[id_]))
+    assert len(rows) == len(set(rows))
+    assert len(plan.draws) <= buckets.draws.max
+    assert max(rows, default=0) + buckets.draws.max <= planner.spare_row

@@ -1,0 +1,38 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def draws(plugin):
+    from hpu_runtime.batch.plan import Draw
+
+    a, b = (SimpleNamespace(id=name, tokens=[]) for name in "ab")
+    return [Draw(a, ()), Draw(a, (5,)), Draw(a, (5, 6)), Draw(a, (5, 6, 7)), Draw(b, ())]
+
+
+def test_nothing_stands_after_a_rejected_draft(draws):
+    from hpu_runtime.heads.outputs import accept
+
+    assert accept(draws, [5, 9, 7, 8, 1]) == {"a": range(2), "b": range(4, 5)}
+    assert draws[0].request.tokens == [5, 9]
+
+
+def test_each_request_gets_what_its_accepted_rows_hold(draws):
+    from hpu_runtime.compat import outputs
+    from hpu_runtime.heads.logprobs import Logprobs
+    from hpu_runtime.heads.outputs import accept, fill_output
+    from hpu_runtime.heads.sampler import Sampled
+
+    tokens = [5, 6, 9, 8, 1]
+    column = np.array(tokens)[:, None]
+    logprobs = Logprobs(column, -column.astype(np.float32), np.ones(5))
+    nans = np.array([0, 0, 0, 300, 2])  # The row after a rejected draft does not count.
+    output = outputs.new_output(["a", "waiting", "b"])
+    fill_output(output, accept(draws, tokens), Sampled(tokens, nans, logprobs))
+    assert output.sampled_token_ids == [[5, 6, 9], [], [1]]
+    assert output.logprobs.slice_request(2, 1).logprobs.tolist() == [[-1]]
+    assert output.num_nans_in_logits == {"b": 2}

@@ -1,0 +1,67 @@
+"""A feature that a release lacks is refused there, with the release that has it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from hpu_patches.manifest import default_manifest_path, load_manifest
+from tests.support.engines import configure
+from tests.support.experts import DEEPSEEK
+
+pytestmark = pytest.mark.engine
+before_0_20 = pytest.mark.release("0.19.1", "0.15.1", "0.14.1")
+before_0_26 = pytest.mark.release("0.20.0", "0.19.1", "0.15.1", "0.14.1")
+
+
+def refused(feature, release):
+    message = f"{feature} on this vLLM release (it needs {release} or later)"
+    return pytest.raises(ValueError, match=re.escape(message))
+
+
+@before_0_20
+def test_mla(checkpoint):
+    with refused("MLA", "0.20"):
+        configure(checkpoint("deepseek_v3", **DEEPSEEK).path)
+
+
+@before_0_20
+def test_experts(checkpoint):
+    with refused("mixture of experts", "0.20"):
+        configure(checkpoint("mixtral", num_local_experts=4).path)
+
+
+@before_0_20
+def test_fp8(llama):
+    fp8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+    with refused("FP8", "0.20"):
+        configure(llama.path, hf_overrides={"quantization_config": fp8})
+
+
+@before_0_26
+def test_offloading(llama):
+    with refused("KV offloading", "0.26"):
+        configure(llama.path, kv_offloading_size=1, kv_offloading_backend="native")
+
+
+@before_0_26
+def test_speculation(llama):
+    with refused("speculative decoding", "0.26"):
+        configure(llama.path, speculative_config={"method": "ngram", "num_speculative_tokens": 2})
+
+
+@before_0_26
+def test_ray(llama):
+    with refused("the Ray executor", "0.26"):
+        configure(llama.path, distributed_executor_backend="ray")
+
+
+def test_messages_name_the_releases_of_the_manifest():
+    source = Path(default_manifest_path().parent, "hpu_runtime/platform/features.py").read_text()
+    named = re.findall(r'\(features\.(\w+), .*"(0\.\d+)"\),', source)
+    entries = load_manifest(default_manifest_path()).entries
+    assert {(f"hpu_runtime.compat.features:{name}", f"<{first}") for name, first in named} == {
+        (str(entry.target), str(entry.vllm))
+        for entry in entries
+        if "compat.features" in str(entry.target)
+    }

@@ -1,0 +1,162 @@
+"""Every option of vLLM is served, ignored with a warning, or refused."""
+
+import ast
+import dataclasses
+import re
+import typing
+from pathlib import Path
+
+import pytest
+
+from tests.support.engines import configure, logged
+
+pytestmark = pytest.mark.engine
+newer = pytest.mark.release("0.35.0", "0.26.0")
+
+
+def unclassified(section, table):
+    from hpu_runtime.platform import options
+
+    for field in options.settable_fields(section):
+        inner = f"{table}.{field.name}"
+        if inner in options.tables():
+            annotation = section.__pydantic_fields__[field.name].annotation
+            candidates = (annotation, *typing.get_args(annotation))
+            yield from unclassified(next(filter(dataclasses.is_dataclass, candidates)), inner)
+        elif options.verdict_on(table, field.name) == options.UNKNOWN:
+            yield inner
+
+
+def test_every_field_of_the_config_is_classified(plugin):
+    from vllm.config import VllmConfig
+
+    assert list(unclassified(VllmConfig, "config")) == []
+
+
+def test_every_sampling_option_is_classified(plugin):
+    from vllm import SamplingParams
+
+    from hpu_runtime.platform import options
+
+    names = {name for name in SamplingParams.__struct_fields__ if not name.startswith("_")}
+    assert names - options.tables()["sampling"].keys() == set()
+
+
+def test_every_variable_that_upstream_workers_read_is_classified(plugin):
+    import vllm
+
+    from hpu_runtime.platform import options
+
+    folders = [Path(vllm.__file__).parent / "v1" / name for name in ("worker", "sample")]
+    read = {
+        node.attr
+        for folder in folders
+        for path in folder.rglob("*.py")
+        if "envs." in (text := path.read_text())
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Attribute)
+        and ast.unparse(node.value) == "envs"
+        and node.attr.isupper()
+    }
+    assert "VLLM_COMPUTE_NANS_IN_LOGITS" in read
+    assert read - options.tables()["environment"].keys() == set()
+
+
+def test_no_option_has_two_verdicts():
+    import yaml
+
+    path = Path(__file__).parents[3] / "hpu_runtime/platform/options.yaml"
+    for table, kinds in yaml.safe_load(path.read_text()).items():
+        assert kinds.keys() <= {"served", "unused", "ignored", "refused"}, table
+        groups = [g for k in kinds.values() for g in (k.values() if isinstance(k, dict) else [k])]
+        names = " ".join(groups).split()
+        assert len(names) == len(set(names)), table
+
+
+def test_field_of_a_later_release_is_refused_unless_it_has_its_default(llama):
+    from vllm.config import LoadConfig, VllmConfig
+
+    @dataclasses.dataclass
+    class LaterLoadConfig(LoadConfig):
+        compress: bool = True
+
+    config = configure(llama.path)
+    sections = {"model_config": config.model_config, "cache_config": config.cache_config}
+    assert VllmConfig(**sections, load_config=LaterLoadConfig()).load_config.compress
+    with pytest.raises(ValueError, match=r"compress=False, .* does not know \(leave it at True\)"):
+        VllmConfig(**sections, load_config=LaterLoadConfig(compress=False))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"enable_lora": True}, "LoRA"),
+        ({"runner": "pooling"}, "pooling models"),
+        ({"kv_cache_dtype": "fp8"}, "a KV cache in fp8"),
+        ({"data_parallel_size": 2}, "data_parallel_size=2"),
+        ({"enable_prompt_embeds": True}, "enable_prompt_embeds"),
+        ({"cpu_offload_gb": 1}, "cpu_offload_gb"),
+        ({"kv_offloading_size": 1, "kv_offloading_backend": "lmcache"}, "through lmcache"),
+        pytest.param({"attention_config": {"use_non_causal": True}}, "non_causal", marks=newer),
+    ],
+)
+def test_option_is_refused_at_start_up(llama, options, message):
+    with pytest.raises(ValueError, match=f"hpu-patches does not support: .*{message}"):
+        configure(llama.path, **options)
+
+
+def test_routed_experts_are_refused_wherever_the_release_keeps_the_option(checkpoint):
+    with pytest.raises(ValueError, match="enable_return_routed_experts"):
+        configure(checkpoint("mixtral").path, enable_return_routed_experts=True)
+
+
+def test_variable_that_changes_answers_is_refused(llama, monkeypatch):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    with pytest.raises(ValueError, match=r"does not support: .*VLLM_BATCH_INVARIANT=1"):
+        configure(llama.path)
+
+
+@pytest.mark.release("0.26.0")
+def test_first_ray_executor_is_refused(llama, monkeypatch):
+    monkeypatch.setenv("VLLM_USE_RAY_V2_EXECUTOR_BACKEND", "0")
+    with pytest.raises(ValueError, match="first Ray executor"):
+        configure(llama.path, distributed_executor_backend="ray")
+
+
+def test_state_space_model_is_refused(checkpoint):
+    with pytest.raises(ValueError, match="state-space"):
+        configure(checkpoint("jamba", num_experts=1, use_mamba_kernels=False).path)
+
+
+@newer
+def test_speculation_with_a_pipeline_is_refused(llama):
+    ngram = {"method": "ngram", "num_speculative_tokens": 2}
+    with pytest.raises(ValueError, match="speculation with pipeline parallelism"):
+        configure(llama.path, speculative_config=ngram, pipeline_parallel_size=2)
+
+
+def test_option_without_effect_warns(llama, monkeypatch):
+    monkeypatch.setenv("VLLM_USE_FLASHINFER_SAMPLER", "1")
+    sizes = {"cudagraph_capture_sizes": [1, 2]}
+    with logged() as records:
+        config = configure(llama.path, async_scheduling=True, compilation_config=sizes)
+        config.__post_init__()  # As the engine does, after its handshake.
+    assert not config.scheduler_config.async_scheduling
+    warned = [re.match(r"\w+", record.getMessage())[0] for record in records]
+    assert warned == ["async_scheduling", "cudagraph_capture_sizes", "VLLM_USE_FLASHINFER_SAMPLER"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"enforce_eager": True, "async_scheduling": False, "tensor_parallel_size": 2},
+        pytest.param(
+            {"speculative_config": {"method": "ngram", "num_speculative_tokens": 2}}, marks=newer
+        ),
+    ],
+)
+def test_ordinary_start_warns_of_nothing(llama, options):
+    with logged() as records:
+        configure(llama.path, **options)
+    assert [record.getMessage() for record in records] == []

@@ -1,0 +1,133 @@
+"""Whatever else the engine is doing, a healthy request gets what it gets alone.
+
+Each seed mixes requests with random options, shared prefixes, cancellations and neighbours that
+overflow, in a cache so small that requests are preempted.
+"""
+
+import random
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.engines import engine, generate, metric
+from tests.support.models import healthy_prompts, overflowing, random_model, save_model
+
+pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+
+SEEDS, REQUESTS = range(3), 24
+LIMITS = {"max_model_len": 128, "max_num_batched_tokens": 48, "num_gpu_blocks_override": 14}
+NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1}
+MODES = {
+    "plain": {"env": {"VLLM_PROMPT_BS_BUCKET_MAX": "2"}},
+    "speculation": {"speculative_config": NGRAM},
+    "offloading": {"kv_offloading_size": 0.001},
+}
+
+
+class Job(NamedTuple):
+    prompt: list[int]
+    options: dict
+    arrives: int  # A step.
+    cancelled: int | None
+
+
+def random_job(choose, prefixes):
+    from vllm.sampling_params import StructuredOutputsParams
+
+    (tail,) = healthy_prompts([choose.randint(1, 30)], seed=choose.random())
+    if choose.random() < 0.25:
+        tail.insert(choose.randrange(len(tail)), 7)
+    menu = [
+        {"temperature": 0},
+        {"top_k": 4},
+        {"top_p": 0.7},
+        {"min_p": 0.02},
+        {"repetition_penalty": choose.choice([1e-9, 0.7, 1.4])},
+        {"frequency_penalty": 0.6, "presence_penalty": -0.4},
+        {"logit_bias": {choose.randrange(8, 256): 4.0}},
+        {"allowed_token_ids": choose.sample(range(8, 256), 3)},
+        {"stop_token_ids": choose.sample(range(256), 30), "min_tokens": 3},
+        {"bad_words": ["a", "bc"]},
+        {"prompt_logprobs": 1},
+    ]
+    options = {key: value for each in choose.sample(menu, 3) for key, value in each.items()}
+    if choose.random() < 0.15:
+        options = {"structured_outputs": StructuredOutputsParams(regex="[0-9]{4}-[a-f]{6}")}
+    options |= {"seed": choose.getrandbits(32), "max_tokens": choose.randint(3, 40), "logprobs": 2}
+    arrives = choose.randrange(40)
+    cancelled = arrives + choose.randrange(12) if choose.random() < 0.25 else None
+    return Job([*choose.choice(prefixes), *tail], options, arrives, cancelled)
+
+
+def params_of(job):
+    from vllm import SamplingParams
+
+    return SamplingParams(**job.options).clone()
+
+
+@pytest.fixture(scope="module")
+def model(plugin, tmp_path_factory):
+    return save_model(overflowing(random_model("llama")), tmp_path_factory.mktemp("isolation"))
+
+
+@pytest.fixture(scope="module")
+def workloads(model):
+    """For each seed, the jobs with what each gets on an engine that does nothing else."""
+    workloads = {}
+    with engine(model, enable_prefix_caching=False) as llm:
+        for seed in SEEDS:
+            choose = random.Random(seed)
+            prefixes = [[], *healthy_prompts([16, 35, 50], seed)]
+            jobs = [random_job(choose, prefixes) for _ in range(REQUESTS)]
+            workloads[seed] = [(job, *generate(llm, [job.prompt], params_of(job))) for job in jobs]
+    return workloads
+
+
+def run_together(front, jobs, seed):
+    results, step = {}, 0
+    while front.has_unfinished_requests() or step <= max(job.arrives for job in jobs):
+        for number, job in enumerate(jobs):
+            if job.arrives == step:
+                prompt = {"prompt_token_ids": job.prompt}
+                front.add_request(f"{seed}-{number}", prompt, params_of(job))
+            if job.cancelled == step:
+                front.abort_request([f"{seed}-{number}"])
+        if front.has_unfinished_requests():
+            results |= {result.request_id: result for result in front.step() if result.finished}
+        step += 1
+    return [results.get(f"{seed}-{number}") for number in range(len(jobs))]
+
+
+def logprobs(positions):
+    return [{token: each.logprob for token, each in row.items()} for row in positions if row]
+
+
+def assert_same(result, alone):
+    (output,), (expected,) = result.outputs, alone.outputs
+    assert output.finish_reason == expected.finish_reason
+    if expected.finish_reason == "error":
+        assert output.token_ids == expected.token_ids[: len(output.token_ids)]
+        return
+    assert output.token_ids == expected.token_ids
+    actual = logprobs([*(result.prompt_logprobs or ()), *output.logprobs])
+    wanted = logprobs([*(alone.prompt_logprobs or ()), *expected.logprobs])
+    assert actual == [pytest.approx(row, abs=1e-3) for row in wanted]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_healthy_requests_get_what_they_get_alone(model, workloads, mode):
+    reasons = []
+    with engine(model, **LIMITS, **MODES[mode]) as llm:
+        for seed, workload in workloads.items():
+            if mode == "speculation":  # vLLM 0.26.0 refuses these two options there.
+                workload = [
+                    w for w in workload if not w[0].options.keys() & {"min_p", "logit_bias"}
+                ]
+            results = run_together(llm.llm_engine, [job for job, _ in workload], seed)
+            for result, (job, alone) in zip(results, workload, strict=True):
+                assert result is not None or job.cancelled is not None
+                reasons.append(result and result.outputs[0].finish_reason)
+                if result is not None:
+                    assert_same(result, alone)
+        assert metric(llm, "vllm:num_preemptions") > 0
+    assert min(reasons.count(reason) for reason in (None, "error", "stop", "length")) >= 3
