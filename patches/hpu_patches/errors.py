@@ -1,6 +1,5 @@
 """The errors that users see, and the helpers that word them."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +50,8 @@ def printable(text: object) -> str:
 
 def did_you_mean(word: object, valid: Iterable[str]) -> str:
     """Return " Did you mean `x`?" for the nearest valid word, or "" if none is near."""
+    import difflib  # Here, since every vLLM process imports this module and few get this far.
+
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
     nearest = difflib.get_close_matches(str(word)[:200].strip().lower(), by_lower_case, n=1)
     return f" Did you mean `{by_lower_case[nearest[0]]}`?" if nearest else ""

@@ -92,7 +92,7 @@ def _explain(entry: Entry, context: Context, lock: Lock | None) -> Explanation:
     history = spans(entry, context, _releases(context.release, lock)) if is_upstream else []
     return Explanation(
         vllm=str(context.release),
-        entry=entry.model_dump(exclude_unset=True),
+        entry=entry.as_written(),
         file=report.shown(entry.file),
         line=entry.line,
         state=standing.state if standing else "out of range",

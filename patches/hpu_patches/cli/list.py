@@ -10,7 +10,7 @@ from hpu_patches import settings
 from hpu_patches.cli import common
 from hpu_patches.cli.table import print_table
 from hpu_patches.errors import ManifestError
-from hpu_patches.manifest import Decision, Kernel, Patch, Phase, find_conflicts, select
+from hpu_patches.manifest import Decision, Entry, Kernel, Patch, Phase, find_conflicts, select
 from hpu_patches.manifest.model import Action, Registry, Section
 from hpu_patches.manifest.selection import retirement_warnings
 
@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
 def _listed(decision: Decision) -> ListedEntry:
     entry = decision.entry
     return ListedEntry(
-        **entry.model_dump(include=set(ListedEntry.model_fields) - {"action", "registry", "impl"}),
+        **{key: getattr(entry, key) for key in Entry.keys},
         section=entry.section,
         applies=decision.applies,
         why=decision.why,

@@ -5,17 +5,16 @@ import importlib.util
 import json
 import sys
 from pathlib import Path
-from typing import Any, get_args
 
 from hpu_patches.cli import COMMANDS
-from hpu_patches.manifest.model import ARGUMENTS, MAY_TAKE, SECTIONS, TAKES, ManifestFile
+from hpu_patches.manifest.schema import manifest_schema
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def schemas() -> dict[str, str]:
     """Each file's name and text: the manifest's, and that of every command with a SCHEMA."""
-    found = {"manifest": _manifest_schema()}
+    found = {"manifest": manifest_schema()}
     for name in COMMANDS:
         module = f"hpu_patches.cli.{name}"
         if importlib.util.find_spec(module) is None:
@@ -26,24 +25,6 @@ def schemas() -> dict[str, str]:
         f"{name}.schema.json": json.dumps({"$schema": DIALECT, **schema}, indent=2) + "\n"
         for name, schema in found.items()
     }
-
-
-def _manifest_schema() -> dict[str, Any]:
-    schema = ManifestFile.model_json_schema()
-    for model in SECTIONS.values():
-        selector = "registry" if "registry" in model.model_fields else "action"
-        kinds = get_args(model.model_fields[selector].annotation)
-        schema["$defs"][model.__name__]["allOf"] = [_rule(selector, kind) for kind in kinds]
-    return schema
-
-
-def _rule(selector: str, kind: str) -> dict[str, Any]:
-    takes = TAKES[kind]
-    refused = [key for key in ARGUMENTS[selector] if key not in (*takes, *MAY_TAKE.get(kind, ()))]
-    then: dict[str, Any] = {"properties": dict.fromkeys(refused, False)}
-    if takes:
-        then["anyOf" if kind == "adapt" else "oneOf"] = [{"required": [key]} for key in takes]
-    return {"if": {"properties": {selector: {"const": kind}}, "required": [selector]}, "then": then}
 
 
 if __name__ == "__main__":

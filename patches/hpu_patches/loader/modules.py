@@ -17,24 +17,28 @@ from hpu_patches.manifest.references import resolve_alias
 _HALF_BUILT = re.compile(r"partially initialized module '([^']+)'|circular import")
 
 
-def exists(name: str) -> bool:
-    return _search_path(name) is not None
+def exists(name: str, known: dict[str, list[str]] | None = None) -> bool:
+    """`known` keeps the packages that were found, for a run of questions."""
+    return _search_path(name, {} if known is None else known) is not None
 
 
-def _search_path(name: str) -> list[str] | None:
+def _search_path(name: str, known: dict[str, list[str]]) -> list[str] | None:
     """Where a module's children are, or None. `find_spec` would import the module's parents."""
     if name in sys.modules:
         module = sys.modules[name]
         return None if module is None else list(getattr(module, "__dict__", {}).get("__path__", []))
+    if name in known:
+        return known[name]
     parent = name.rpartition(".")[0]
     if parent:
-        finders = map(pkgutil.get_importer, _search_path(parent) or [])
+        finders = map(pkgutil.get_importer, _search_path(parent, known) or [])
         specs = [finder.find_spec(name) for finder in finders if finder is not None]
     else:
         specs = [importlib.util.find_spec(name)]
-    found = [spec for spec in specs if spec is not None]
-    folders = [folder for spec in found for folder in spec.submodule_search_locations or []]
-    return folders if found else None
+    if not (found := [spec for spec in specs if spec is not None]):
+        return None
+    known[name] = [folder for spec in found for folder in spec.submodule_search_locations or []]
+    return known[name]
 
 
 def import_finished(name: str) -> None:

@@ -9,6 +9,13 @@ from hpu_patches.loader.sites import ABSENT, Site
 
 # Reads a module's globals without waking a lazy module.
 globals_of = vars(ModuleType)["__dict__"].__get__
+# The libraries that vLLM is built on hold most of a process's globals, and import nothing from it
+# or from a plugin. Looking through them would be a third of what the loader costs.
+_STANDARD = sys.stdlib_module_names - {"builtins", "__main__"}
+_LIBRARIES = _STANDARD | {
+    *("cv2", "huggingface_hub", "mpmath", "networkx", "numpy", "openai", "opentelemetry"),
+    *("pydantic", "scipy", "sympy", "torch", "transformers"),
+}
 
 
 def rebind_changed() -> None:
@@ -61,12 +68,17 @@ def _possible_holders(changed: list[Site]) -> list[ModuleType]:
     if not changed:
         return []
     modules = sys.modules.copy()
-    loaded = list(modules.values())
+    names = list(modules)
     homes = {getattr(site.original, "__module__", None) or "" for site in changed}
     is_confined = len(homes) == 1 and not any(site.may_be_assigned for site in changed)
-    if is_confined and import_hook.is_fresh(home := homes.pop()):
+    if is_confined and import_hook.is_fresh(home := next(iter(homes))):
         # Only the modules that it imported itself can have seen it, and they come after it.
-        loaded = loaded[list(modules).index(home) :]
+        names = names[names.index(home) :]
+    owners = (site.owner.__name__ for site in changed)
+    packages = {module.partition(".")[0] for module in (*homes, *owners)}
+    is_above = packages.isdisjoint(_LIBRARIES) and not any(s.may_be_assigned for s in changed)
+    skipped = _LIBRARIES if is_above else () if packages & _STANDARD else _STANDARD
+    loaded = (modules[name] for name in names if name.partition(".")[0] not in skipped)
     return [module for module in loaded if issubclass(type(module), ModuleType)]
 
 

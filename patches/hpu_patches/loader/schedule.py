@@ -47,6 +47,7 @@ class Schedule:
         self._waiting: dict[str, dict[Task, None]] = defaultdict(dict)
         self._naming: dict[str, list[Task]] = defaultdict(list)
         self._repeating: dict[str, list[Task]] = defaultdict(list)
+        self._found: dict[str, list[str]] = {}
         self._is_late = False
         self._platform_class: type | None = None
         self._applied: list[Task] = []
@@ -94,13 +95,14 @@ class Schedule:
 
     def _arm(self, task: Task) -> None:
         target, other = task.change.target, task.change.other
+        exists = partial(modules.exists, known=self._found)
         if self._leads_back(task):
             raise Refusal("the aliases go round in a circle.")
-        if task.is_module_alias and modules.exists(target.module):
+        if task.is_module_alias and exists(target.module):
             raise Refusal("the module exists, and `alias` is for a missing one. Narrow the range.")
-        if not task.is_module_alias and not modules.exists(target.module):
+        if not task.is_module_alias and not exists(target.module):
             raise Missing(f"there is no module {target.module}.")
-        if other is not None and not modules.exists(other.module):
+        if other is not None and not exists(other.module):
             if task.change.entry.kind == "alias":
                 raise Missing(f"there is no module {other.module}, which `to` names.")
             raise Refusal(f"there is no module {other.module}, which `impl` names.")

@@ -10,9 +10,8 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpu_patches.loader.refusals import Refusal
 from hpu_patches.manifest import Entry
@@ -30,8 +29,7 @@ _dependents: dict[Key, list["Site"]] = defaultdict(list)
 _changed: dict["Site", None] = {}
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(NamedTuple):
     entry: Entry
     # The plugin's number and the entry's position in its manifest.
     order: tuple[int, int]

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -24,8 +24,7 @@ from hpu_patches.manifest.conditions import Condition
 from hpu_patches.manifest.selection import check_ids, retirement_warnings
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     manifest: Manifest
     # None if there is nothing to apply, in which case vLLM's version does not matter.
     release: Version | None

@@ -5,8 +5,8 @@ crashes), lets a duplicate key win silently, and drops line numbers. No tag is e
 loading cannot run code.
 """
 
+import copy
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -26,6 +26,8 @@ _UNQUOTED_RANGE = re.compile(
         (?P<range>(?:>=|>[ ]*\d|!=|\*(?![\w-]))[^\n#"'\\]*)""",
     re.MULTILINE | re.VERBOSE,
 )
+# Any other scalar that starts with a letter is text, as nearly all of a manifest's are.
+_MEANINGFUL_WORDS = {"true", "false", "yes", "no", "on", "off", "null"}
 # YAML 1.1 reads 1e-3 as text, 010 as 8 and 1:30 as 90. YAML 1.2, which editors follow, does not.
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
 _ODD_NUMBER = re.compile(r"[-+]?0[\d_]+|.*:.*")
@@ -45,23 +47,20 @@ class Sequence(list[Any]):
         self.lines: dict[int, int] = {}
 
 
-@dataclass
 class _Node:
-    data: Any
-    line: int
-    spelling: str | None = None
-    # What the node comes to with every alias expanded.
-    values: int = 1
-    characters: int = 0
-    depth: int = 0
+    def __init__(self, data: Any, line: int, spelling: str | None = None) -> None:
+        self.data, self.line, self.spelling = data, line, spelling
+        # What the node comes to with every alias expanded.
+        self.values = 1
+        self.characters = len(spelling or "")
+        self.depth = int(spelling is None)
 
 
-@dataclass
 class _Open:
-    node: _Node
-    anchor: str | None
-    key: _Node | None = None
-    merges: list[Mapping] = field(default_factory=list)
+    def __init__(self, node: _Node, anchor: str | None) -> None:
+        self.node, self.anchor = node, anchor
+        self.key: _Node | None = None
+        self.merges: list[Mapping] = []
 
 
 def parse(text: str, path: Path) -> tuple[Any, list[Fault]]:
@@ -153,13 +152,13 @@ class _Builder:
     def feed(self, event: Any) -> None:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.ScalarEvent):
-            node = _Node(self._scalar(event, line), line, event.value, 1, len(event.value))
+            node = _Node(self._scalar(event, line), line, event.value)
             self._count(node)
             self._attach(node, event.anchor)
         elif isinstance(event, yaml.CollectionStartEvent):
             self._check_tag(event.tag, line, ("map", "seq"))
             kind = Mapping if isinstance(event, yaml.MappingStartEvent) else Sequence
-            node = _Node(kind(line), line, depth=1)
+            node = _Node(kind(line), line)
             self._count(node)
             self._open.append(_Open(node, event.anchor))
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -169,7 +168,8 @@ class _Builder:
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor is None or event.anchor not in self._anchors:
                 self.stop(line, f"the alias *{event.anchor} has no finished anchor before it.")
-            node = _Node(**{**vars(self._anchors[event.anchor]), "line": line})
+            node = copy.copy(self._anchors[event.anchor])
+            node.line = line
             self._count(node)
             self._attach(node, None)
 
@@ -192,8 +192,10 @@ class _Builder:
 
     def _scalar(self, event: Any, line: int) -> Any:
         text = event.value
-        self._check_tag(event.tag, line, ("str",))
-        if event.tag or not event.implicit[0] or len(text) > 100:
+        if event.tag:
+            self._check_tag(event.tag, line, ("str",))
+        is_word = text[:1].isalpha() and text.lower() not in _MEANINGFUL_WORDS
+        if is_word or event.tag or not event.implicit[0] or len(text) > 100:
             return text
         tag = self._scalars.resolve(yaml.ScalarNode, text, event.implicit)
         kind = tag.removeprefix(_STANDARD_TAG)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hpu_patches.errors import Fault, ManifestError
 from hpu_patches.manifest import document
-from hpu_patches.manifest.model import Entry, PluginSection, Retirement
+from hpu_patches.manifest.model import Entry, PluginSection
 from hpu_patches.manifest.source import read_text
 from hpu_patches.manifest.validation import FileChecker
 
@@ -21,7 +21,8 @@ class Manifest:
     overlays: tuple[Path, ...]
     plugin: PluginSection | None
     entries: tuple[Entry, ...]
-    retired: dict[str, Retirement] = field(default_factory=dict, compare=False)
+    # The reason for each id that names no entry any more.
+    retired: dict[str, str] = field(default_factory=dict, compare=False)
 
     def is_overlaid(self, entry: Entry) -> bool:
         return entry.file in self.overlays
@@ -30,7 +31,10 @@ class Manifest:
     def digest(self) -> str:
         """A short hash of the content, the same whatever the layout, encoding or location."""
         content = [
-            (type(part).__name__, part.model_dump(exclude_defaults=True))
+            (
+                type(part).__name__,
+                {k: v for k, v in part.as_written().items() if v != part.keys[k].default},
+            )
             for part in (self.plugin, *self.entries)
             if part is not None
         ]
@@ -51,18 +55,18 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
     faults: list[Fault] = []
     plugin = None
     entries: dict[str, Entry] = {}
-    retired: dict[str, Retirement] = {}
+    retired: dict[str, str] = {}
     files = [(path, False)] if path is not None else []
     for file, is_overlay in files + [(overlay, True) for overlay in overlays]:
         checked = _check_file(file, is_overlay)
         faults += sorted(checked.faults, key=lambda fault: fault.line or 0)
         plugin = plugin or checked.plugin
-        retired.update((retirement.id, retirement) for retirement in checked.retired)
+        retired.update(checked.retired)
         for entry in checked.entries:
             # What an entry under a retired id patches may have gone with that id.
-            update = {"optional": True} if entry.id in retired else None
+            chosen = entry.changed(optional=True) if entry.id in retired else entry
             # An id that is there already keeps its position, and so its place among wraps.
-            entries[entry.id] = entry.model_copy(update=update) if update else entry
+            entries[entry.id] = chosen
     if faults:
         raise ManifestError(faults)
     return Manifest(path, overlays, plugin, tuple(entries.values()), retired)

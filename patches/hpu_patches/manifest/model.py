@@ -1,14 +1,13 @@
-"""The manifest format, version 1. The JSON Schema is generated from these models."""
+"""The manifest format, version 1. The JSON Schema is generated from these classes."""
 
 import re
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, PrivateAttr
+from pydantic_core import core_schema
 
 from hpu_patches.errors import Fault
 from hpu_patches.manifest import conditions
+from hpu_patches.manifest.keys import Form, Located, declare, text
 from hpu_patches.manifest.references import Reference
 from hpu_patches.versions import parse_range
 
@@ -50,98 +49,65 @@ _ID = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
 _DOTTED = r"[^\s.:]+(\.[^\s.:]+)*"
 
 
-def _checked(check: Callable[[str], object]) -> AfterValidator:
-    def validate(text: str) -> str:
-        check(text)
-        return text
-
-    return AfterValidator(validate)
+def check_id(value: str) -> None:
+    if not re.fullmatch(_ID, value):
+        raise ValueError(f"`{value}` must be made of letters, digits, `-`, `_` and `.`.")
 
 
-def _hint(pattern: str) -> Any:
-    """A pattern for editors. Our own checks word their errors better than a pattern can."""
-    return Field(json_schema_extra={"pattern": pattern})
+def _check_member(value: str) -> None:
+    if not Reference.parse(value).qualname:
+        raise ValueError(needs_colon(value))
 
 
-def _check_id(text: str) -> None:
-    if not re.fullmatch(_ID, text):
-        raise ValueError(f"`{text}` must be made of letters, digits, `-`, `_` and `.`.")
-
-
-def _check_member(text: str) -> None:
-    if not Reference.parse(text).qualname:
-        raise ValueError(needs_colon(text))
-
-
-def needs_colon(text: str) -> str:
-    module, _, name = text.rpartition(".")
+def needs_colon(value: str) -> str:
+    module, _, name = value.rpartition(".")
     example = f"{module}:{name}" if module else "module:name"
-    return f"`{text}` names a module. Put a colon before the member, as in `{example}`."
+    return f"`{value}` names a module. Put a colon before the member, as in `{example}`."
 
 
-def _check_filled(text: str) -> None:
-    if not text.strip():
+def _check_filled(value: str) -> None:
+    if not value.strip():
         raise ValueError("it is empty.")
 
 
-def _check_parameter(text: str) -> None:
-    if not text.isidentifier():
-        raise ValueError(f"`{text}` is not a parameter's name.")
+def _check_parameter(value: str) -> None:
+    if not value.isidentifier():
+        raise ValueError(f"`{value}` is not a parameter's name.")
 
 
-Id = Annotated[str, _checked(_check_id), _hint(_ID)]
-Name = Annotated[str, _checked(Reference.parse), _hint(f"^{_DOTTED}(:{_DOTTED})?$")]
-Member = Annotated[str, _checked(_check_member), _hint(f"^{_DOTTED}:{_DOTTED}$")]
-Range = Annotated[str, _checked(parse_range), _hint(r"^\s*(\*\s*$|[<>]|[=!~]=)")]
-When = Annotated[str, _checked(conditions.Condition.parse), _hint(conditions.PATTERN)]
-Text = Annotated[str, _checked(_check_filled), _hint(r"\S")]
-Parameter = Annotated[str, _checked(_check_parameter)]
+def _one_of(*words: str) -> Form:
+    return Form(core_schema.literal_schema(list(words)))
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-
-class Located(_Strict):
-    """A mapping that remembers where it was written."""
-
-    _file: Path = PrivateAttr(Path("<manifest>"))
-    _lines: dict[str, int] = PrivateAttr({})
-
-    @property
-    def file(self) -> Path:
-        return self._file
-
-    @property
-    def line(self) -> int:
-        return self._lines.get("", 1)
-
-    @property
-    def location(self) -> str:
-        return f"{self.file}:{self.line}"
-
-    def line_of(self, key: str) -> int:
-        return self._lines.get(key, self.line)
-
-    def locate(self, file: Path, line: int, key_lines: dict[str, int]) -> None:
-        self._file = file
-        self._lines = {**key_lines, "": line}
+ID = text(check_id, _ID)
+TEXT = text(_check_filled, r"\S")
+_NAME = text(Reference.parse, f"^{_DOTTED}(:{_DOTTED})?$")
+_MEMBER = text(_check_member, f"^{_DOTTED}:{_DOTTED}$")
+_RANGE = text(parse_range, r"^\s*(\*\s*$|[<>]|[=!~]=)")
+_WHEN = text(conditions.Condition.parse, conditions.PATTERN)
+_PARAMETER = text(_check_parameter).schema
 
 
 class Entry(Located):
     section: ClassVar[Section]
 
-    id: Id = Field(description="A unique name. An overlay's entry with this id takes its place.")
-    target: Name = Field(description="What is changed: `module` or `module:qualified.name`.")
-    vllm: Range = Field(description='The releases it applies to: ">=0.20,<0.34", or "*" for all.')
-    phase: Phase = Field(description="The vLLM entry point in which the entry is armed.")
-    reason: Text = Field(description="Why the entry exists, and when it can go.")
-    upstream: Text | None = Field(None, description="A link to upstream's change or fix.")
-    optional: bool = Field(False, description="A missing target warns, and start-up goes on.")
-    when: When | None = Field(
-        None, description="An environment variable: `NAME` must be on, or `NAME=value` must hold."
+    id: str = declare(ID, "A unique name. An overlay's entry with this id takes its place.")
+    target: str = declare(_NAME, "What is changed: `module` or `module:qualified.name`.")
+    vllm: str = declare(_RANGE, 'The releases it applies to: ">=0.20,<0.34", or "*" for all.')
+    phase: Phase = declare(
+        _one_of(*get_args(Phase)), "The vLLM entry point in which the entry is armed."
     )
-    proof: Text | None = Field(None, description="The pytest node id that fails without the entry.")
+    reason: str = declare(TEXT, "Why the entry exists, and when it can go.")
+    upstream: str | None = declare(TEXT, "A link to upstream's change or fix.", None)
+    optional: bool = declare(
+        Form(core_schema.bool_schema(strict=True)),
+        "A missing target warns, and start-up goes on.",
+        False,
+    )
+    when: str | None = declare(
+        _WHEN, "An environment variable: `NAME` must be on, or `NAME=value` must hold.", None
+    )
+    proof: str | None = declare(TEXT, "The pytest node id that fails without the entry.", None)
 
     @property
     def target_ref(self) -> Reference:
@@ -171,19 +137,31 @@ class Patch(Entry):
 
     section: ClassVar[Section] = "patches"
 
-    action: Action = Field(description="What is done to the target.")
-    impl: Member | None = Field(None, description="The implementation, as `module:name`.")
-    value: JsonValue = Field(None, description="The value, for `set`, `add` and `extend`.")
-    to: Name | None = Field(None, description="For `alias`: the name that does exist.")
-    rename: dict[Parameter, Parameter] = Field(
-        {}, description="For `adapt`: each keyword that callers pass, and the target's name for it."
+    action: Action = declare(_one_of(*get_args(Action)), "What is done to the target.")
+    impl: str | None = declare(_MEMBER, "The implementation, as `module:name`.", None)
+    value: Any = declare(
+        Form(core_schema.any_schema()), "The value, for `set`, `add` and `extend`.", None
     )
-    drop: list[Parameter] = Field([], description="For `adapt`: keywords to leave out of a call.")
-    defaults: dict[Parameter, JsonValue] = Field(
-        {}, description="For `adapt`: values for parameters that callers do not pass."
+    to: str | None = declare(_NAME, "For `alias`: the name that does exist.", None)
+    rename: dict[str, str] = declare(
+        Form(core_schema.dict_schema(_PARAMETER, _PARAMETER, strict=True)),
+        "For `adapt`: each keyword that callers pass, and the target's name for it.",
+        {},
     )
-    key: str | None = Field(
-        None, description="For `extend` on a dict: the key of the one new item."
+    drop: list[str] = declare(
+        Form(core_schema.list_schema(_PARAMETER, strict=True)),
+        "For `adapt`: keywords to leave out of a call.",
+        [],
+    )
+    defaults: dict[str, Any] = declare(
+        Form(core_schema.dict_schema(_PARAMETER, strict=True)),
+        "For `adapt`: values for parameters that callers do not pass.",
+        {},
+    )
+    key: str | None = declare(
+        Form(core_schema.str_schema(strict=True)),
+        "For `extend` on a dict: the key of the one new item.",
+        None,
     )
 
     @property
@@ -196,8 +174,8 @@ class Override(Patch):
 
     section: ClassVar[Section] = "platform"
 
-    action: Literal["replace", "wrap", "add", "set", "noop"] = Field(
-        description="How the member is made."
+    action: Action = declare(
+        _one_of("replace", "wrap", "add", "set", "noop"), "How the member is made."
     )
 
 
@@ -206,9 +184,9 @@ class Kernel(Entry):
 
     section: ClassVar[Section] = "kernels"
 
-    registry: Registry = Field(description="How `impl` is registered.")
-    impl: Member = Field(description="The class to register, as `module:name`.")
-    name: Text | None = Field(None, description="The name to register it under.")
+    registry: Registry = declare(_one_of(*get_args(Registry)), "How `impl` is registered.")
+    impl: str = declare(_MEMBER, "The class to register, as `module:name`.")
+    name: str | None = declare(TEXT, "The name to register it under.", None)
 
     @property
     def kind(self) -> str:
@@ -218,32 +196,13 @@ class Kernel(Entry):
 class PluginSection(Located):
     """What makes a manifest a platform plugin. Not allowed in overlays."""
 
-    platform: Member | None = Field(
-        None, description="The platform class that the `platform` entries are set on."
+    platform: str | None = declare(
+        _MEMBER, "The platform class that the `platform` entries are set on.", None
     )
-    activate: Member | None = Field(
-        None, description="A function without arguments. If it returns False, nothing is applied."
-    )
-
-
-class Retirement(Located):
-    """An id that names no entry any more, and that users' settings and overlays may still hold."""
-
-    id: Id
-    reason: Text
-
-
-class ManifestFile(_Strict):
-    """A manifest or an overlay of hpu-patches."""
-
-    version: Literal[1] = Field(description="The version of this format.")
-    plugin: PluginSection | None = None
-    patches: list[Patch] | None = Field(None, description="Monkey-patches.")
-    kernels: list[Kernel] | None = Field(None, description="Kernel and backend registrations.")
-    platform: list[Override] | None = Field(None, description="Members of the platform class.")
-    retired: dict[Id, Text] | None = Field(
-        None, description="Ids that name no entry any more, each with the reason. They only warn."
+    activate: str | None = declare(
+        _MEMBER, "A function without arguments. If it returns False, nothing is applied.", None
     )
 
 
 SECTIONS: dict[str, type[Entry]] = {"patches": Patch, "kernels": Kernel, "platform": Override}
+KEYS = ("version", "plugin", *SECTIONS, "retired")

@@ -51,8 +51,10 @@ def named_entries(manifest: Manifest, ids: Iterable[str], source: str) -> list[E
     ids = list(ids)
     check_ids(manifest, ids, source)
     entries = {entry.id: entry for entry in manifest.entries}
-    if gone := [manifest.retired[name] for name in ids if name not in entries]:
-        raise InputError("\n".join(printable(f"`{r.id}` is retired: {r.reason}") for r in gone))
+    if gone := [
+        f"`{name}` is retired: {manifest.retired[name]}" for name in ids if name not in entries
+    ]:
+        raise InputError("\n".join(map(printable, gone)))
     return [entries[name] for name in ids]
 
 
@@ -69,7 +71,7 @@ def retirement_warnings(
         (name, f"{entry.location}: `{name}` is retired, so this entry takes no other's place.")
         for name, entry in overlaid.items()
     ]
-    return [printable(f"{use} {manifest.retired[name].reason.strip()}") for name, use in uses]
+    return [printable(f"{use} {manifest.retired[name].strip()}") for name, use in uses]
 
 
 def _decide(entry: Entry, release: Version, disabled_by: str | None) -> Decision:

@@ -1,27 +1,26 @@
 """Check parsed YAML against the models, and word each fault for the person who edits the file."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, ValidationError
 
 from hpu_patches.errors import Fault, did_you_mean
 from hpu_patches.manifest.document import Mapping, plain
+from hpu_patches.manifest.keys import Located
 from hpu_patches.manifest.model import (
     ARGUMENTS,
     FORMAT_VERSION,
+    KEYS,
     MAY_TAKE,
     SECTIONS,
     TAKES,
     Entry,
     Kernel,
-    Located,
-    ManifestFile,
     Patch,
     PluginSection,
-    Retirement,
+    check_id,
     needs_colon,
 )
 
@@ -44,7 +43,7 @@ class FileChecker:
         self.faults = faults
         self.plugin: PluginSection | None = None
         self.entries: list[Entry] = []
-        self.retired: list[Retirement] = []
+        self.retired: dict[str, str] = {}
         self._id_lines: dict[str, int] = {}
 
     def check(self, root: Any, *, overlay: bool) -> None:
@@ -56,8 +55,8 @@ class FileChecker:
             return
         for key, value in root.items():
             line = root.lines[key]
-            if key not in ManifestFile.model_fields:
-                self._report(line, _unknown_key(key, ManifestFile))
+            if key not in KEYS:
+                self._report(line, _unknown_key(key, KEYS))
             elif key == "version" or value is None:
                 continue
             elif key in SECTIONS:
@@ -109,11 +108,15 @@ class FileChecker:
             self._report(line, "`retired` must be a mapping. Write each id as `old-id: Why.`")
             return
         for name, reason in reasons.items():
-            item = Mapping(reasons.lines[name])
-            item.update(id=name, reason=reason)
-            if retirement := self._build(Retirement, item, item.line, f"retired: {name[:80]}: "):
-                self._check_unique(name, item.line)
-                self.retired.append(retirement)
+            line, label = reasons.lines[name], f"retired: {name[:80]}: "
+            try:
+                check_id(name)
+            except ValueError as error:
+                self._report(line, f"{label}{error}")
+            if not isinstance(reason, str) or not reason.strip():
+                self._report(line, f"{label}the reason must be text, but is {_describe(reason)}.")
+            self._check_unique(name, line)
+            self.retired[name] = reason
 
     def _check_unique(self, name: str, line: int) -> None:
         if name in self._id_lines:
@@ -126,17 +129,15 @@ class FileChecker:
             self._report(line, f"{label}expected keys and values, but found {_describe(data)}.")
             return None
         try:
-            built = model.model_validate(plain(data))
+            return model(plain(data), self.path, line, data.lines)
         except ValidationError as error:
             # A misspelt key is one fault, not an unknown key and a missing one.
-            hints = [did_you_mean(k, model.model_fields) for k in data.keys() - model.model_fields]
+            hints = [did_you_mean(k, model.keys) for k in data.keys() - model.keys]
             for detail in error.errors():
                 if detail["type"] == "missing" and f"`{detail['loc'][0]}`" in "".join(hints):
                     continue
                 self._report(_line_at(data, detail["loc"]), label + _word(detail, model, data))
             return None
-        built.locate(self.path, line, data.lines)
-        return built
 
 
 def _line_at(data: Any, path: tuple[int | str, ...]) -> int:
@@ -158,22 +159,21 @@ def _describe(value: Any) -> str:
     return f"the text {value[:60]!r}" if isinstance(value, str) else f"the number {value}"
 
 
-def _unknown_key(key: str, model: type[BaseModel]) -> str:
-    valid = model.model_fields
+def _unknown_key(key: str, valid: Collection[str]) -> str:
     hint = did_you_mean(key, valid) or f" The keys are {', '.join(valid)}."
     return f"unknown key `{key[:80]}`.{hint}"
 
 
-def _word(detail: ErrorDetails, model: type[BaseModel], data: Mapping) -> str:
+def _word(detail: ErrorDetails, model: type[Located], data: Mapping) -> str:
     key, kind, value = str(detail["loc"][0]), detail["type"], detail["input"]
     if kind == "missing":
-        return f"`{key}` is missing. {model.model_fields[key].description}"
+        return f"`{key}` is missing. {model.keys[key].description}"
     if kind == "extra_forbidden":
-        return _unknown_key(key, model)
+        return _unknown_key(key, model.keys)
     if kind == "value_error":
         return f"`{key}`: {detail['ctx']['error']}"
     if kind == "literal_error":
-        valid = get_args(model.model_fields[key].annotation)
+        valid = model.keys[key].choices
         hint = did_you_mean(value, valid)
         return f"`{key}` cannot be {_describe(value)}.{hint} It is one of {', '.join(valid)}."
     if kind not in _EXPECTED:
@@ -195,7 +195,7 @@ def _entry_problems(section: str, item: Mapping) -> Iterator[Problem]:
     """The rules that span keys. They read raw data, as the entry may have other faults too."""
     selector = "registry" if section == "kernels" else "action"
     kind = item.get(selector)
-    if kind not in get_args(SECTIONS[section].model_fields[selector].annotation):
+    if kind not in SECTIONS[section].keys[selector].choices:
         return
     yield from _argument_problems(selector, str(kind), item)
     if isinstance(target := item.get("target"), str):
@@ -210,13 +210,16 @@ def _argument_problems(selector: str, kind: str, item: Mapping) -> Iterator[Prob
         if key in item and key not in (*takes, *MAY_TAKE.get(kind, ())):
             yield item.lines[key], f"`{selector}: {kind}` does not take `{key}`."
     given = [key for key in takes if key in item and (key == "value" or item[key])]
-    unknown = item.keys() - Patch.model_fields - Kernel.model_fields.keys()
-    misspelt = any(did_you_mean(key, takes) for key in unknown)
-    if takes and not given and not misspelt:
+    if takes and not given and not _has_misspelt(item, takes):
         needed = " or ".join(f"`{key}`" for key in takes)
         yield item.lines[selector], f"`{selector}: {kind}` needs {needed}."
     if len(given) > 1 and kind != "adapt":
         yield item.lines[given[1]], f"give `{given[0]}` or `{given[1]}`, not both."
+
+
+def _has_misspelt(item: Mapping, keys: Collection[str]) -> bool:
+    unknown = item.keys() - {*Patch.keys, *Kernel.keys}
+    return any(did_you_mean(key, keys) for key in unknown)
 
 
 def _target_problems(section: str, kind: str, target: str, item: Mapping) -> Iterator[Problem]:

@@ -164,10 +164,10 @@ def _keeps_everything(path: Path, before: str, after: str, added: int) -> bool:
         draft = Path(folder, "overlay.yaml")
         draft.write_text(after, "utf-8")
         try:
-            entries = [entry.model_dump() for entry in load_manifest(draft).entries]
+            entries = [entry.as_written() for entry in load_manifest(draft).entries]
         except InputError:
             return False
-    earlier = [entry.model_dump() for entry in existing_entries(path)]
+    earlier = [entry.as_written() for entry in existing_entries(path)]
     comments = re.findall(r"(?:^|(?<=\s))#.*\S", before, re.MULTILINE)
     return (
         len(entries) == len(earlier) + added

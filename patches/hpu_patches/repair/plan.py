@@ -104,9 +104,7 @@ def _trial_id(repair: Repair) -> str:
 
 def _trial(repair: Repair) -> Patch:
     fields = {"id": _trial_id(repair), "vllm": "*", "phase": "register", "reason": repair.cause}
-    entry = Patch.model_validate(fields | _arguments([repair]))
-    entry.locate(_TRIAL, 1, {})
-    return entry
+    return Patch(fields | _arguments([repair]), _TRIAL)
 
 
 def _arguments(repairs: Sequence[Repair]) -> Fields:

@@ -128,7 +128,7 @@ def test_a_retired_id_is_accepted_with_a_warning(toys, log):
     ("retired", "message"),
     [
         ({"patches-1": "Gone."}, "duplicate id `patches-1`"),
-        ({"old": None}, "retired: old: `reason` must be text"),
+        ({"old": None}, "retired: old: the reason must be text"),
         (["old"], "`retired` must be a mapping"),
     ],
 )

@@ -24,13 +24,13 @@ def as_written(path):
 
 
 def as_loaded(manifest):
-    return {entry.id: entry.model_dump(exclude_unset=True) for entry in manifest.entries}
+    return {entry.id: entry.as_written() for entry in manifest.entries}
 
 
 def test_the_manifest_and_its_overlay_have_every_key_and_the_digests_that_they_had():
     alone, overlaid = load_manifest(MANIFEST), load_manifest(MANIFEST, [OVERLAY])
     assert as_loaded(alone) == as_written(MANIFEST)
-    assert alone.plugin.model_dump() == yaml.safe_load(MANIFEST.read_text())["plugin"]
+    assert alone.plugin.as_written() == yaml.safe_load(MANIFEST.read_text())["plugin"]
     assert as_loaded(overlaid) == as_written(MANIFEST) | as_written(OVERLAY)
     assert (alone.digest, overlaid.digest) == ("a2064df9d967", "9967b50bc73c")
 
