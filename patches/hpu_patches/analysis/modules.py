@@ -12,7 +12,6 @@ from typing import Any
 from hpu_patches.analysis import outline as outlines
 from hpu_patches.analysis import skeleton, store, syntax
 from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
-from hpu_patches.analysis.search import TextSearch
 from hpu_patches.analysis.words import WordIndex
 from hpu_patches.sources.packages import SourcePackage
 
@@ -196,23 +195,6 @@ class Package:
     @cached_property
     def words(self) -> WordIndex:
         return WordIndex(self.source)
-
-    def mentioning(self, text: str) -> list[Module]:
-        """The modules whose source holds this text: a cheap filter before any parsing."""
-        return self._search.mentioning(text)
-
-    def matching(self, text: str, pattern: str, lines: int = 1) -> dict[Module, list[int]]:
-        """The lines that hold `text` and match `pattern`, which sees `lines` lines from each."""
-        return self._search.matching(text, pattern, lines)
-
-    def save_searches(self) -> None:
-        """Keep the answers of `mentioning` and `matching` for the next run."""
-        if "_search" in vars(self):
-            self._search.save()
-
-    @cached_property
-    def _search(self) -> TextSearch:
-        return TextSearch(self.modules, self.stamp)
 
     @cached_property
     def stamp(self) -> str:

@@ -166,18 +166,34 @@ def assigned_attributes(method: Function) -> Iterator[tuple[str, ast.stmt]]:
             if isinstance(statement, FUNCTIONS) and first_parameter(statement) != owner:
                 pending.append(statement.body)
             elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-                if name := _attribute_set_by(statement.value, owner):
+                name = _attribute_set_by(statement.value, owner)
+                if name and not _reads(statement.value, owner, name):
                     yield name, statement
             else:
                 for target in assigned(statement):
-                    if isinstance(target, ast.Attribute) and dotted(target.value) == owner:
+                    if not isinstance(target, ast.Attribute) or dotted(target.value) != owner:
+                        continue
+                    if not _reads(getattr(statement, "value", None), owner, target.attr):
                         yield ANY_NAME if target.attr == "__dict__" else target.attr, statement
+
+
+def _reads(value: ast.AST | None, owner: str, name: str) -> bool:
+    """An assignment that needs the attribute's old value cannot be what creates it."""
+    while isinstance(value, (ast.Attribute, ast.Call, ast.Subscript, ast.BinOp)):
+        if isinstance(value, ast.Attribute) and (value.attr, dotted(value.value)) == (name, owner):
+            return True
+        if isinstance(value, ast.Call) and any(_reads(part, owner, name) for part in value.args):
+            return True
+        value = getattr(value, "func", None) or getattr(value, "left", None) or value.value  # type: ignore[union-attr]
+    return False
 
 
 def _attribute_set_by(call: ast.Call, owner: str) -> str | None:
     callee, arguments = dotted(call.func), call.args
     if callee in ("setattr", "object.__setattr__") and len(arguments) == 3:
         return string(arguments[1]) or ANY_NAME if dotted(arguments[0]) == owner else None
+    if callee == "replace_parameter" and len(arguments) > 1 and dotted(arguments[0]) == owner:
+        return string(arguments[1])
     if callee == f"{owner}.{last_name(call)}" and last_name(call) in _REGISTERING_METHODS:
         return string(arguments[0]) or ANY_NAME if arguments else ANY_NAME
     return ANY_NAME if callee == f"{owner}.__dict__.update" else None

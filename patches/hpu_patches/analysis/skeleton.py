@@ -12,7 +12,7 @@ _BINDS_GLOBAL = re.compile(r"\bglobal ")
 _SETS_ATTRIBUTE = re.compile(
     r"""\.(?: \w+ (?: \s*(?: =(?!=) | :[^\n=]*[^\s=] \s*(?:=|$) ) | [,)\]] [^\n(=]* \ =\ )
             | __dict__ | register_ | add_module )
-      | setattr | \b(?:for|as)\ [\w, (]+\.""",
+      | setattr | replace_parameter | \b(?:for|as)\ [\w, (]+\.""",
     re.VERBOSE | re.MULTILINE,
 )
 

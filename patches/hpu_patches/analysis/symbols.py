@@ -107,6 +107,12 @@ class Symbol:
         return self.module is not None and self.module.is_upstream
 
     @property
+    def is_async(self) -> bool:
+        if self.kind != "function" or self.module is None or self.binding is None:
+            return False
+        return self.module.lines[self.binding.line - 1].lstrip().startswith("async ")
+
+    @property
     def is_abstract(self) -> bool:
         return "abstractmethod" in self.decorators
 

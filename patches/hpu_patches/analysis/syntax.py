@@ -6,13 +6,19 @@ from collections.abc import Iterable, Iterator
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-PARSE_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
+PARSE_ERRORS = (SyntaxError, ValueError, RecursionError)
+# If this much can still be had, a MemoryError was the parser's own stack overflowing.
+_SPARE_BYTES = 64 << 20
 
 
 def parse(source: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Somebody else's invalid escape sequences.
-        return ast.parse(source)
+        try:
+            return ast.parse(source)
+        except MemoryError as error:
+            bytearray(_SPARE_BYTES + 100 * len(source))
+            raise RecursionError("too deeply nested") from error
 
 
 def parse_expression(source: str) -> ast.expr | None:

@@ -74,6 +74,12 @@ def calls_passing(
                     yield site
 
 
+def is_referred_to(package: Package, name: str) -> bool:
+    """Whether any file has the name as an attribute or a string. Nothing is parsed for this."""
+    pattern = _compile(r"""{0}(?<=["'.]{0})\b""", name)
+    return any(pattern.search(module.text) for module in package.holding(name))
+
+
 def deriving_from(package: Package, name: str) -> list[Module]:
     """The modules that may have a class with a base of this name."""
     pattern = _compile(r"{0}(?<!\w{0})(?<!class {0})\b", name)

@@ -31,7 +31,11 @@ class WordIndex:
             return []
         return [self._names[int(number)] for number in rows[position].split()[1:]]
 
-    def build(self) -> list[str]:
+    def prepare(self) -> None:
+        """Build and store the index, for another process to load."""
+        self._build()
+
+    def _build(self) -> list[str]:
         holders: dict[bytes, list[bytes]] = defaultdict(list)
         for number, file in enumerate(self._source.file_names.values()):
             tag = b"%d" % number
@@ -46,7 +50,7 @@ class WordIndex:
     @cached_property
     def _rows(self) -> list[str]:
         stored = store.load(self._path)
-        return stored if isinstance(stored, list) else self.build()
+        return stored if isinstance(stored, list) else self._build()
 
     @cached_property
     def _names(self) -> list[str]:

@@ -5,11 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hpu_patches.rules.code import check_code
-from hpu_patches.rules.context import Context, vllm_package
+from hpu_patches.rules.code_checks import check_code
+from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_checks import check_entries
 from hpu_patches.rules.findings import Finding
-from hpu_patches.rules.saved import saved_findings
 
 _RECURSION_LIMIT = 3000
 
@@ -20,9 +19,7 @@ def run_checks(context: Context) -> list[Finding]:
         findings: list[Finding] = []
         if context.manifest.path or context.manifest.entries:
             findings += check_entries(context)
-        findings += saved_findings(context, check_code)
-    for run in filter(None, (context, context.baseline)):
-        vllm_package(run.release).save_searches()
+        findings += check_code(context)
     return sorted(findings, key=lambda f: (f.severity, str(f.file), f.line or 0, f.message))
 
 

@@ -5,11 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from packaging.version import Version
+
 from hpu_patches.analysis import Index, Package
+from hpu_patches.analysis.view import Setting
 from hpu_patches.manifest import Entry, Manifest
 from hpu_patches.sources import Release
 from hpu_patches.sources.plugin import PluginSources, find_plugin
 from hpu_patches.versions import in_range
+
+_FUTURE = Version("9999")
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,17 @@ class Context:
             for entry in self.manifest.entries
             if entry.id not in self.disabled and in_range(self.release.version, entry.vllm)
         ]
+
+    @cached_property
+    def setting(self) -> Setting:
+        """What a view with the entries applied is made from."""
+        packages = [vllm_package(self.release), *self.packages]
+        return Setting(packages, self.release.known_version, self.manifest, self.entries)
+
+    @cached_property
+    def is_bridged(self) -> bool:
+        """Whether some entry makes up for this release being older than the code is written for."""
+        return not self.source and any(not in_range(_FUTURE, entry.vllm) for entry in self.entries)
 
     @cached_property
     def baseline(self) -> "Context | None":

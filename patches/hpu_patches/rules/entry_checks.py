@@ -9,6 +9,7 @@ from hpu_patches.rules import (
     impl_missing,
     not_reviewed,
     orphan,
+    platform_reentry,
     signature_changed,
     target_changed,
     target_consumed,
@@ -20,7 +21,6 @@ from hpu_patches.rules import (
     unpatchable,
 )
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.entries.reentry import check_reentry
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding
 from hpu_patches.versions import in_range
@@ -53,8 +53,8 @@ def check_release(
     """The checks whose outcome depends on the release. Without `diffs`, no other one is opened."""
     yield from impl_missing.check_plugin_section(resolver)
     yield from conflict.check(resolver)
-    yield from check_reentry(resolver)
     yield from armed_too_late.check(resolver)
+    yield from platform_reentry.check_register_phase(resolver)
     for resolved in resolver.entries:
         # Code that no longer fits has of course changed too.
         if findings := misfits(resolved, resolver):

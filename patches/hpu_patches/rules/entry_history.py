@@ -59,7 +59,6 @@ def resolvers(context: Context, releases: Iterable[Release]) -> Iterator[Resolve
     """The plugin on each release in turn, with one release's source in memory at a time."""
     for release in releases:
         yield Resolver(context.on(release))
-        vllm_package(release).save_searches()
         vllm_package.cache_clear()
 
 

@@ -50,3 +50,5 @@ class Finding:
     introduced: str | None = None
     #: What `repair` works from, for this place and for those in `also`.
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
+    #: Findings of one kind with the same cause become one. By default it is symbol and message.
+    cause: str = field(default="", compare=False)

@@ -8,12 +8,15 @@ class Kind(str, Enum):
 
     # About a plugin's code. docs/verify.md lists these.
     ABSTRACT_METHOD_MISSING = "abstract-method-missing"
+    ASSERTION_ADDED = "assertion-added"
     ATTRIBUTE_MISSING = "attribute-missing"
     ATTRIBUTE_UNSET = "attribute-unset"
     BODY_CHANGED = "body-changed"
     CALL_MISMATCH = "call-mismatch"
+    CLASS_NAME_MISSING = "class-name-missing"
     CONTEXT_NEEDED = "context-needed"
     DEFAULT_CHANGED = "default-changed"
+    DEFAULT_WINS = "default-wins"
     DEVICE_CALL = "device-call"
     HOOK_MISSING = "hook-missing"
     KIND_CHANGED = "kind-changed"
@@ -29,6 +32,7 @@ class Kind(str, Enum):
     RPC_METHOD_MISSING = "rpc-method-missing"
     SYMBOL_MISSING = "symbol-missing"
     SYNTAX_ERROR = "syntax-error"
+    TYPE_CHANGED = "type-changed"
     VALUE_CHANGED = "value-changed"
 
     # About a manifest's entries. docs/lock.md lists these.

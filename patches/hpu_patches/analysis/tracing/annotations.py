@@ -3,7 +3,14 @@
 import ast
 
 from hpu_patches.analysis import Index, Module, Symbol
-from hpu_patches.analysis.syntax import dotted, is_constant, last_name, parse_expression, string
+from hpu_patches.analysis.syntax import (
+    dotted,
+    is_constant,
+    keyword,
+    last_name,
+    parse_expression,
+    string,
+)
 from hpu_patches.analysis.tracing.values import (
     NOTHING,
     Fixed,
@@ -11,7 +18,8 @@ from hpu_patches.analysis.tracing.values import (
     Items,
     Value,
     class_of,
-    either,
+    guessed,
+    some_of,
 )
 
 _TRANSPARENT = {"Annotated", "ClassVar", "Final", "InitVar", "Optional", "SkipValidation"}
@@ -38,7 +46,7 @@ def annotated(
     if text := string(node):
         return inner(parse_expression(text))
     if isinstance(node, ast.BinOp):
-        return either(map(inner, (node.left, node.right)))
+        return some_of(map(inner, (node.left, node.right)))
     name = last_name(node)
     if not isinstance(node, ast.Subscript):
         if name == "Self":
@@ -51,10 +59,11 @@ def annotated(
     if name in _TRANSPARENT:
         return inner(parts[0])
     if name == "Union":
-        return either(map(inner, parts))
+        return some_of(map(inner, parts))
     if name in ("type", "Type"):
         return class_of(inner(parts[0]))
-    if name in ("tuple", "Tuple") and not is_constant(parts[-1], ...):
+    # People write `tuple[X]` for a tuple of any length.
+    if name in ("tuple", "Tuple") and len(parts) > 1 and not is_constant(parts[-1], ...):
         is_open = any(isinstance(p, ast.Starred) or last_name(p) == "Unpack" for p in parts)
         return None if is_open else Fixed(tuple(map(inner, parts)))
     if name in _SEQUENCES or name in ("tuple", "Tuple"):
@@ -70,6 +79,7 @@ def _named(index: Index, symbol: Symbol | None, depth: int) -> Value:
     if symbol.kind == "class":
         return Instance(symbol)
     alias = getattr(symbol.node, "value", None) if symbol.kind == "variable" else None
-    if isinstance(alias, ast.Call):
-        return None
+    if isinstance(alias, ast.Call):  # A type variable is as good as its bound.
+        alias = keyword(alias, "bound") if last_name(alias) == "TypeVar" else None
+        return guessed(annotated(index, alias, symbol.module, None, depth + 1))
     return annotated(index, alias, symbol.module, None, depth + 1)

@@ -2,112 +2,100 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from typing import Literal, NamedTuple
 
 from hpu_patches.analysis import Module
+from hpu_patches.analysis.frames import Frame, Guard
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import Binding, import_bindings
-from hpu_patches.analysis.syntax import last_name, parse_expression, statements, string
-from hpu_patches.analysis.tracing.facts import Facts
-from hpu_patches.analysis.tracing.frames import Frame, Guard, Site
-
-if TYPE_CHECKING:
-    from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.analysis.scanner import module_frame
+from hpu_patches.analysis.syntax import last_name, statements
+from hpu_patches.analysis.tracing import literals
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.decisions import Decision
+from hpu_patches.analysis.tracing.values import Named
 
 Failure = Literal["ImportError", "AttributeError", "TypeError", "ValueError"]
-Exposure = Literal["certain", "doubtful", "guarded"]
 
 _ALSO_CAUGHT_AS = {"ModuleNotFoundError": "ImportError", "RuntimeError": "AttributeError"}
-_ABOUT_THE_RELEASE = re.compile(r"vllm\w*ver|ver\w*vllm|signature\(|co_varnames", re.IGNORECASE)
+_CATCH_ALL = {"Exception", "BaseException"}
+_ABOUT_THE_RELEASE = re.compile(r"vllm\w*ver|ver\w*vllm|^signature$|co_varnames", re.IGNORECASE)
 
 
-class Guards:
-    def __init__(self, tracer: "Tracer") -> None:
-        self._tracer = tracer
-        self._outcomes: dict[ast.AST, bool | None] = {}
-        self._doubtful: set[ast.AST] = set()
+class Chance(IntEnum):
+    """How sure it is that something happens. `min` joins conditions, and `max` alternatives."""
 
-    def outcome(self, test: ast.AST, frame: Frame) -> bool | None:
-        """How a test comes out, if the release alone decides it."""
-        if test not in self._outcomes:
-            self._outcomes[test] = None
-            if frame.module.package.name != "vllm":
-                facts = Facts(self._tracer)
-                self._outcomes[test] = facts.decide(test, frame)
-                if self._outcomes[test] is None and (
-                    facts.in_doubt or _ABOUT_THE_RELEASE.search(ast.unparse(test))
-                ):
-                    self._doubtful.add(test)
-        return self._outcomes[test]
-
-    def can_run(self, guards: Sequence[Guard]) -> bool:
-        """Whether the code is reached, and an assignment in it takes effect."""
-        return all(self.holds(guard) is not False for guard in guards)
-
-    def holds(self, guard: Guard) -> bool | None:
-        if guard.kind == "if":
-            outcome = self.outcome(guard.node, guard.frame)
-            return None if outcome is None else outcome == guard.taken
-        fails = self._import_fails(guard)
-        if fails is None:
-            return None
-        return fails == guard.taken if guard.kind == "except" else not fails
-
-    def binding_is_live(self, module: Module, binding: Binding) -> bool:
-        frame = self._tracer.scans.module(module)
-        tests = ((parse_expression(test), taken) for test, taken in binding.conditions)
-        return binding.typing_only or all(
-            test is None or self.outcome(test, frame) in (taken, None) for test, taken in tests
-        )
-
-    def exposure(self, site: Site, failure: Failure | None = None) -> Exposure:
-        """Whether a failure at this site would stop the plugin."""
-        exposure: Exposure = "certain"
-        for guard in site.guards:
-            if guard.kind == "try":
-                caught = set(_caught(guard.node)) if guard.taken else set()
-                if failure in caught or (not guard.taken and self.holds(guard) is False):
-                    return "guarded"
-                if failure and caught & {"Exception", "BaseException"}:
-                    if self._import_fails(guard):
-                        return "guarded"
-                    exposure = "doubtful"
-            elif self.holds(guard) is False:
-                return "guarded"
-            elif guard.node in self._doubtful:
-                exposure = "doubtful"
-            elif guard.kind == "except" and guard.taken and self.holds(guard) is None:
-                # The way of another release: whether the first way fails is not known.
-                caught = set(_caught(guard.node))
-                if caught & {"AttributeError", "TypeError", "ImportError"}:
-                    return "guarded"
-        return exposure
-
-    def _import_fails(self, guard: Guard) -> bool | None:
-        """Whether a `try` meets a missing vLLM name. None if it imports nothing from vLLM."""
-        if guard.node not in self._outcomes:
-            self._outcomes[guard.node] = None
-            if {"ImportError", "Exception", "BaseException"} & set(_caught(guard.node)):
-                sources = [s for s in _imports(guard.node) if re.match(r"vllm\b", s)]
-                fails = any(self._tracer.index.resolve(source) is None for source in sources)
-                body = getattr(guard.node, "body", [])
-                only_imports = not any(isinstance(n, ast.Call) for s in body for n in ast.walk(s))
-                if fails or (sources and only_imports):
-                    self._outcomes[guard.node] = fails
-        return self._outcomes[guard.node]
+    NEVER = 0
+    MAYBE = 1
+    SURELY = 2
 
 
-def _imports(node: ast.AST) -> Iterator[str]:
-    for statement in statements(getattr(node, "body", [])):
-        if isinstance(statement, ast.Import):
-            yield from (alias.name for alias in statement.names)
-        elif isinstance(statement, ast.ImportFrom):
-            yield from (source.removesuffix(":*") for _, source in import_bindings(statement))
-        elif last_name(call := getattr(statement, "value", None)) == "import_module":
-            yield from filter(None, map(string, getattr(call, "args", [])[:1]))
+class Outcome(NamedTuple):
+    """How a test comes out if the release alone decides it, and else whether it has a say."""
+
+    result: bool | None = None
+    in_doubt: bool = False
 
 
-def _caught(node: ast.AST) -> Iterator[str]:
+@remembered(Outcome())
+def outcome(tracer: Tracing, test: ast.AST, frame: Frame) -> Outcome:
+    if frame.module.is_upstream:
+        return Outcome()
+    decision = Decision(tracer)
+    result = decision.decide(test, frame)
+    if result is not None:
+        return Outcome(result)
+    names = (last_name(node) for node in ast.walk(test))
+    return Outcome(None, decision.in_doubt or any(map(_ABOUT_THE_RELEASE.search, names)))
+
+
+def holds(tracer: Tracing, guard: Guard) -> bool | None:
+    if guard.kind == "block" or guard.frame.module.is_upstream:
+        return None
+    if guard.kind == "if":
+        result = outcome(tracer, guard.node, guard.frame).result
+        return None if result is None else result == guard.taken
+    fails = _probe_fails(tracer, guard.node, guard.frame)
+    if fails is None:
+        return None
+    return fails == guard.taken if guard.kind == "except" else not fails
+
+
+def binding_is_live(tracer: Tracing, module: Module, binding: Binding) -> bool:
+    if binding.typing_only:
+        return True
+    return tracer.can_run(
+        g for g in _guards_by_line(module).get(binding.line, ()) if g.kind == "if"
+    )
+
+
+def exposure(tracer: Tracing, guards: Iterable[Guard], failure: Failure | None = None) -> Chance:
+    """Whether code behind these guards runs, and a failure in it gets past them."""
+    chance = Chance.SURELY
+    for guard in guards:
+        if guard.kind == "try":
+            caught = set(caught_by(guard.node)) if guard.taken else set()
+            if failure in caught or (not guard.taken and holds(tracer, guard) is False):
+                return Chance.NEVER
+            if failure and caught & _CATCH_ALL:
+                if _probe_fails(tracer, guard.node, guard.frame):
+                    return Chance.NEVER
+                chance = Chance.MAYBE
+        elif (held := holds(tracer, guard)) is False:
+            return Chance.NEVER
+        elif held is None and guard.kind == "if":
+            if outcome(tracer, guard.node, guard.frame).in_doubt:
+                chance = Chance.MAYBE
+        elif held is None and guard.kind == "except" and guard.taken:  # noqa: SIM102
+            # The way of another release: whether the first way fails is not known.
+            if {"AttributeError", "TypeError", "ImportError"}.intersection(caught_by(guard.node)):
+                return Chance.NEVER
+    return chance
+
+
+def caught_by(node: ast.AST) -> Iterator[str]:
     """The exceptions that a `try` or a `with suppress(...)` survives."""
     types: list[ast.expr] = []
     for item in getattr(node, "items", ()):
@@ -117,3 +105,49 @@ def _caught(node: ast.AST) -> Iterator[str]:
             types += getattr(handler.type, "elts", [handler.type or ast.Name("BaseException")])
     for name in map(last_name, types):
         yield from (name, _ALSO_CAUGHT_AS.get(name, name))
+
+
+@remembered()
+def _probe_fails(tracer: Tracing, node: ast.AST, frame: Frame) -> bool | None:
+    """Whether a `try` meets a name that vLLM lacks. None if something else may decide it."""
+    caught, body = set(caught_by(node)), getattr(node, "body", [])
+    found: list[bool] = []
+    if caught & {"ImportError", *_CATCH_ALL}:
+        sources = [s for s in _imports(tracer, body, frame) if re.match(r"vllm\b", s)]
+        found += [tracer.index.resolve(source) is not None for source in sources]
+    if caught & {"AttributeError", *_CATCH_ALL}:
+        read = (getattr(statement, "value", None) for statement in body)
+        for attribute in (value for value in read if isinstance(value, ast.Attribute)):
+            # The owner may itself be imported in this `try`, which is then taken to succeed.
+            owner = tracer.value(attribute.value, frame)
+            if isinstance(owner, Named) and owner.symbol.is_upstream:
+                found.append(tracer.lookup(owner, attribute.attr) is not None)
+    if not all(found):
+        return True
+    calls = any(isinstance(part, ast.Call) for statement in body for part in ast.walk(statement))
+    return False if found and not calls else None
+
+
+def _imports(tracer: Tracing, body: list[ast.stmt], frame: Frame) -> Iterator[str]:
+    for statement in statements(body):
+        if isinstance(statement, ast.Import):
+            yield from (alias.name for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom):
+            yield from (source.removesuffix(":*") for _, source in import_bindings(statement))
+        elif last_name(call := getattr(statement, "value", None)) == "import_module":
+            named = (literals.text(tracer, name, frame) for name in getattr(call, "args", [])[:1])
+            yield from filter(None, named)
+
+
+def _guards_by_line(module: Module) -> dict[int, tuple[Guard, ...]]:
+    """The guards of each statement that binds a name at the top level, or in a class there."""
+    if Guard not in module.derived:
+        top = module_frame(module)
+        frames = [top, *(site.frame for site in top.sites if site.frame.is_class)]
+        module.derived[Guard] = {
+            local.node.lineno: local.guards  # type: ignore[attr-defined]
+            for frame in dict.fromkeys(frames)
+            for assignments in frame.locals.values()
+            for local in assignments
+        }
+    return module.derived[Guard]

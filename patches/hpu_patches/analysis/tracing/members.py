@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import Binding
-from hpu_patches.analysis.syntax import first_parameter, is_constant
+from hpu_patches.analysis.scanner import frame_of, module_frame
+from hpu_patches.analysis.syntax import first_parameter, is_constant, last_name
 from hpu_patches.analysis.tracing.annotations import annotated
+from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.values import (
     NOTHING,
     Instance,
@@ -16,12 +18,10 @@ from hpu_patches.analysis.tracing.values import (
     OneOf,
     Super,
     Value,
-    either,
+    guessed,
     instance_of,
+    some_of,
 )
-
-if TYPE_CHECKING:
-    from hpu_patches.analysis.tracing.tracer import Tracer
 
 # Decorators that hand back what the function returns.
 _TRANSPARENT = {
@@ -30,22 +30,21 @@ _TRANSPARENT = {
 }
 
 
-def value_of(tracer: "Tracer", symbol: Symbol | None) -> Value:
+def value_of(tracer: Tracing, symbol: Symbol | None) -> Value:
     """The value of a name that is bound in a module."""
     if symbol is None:
         return None
     if symbol.kind not in ("variable", "attribute"):
         return Named(symbol)
-    return tracer.once(symbol, lambda: _held(tracer, symbol))
+    return _held(tracer, symbol)
 
 
-def attribute(tracer: "Tracer", owner: Value, name: str) -> Value:
+def attribute(tracer: Tracing, owner: Value, name: str) -> Value:
     if isinstance(owner, OneOf):
         having = [option for option in owner.options if tracer.lookup(option, name)]
-        found_on = either(attribute(tracer, option, name) for option in having) if having else None
         # Where only some of the options have a method, it may be a subclass's that is meant.
-        is_partial = len(having) < len(owner.options) and isinstance(found_on, Method)
-        return None if is_partial else found_on
+        doubt = guessed if len(having) < len(owner.options) else lambda option: option
+        return some_of(attribute(tracer, doubt(option), name) for option in having)
     if not isinstance(owner, (Named, Instance, Super)):
         return None
     receiver = owner.receiver if isinstance(owner, Super) else owner
@@ -63,22 +62,23 @@ def attribute(tracer: "Tracer", owner: Value, name: str) -> Value:
         return returned(tracer, found, receiver) if isinstance(receiver, Instance) else None
     if found.kind == "class":
         return Named(found)
-    return tracer.once((receiver.symbol, name), lambda: _field(tracer, receiver.symbol, name))
+    return _field(tracer, receiver.symbol, name)
 
 
-def returned(tracer: "Tracer", function: Symbol, receiver: Value = None) -> Value:
+def returned(tracer: Tracing, function: Symbol, receiver: Value = None) -> Value:
     node, module = function.function, function.module
     if node is None or module is None:
         return None
-    if any(entry.action not in ("adapt", "uncompile") for entry in tracer.index.patches(function)):
+    is_patched = any(e.action not in ("adapt", "uncompile") for e in tracer.index.patches(function))
+    if is_patched and function.is_upstream:
         return None
-    if node.returns:
+    if node.returns and last_name(node.returns) != "Any":
         this = receiver if isinstance(receiver, Instance) else instance_of(receiver)
         return annotated(tracer.index, node.returns, module, this)
-    return tracer.once((function, "return"), lambda: _inferred(tracer, function))
+    return None if is_patched else _inferred(tracer, function)
 
 
-def _takes_class(tracer: "Tracer", function: Symbol) -> bool:
+def _takes_class(tracer: Tracing, function: Symbol) -> bool:
     if "classmethod" in function.decorators or function.name == "__init_subclass__":
         return True
     # The loader binds an implementation as its target was bound.
@@ -86,27 +86,34 @@ def _takes_class(tracer: "Tracer", function: Symbol) -> bool:
     return is_impl and function.function is not None and first_parameter(function.function) == "cls"
 
 
-def _inferred(tracer: "Tracer", function: Symbol) -> Value:
-    frame = tracer.scans.function(function)
+@remembered()
+def _inferred(tracer: Tracing, function: Symbol) -> Value:
+    frame = frame_of(function)
     if frame is None or frame.yields or not _TRANSPARENT.issuperset(function.decorators):
         return None
-    results = [getattr(site.node, "value", None) for site in frame.returns]
-    value = either(tracer.value(result, frame) for result in results if result)
+    live = [site for site in frame.returns if tracer.can_run(site.guards)]
+    results = [getattr(site.node, "value", None) for site in live]
+    value = some_of(tracer.value(result, frame) for result in results if result)
     return None if value == NOTHING else value
 
 
-def _field(tracer: "Tracer", cls: Symbol, name: str) -> Value:
+@remembered()
+def _field(tracer: Tracing, cls: Symbol, name: str) -> Value:
     lineage = tracer.index.mro(cls)
     if any(base.package == "enum" for base in lineage) and name in cls.scope and name.isupper():
         return Instance(cls, exact=True)
+    is_reassigned = False
     for base in lineage:
         member = tracer.index.own_member(base, name)
-        if member and member.kind in ("variable", "attribute") and (held := _held(tracer, member)):
-            return held
+        if member and member.kind in ("variable", "attribute"):
+            if held := _held(tracer, member):
+                return (guessed(held) or held) if is_reassigned else held
+            is_reassigned |= not member.is_upstream
     return None
 
 
-def _held(tracer: "Tracer", symbol: Symbol) -> Value:
+@remembered()
+def _held(tracer: Tracing, symbol: Symbol) -> Value:
     """What a variable or an attribute holds: its annotation, or else what is assigned to it."""
     module = symbol.module
     if module is None or tracer.index.patches(symbol):
@@ -114,13 +121,15 @@ def _held(tracer: "Tracer", symbol: Symbol) -> Value:
     for binding in symbol.bindings:
         statement = module.statement(binding) if binding.kind != "function" else None
         if isinstance(statement, ast.AnnAssign):
-            return annotated(tracer.index, statement.annotation, module)
+            promised = annotated(tracer.index, statement.annotation, module)
+            if promised or module.is_upstream or last_name(statement.annotation) != "Any":
+                return promised
     values = [value for binding in symbol.bindings for value in _given(tracer, symbol, binding)]
-    value = either(values)
+    value = some_of(values)
     return None if value == NOTHING else value
 
 
-def _given(tracer: "Tracer", symbol: Symbol, binding: Binding) -> Iterator[Value]:
+def _given(tracer: Tracing, symbol: Symbol, binding: Binding) -> Iterator[Value]:
     module = symbol.module
     assert module is not None
     if binding.kind != "attribute" or symbol.owner is None:
@@ -129,21 +138,21 @@ def _given(tracer: "Tracer", symbol: Symbol, binding: Binding) -> Iterator[Value
             yield None
         elif symbol.owner and not is_constant(statement.value, None):
             # A function that is assigned in a class body is bound, which is not followed.
-            value = tracer.value(statement.value, tracer.scans.module(module))
+            value = tracer.value(statement.value, module_frame(module))
             is_callable = isinstance(value, (Named, Method)) and value.symbol.kind != "class"
             yield None if is_callable else _overridable(value)
         else:
-            yield tracer.value(statement.value, tracer.scans.module(module))
+            yield tracer.value(statement.value, module_frame(module))
         return
     method = tracer.index.own_member(symbol.owner, binding.detail)
-    frame = tracer.scans.function(method) if method else None
+    frame = frame_of(method) if method else None
     this = first_parameter(frame.function) if frame and frame.function else None
     assignments = frame.locals.get(f"{this}.{symbol.name}") if frame else None
     if frame is None or not assignments:
         yield None
         return
     for local in assignments:
-        if len(assignments) == 1 or tracer.guards.can_run(local.guards):
+        if len(assignments) == 1 or tracer.can_run(local.guards):
             yield _overridable(tracer.assigned(local, frame))
 
 

@@ -1,51 +1,63 @@
 """The value of a call."""
 
 import ast
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from hpu_patches.analysis import Index, Symbol
-from hpu_patches.analysis.syntax import string
-from hpu_patches.analysis.tracing import members
-from hpu_patches.analysis.tracing.frames import Frame
+from hpu_patches.analysis import Arguments, Index, Symbol
+from hpu_patches.analysis.frames import Frame
+from hpu_patches.analysis.tracing import literals, members
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.definitions import super_in
 from hpu_patches.analysis.tracing.values import (
     Fixed,
     Instance,
     Items,
     Method,
     Named,
+    Partial,
     Value,
     class_of,
-    either,
     element_of,
     foreign_path,
     instance_of,
     options,
+    some_of,
 )
-
-if TYPE_CHECKING:
-    from hpu_patches.analysis.tracing.tracer import Tracer
 
 _SAME_AS_FIRST_ARGUMENT = {
     *("builtins.classmethod", "builtins.staticmethod", "copy.copy", "copy.deepcopy"),
-    *("dataclasses.replace", "torch.compile", "weakref.proxy"),
+    *("dataclasses.replace", "functools.cache", "functools.update_wrapper", "torch.compile"),
+    *("torch.compiler.disable", "torch._dynamo.disable", "weakref.proxy"),
 }
-_SAME_ELEMENTS = {f"builtins.{name}" for name in ("iter", "list", "reversed", "set", "sorted")}
+# Called, each gives a decorator that leaves a function's parameters and result as they are.
+_PLAIN_DECORATORS = {
+    *("functools.lru_cache", "functools.wraps", "torch.compile", "torch.inference_mode"),
+    "torch.no_grad",
+}
+_SAME_ELEMENTS = {
+    *(f"builtins.{name}" for name in ("iter", "list", "reversed", "set", "sorted", "tuple")),
+    *("itertools.islice", "torch.nn.ModuleList"),
+}
 
 
-def result_of_call(tracer: "Tracer", call: ast.Call, frame: Frame) -> Value:
+def result_of_call(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
     if isinstance(call.func, ast.Attribute):
         container = tracer.value(call.func.value, frame)
         if isinstance(container, Items):
             return _container_method(container, call.func.attr)
+    elif isinstance(call.func, ast.Call) and call.args:  # noqa: SIM102
+        if foreign_path(tracer.value(call.func.func, frame)) in _PLAIN_DECORATORS:
+            return tracer.value(call.args[0], frame)
     callee = tracer.value(call.func, frame)
     if path := foreign_path(callee):
         return _foreign(tracer, path, call, frame)
-    return (
-        either(_result(tracer, option) for option in options(callee)) if options(callee) else None
-    )
+    if isinstance(callee, Named) and callee.symbol.name == "resolve_obj_by_qualname" and call.args:
+        name = literals.text(tracer, call.args[0], frame)
+        return members.value_of(tracer, resolve_dotted(tracer.index, name)[1]) if name else None
+    return some_of(_result(tracer, option) for option in options(callee))
 
 
-def called_on(tracer: "Tracer", instance: Instance) -> Value:
+def called_on(tracer: Tracing, instance: Instance) -> Value:
     """The method that runs when an object is called: `forward`, for a torch module."""
     for name in ("__call__", "forward"):
         if isinstance(method := members.attribute(tracer, instance, name), Method):
@@ -71,7 +83,9 @@ def resolve_dotted(index: Index, path: str) -> tuple[str, Symbol | None]:
     return target, symbol
 
 
-def _result(tracer: "Tracer", callee: Value) -> Value:
+def _result(tracer: Tracing, callee: Value) -> Value:
+    if isinstance(callee, Partial):
+        return _result(tracer, callee.function)
     if isinstance(callee, Instance):
         callee = called_on(tracer, callee)
     if isinstance(callee, Method):
@@ -94,18 +108,21 @@ def _container_method(container: Items, name: str) -> Value:
     return container if name in ("copy", "keys") else None
 
 
-def _foreign(tracer: "Tracer", path: str, call: ast.Call, frame: Frame) -> Value:
+def _foreign(tracer: Tracing, path: str, call: ast.Call, frame: Frame) -> Value:
     def argument(position: int) -> Value:
         return tracer.value(call.args[position], frame) if position < len(call.args) else None
 
     if path == "builtins.super":
-        return tracer.definitions.super_in(frame, argument(0))
+        return super_in(tracer, frame, argument(0))
     if not call.args:
         return None
     if path in _SAME_AS_FIRST_ARGUMENT:
         return argument(0)
     if path in _SAME_ELEMENTS:
         return Items(element_of(argument(0)), element_of(argument(0)))
+    if path in ("functools.partial", "functools.partialmethod"):
+        given = Arguments.of(call)
+        return argument(0) and Partial(argument(0), replace(given, positional=given.positional - 1))
     if path == "builtins.next":
         return element_of(argument(0))
     if path == "builtins.enumerate":
@@ -114,10 +131,12 @@ def _foreign(tracer: "Tracer", path: str, call: ast.Call, frame: Frame) -> Value
         return Items(Fixed(tuple(element_of(argument(n)) for n in range(len(call.args)))), None)
     if path == "builtins.type" and len(call.args) == 1:
         return class_of(argument(0))
-    if path == "builtins.getattr" and len(call.args) > 1 and (name := string(call.args[1])):
-        return members.attribute(tracer, argument(0), name)
+    if path == "builtins.getattr" and len(call.args) > 1:
+        name = literals.text(tracer, call.args[1], frame)
+        return members.attribute(tracer, argument(0), name) if name else None
     if path == "typing.cast":
         return tracer.annotation(call.args[0], frame)
-    if path in ("importlib.import_module", "sys.modules.get") and (name := string(call.args[0])):
-        return members.value_of(tracer, tracer.index.module(name))
+    if path in ("importlib.import_module", "sys.modules.get"):
+        name = literals.text(tracer, call.args[0], frame)
+        return members.value_of(tracer, tracer.index.module(name)) if name else None
     return None

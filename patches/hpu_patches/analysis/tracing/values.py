@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hpu_patches.analysis import Symbol
+from hpu_patches.analysis import Arguments, Symbol
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,15 @@ class Named:
 
 @dataclass(frozen=True)
 class Instance:
-    """An object of the class. Unless it is `exact`, it may be one of a subclass."""
+    """An object of the class. Unless it is `exact`, it may be one of a subclass.
+
+    If it `is_guess`, it may be something else altogether: a parameter's name suggested the class,
+    say, or only some of the values that a field is given could be traced.
+    """
 
     symbol: Symbol
     exact: bool = False
+    is_guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,14 @@ class Method:
     symbol: Symbol
     receiver: "Named | Instance"
     bound: bool
+
+
+@dataclass(frozen=True)
+class Partial:
+    """`functools.partial` of `function`, with the arguments that it has been given so far."""
+
+    function: "Value"
+    given: Arguments
 
 
 @dataclass(frozen=True)
@@ -59,7 +72,7 @@ class OneOf:
     options: "tuple[Value, ...]"
 
 
-Value = Named | Instance | Method | Super | Items | Fixed | OneOf | None
+Value = Named | Instance | Method | Partial | Super | Items | Fixed | OneOf | None
 NOTHING = OneOf(())
 
 
@@ -75,6 +88,32 @@ def either(values: Iterable[Value]) -> Value:
             return None
         found.update(dict.fromkeys(options(value)))
     return next(iter(found)) if len(found) == 1 else OneOf(tuple(found))
+
+
+def some_of(values: Iterable[Value]) -> Value:
+    """Like `either`, but the objects that are known outlive an unknown value, as guesses."""
+    listed = list(values)
+    if None not in listed:
+        return either(listed) if listed else None
+    guesses = [found for value in listed if (found := guessed(value)) and found != NOTHING]
+    return either(guesses) if guesses else None
+
+
+def guessed(value: Value) -> Value:
+    if isinstance(value, OneOf):
+        return either(map(guessed, value.options))
+    return Instance(value.symbol, is_guess=True) if isinstance(value, Instance) else None
+
+
+def is_guess(value: Value) -> bool:
+    receivers = (getattr(option, "receiver", option) for option in options(value))
+    return any(isinstance(receiver, Instance) and receiver.is_guess for receiver in receivers)
+
+
+def holder_of(value: Value) -> Symbol | None:
+    """The module or class in which an attribute of the value is looked up."""
+    value = value.receiver if isinstance(value, Super) else value
+    return value.symbol if isinstance(value, (Named, Instance)) else None
 
 
 def instance_of(value: Value, exact: bool = False) -> Value:
@@ -93,12 +132,16 @@ def class_of(value: Value) -> Value:
 
 
 def element_of(value: Value) -> Value:
+    if isinstance(value, OneOf) and value.options:
+        return some_of(map(element_of, value.options))
     if isinstance(value, Fixed):
         return either(value.items) if value.items else None
     return value.each if isinstance(value, Items) else None
 
 
 def item_of(value: Value, position: int | None) -> Value:
+    if isinstance(value, OneOf) and value.options:
+        return some_of(item_of(option, position) for option in value.options)
     if isinstance(value, Fixed) and position is not None:
         return value.items[position] if -len(value.items) <= position < len(value.items) else None
     return value.indexed if isinstance(value, Items) else None

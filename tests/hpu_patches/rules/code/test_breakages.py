@@ -43,6 +43,15 @@ CASES = {
             return cache.cpu_kvcache_space_bytes  # here
         """,
     ),
+    "getattr with a default": (
+        "warning[default-wins]",
+        "cpu_kvcache_space_bytes",
+        """
+        from vllm.config import CacheConfig
+        def room(cache: CacheConfig):
+            return getattr(cache, "cpu_kvcache_space_bytes", None)  # here
+        """,
+    ),
     "a parameter that is known by its name": (
         "error[attribute-missing]",
         "cpu_kvcache_space_bytes",

@@ -26,7 +26,7 @@ CASES = {
         'self.collective_rpc("probe")',
         "from vllm.v1.worker.worker_base import WorkerBase\nclass Ours(WorkerBase): pass",
     ),
-    "warning[attribute-unset]": (
+    "error[attribute-unset]": (
         "v1/core/block_pool.py",
         "        self.metrics_collector = metrics_collector\n",
         "        self.metrics_collector = metrics_collector\n        self.probe = 0\n\n"

@@ -27,11 +27,6 @@ CASES = {
         def room(cache: CacheConfig):
             return hasattr(cache, "cpu_kvcache_space_bytes") and cache.cpu_kvcache_space_bytes
     """,
-    "getattr with a default": """
-        from vllm.config import CacheConfig
-        def room(cache: CacheConfig):
-            return getattr(cache, "cpu_kvcache_space_bytes", None)
-    """,
     "an attribute that the plugin sets": """
         from vllm.model_executor.layers.attention import Attention
         class Ours(Attention):

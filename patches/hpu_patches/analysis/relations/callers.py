@@ -1,0 +1,282 @@
+"""The calls in vLLM that end up in one of the plugin's overrides or replacements."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from hpu_patches.analysis import Arguments, Module, Signature, Symbol, uses
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.memo import remembered
+from hpu_patches.analysis.relations.callees import call_shape
+from hpu_patches.analysis.relations.reach import is_worker, reach
+from hpu_patches.analysis.relations.rpc import remote_calls
+from hpu_patches.analysis.relations.stand_ins import (
+    StandIn,
+    caller_signature,
+    is_pluggable,
+    upstream_bases,
+)
+from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.tracing.assignments import assignments_of
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.definitions import function_around, references
+from hpu_patches.analysis.tracing.guards import Chance
+from hpu_patches.analysis.tracing.results import called_on
+from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value, holder_of, options
+
+# An untraced call is taken for this function's once it names this many of its parameters.
+_DISTINCTIVE = 3
+# One class that upstream has let go stale does not make a call an exception.
+_MOST = 0.8
+#: The methods that are called through an object or a class, without being named.
+UNNAMED = ("__init__", "__call__", "forward", "forward_native", "forward_oot")
+
+
+class Caller(NamedTuple):
+    """`link` says whether the call goes to the stand-in, if it runs at all."""
+
+    site: Site
+    arguments: Arguments
+    link: Chance
+
+
+def callers(
+    tracer: Tracing,
+    stand_in: StandIn,
+    parameters: Sequence[str],
+    wanted: uses.Filter | None = None,
+) -> Iterator[Caller]:
+    """Calls by the function's name, and calls through variables that pass one of `parameters`."""
+    if stand_in.owner.kind == "class" and is_worker(tracer, stand_in.owner):
+        for _, site, arguments in remote_calls(tracer, stand_in.name):
+            if wanted is None or wanted(arguments):
+                yield Caller(site, arguments, Chance.SURELY)
+    signature = stand_in.their_signature(tracer)
+    if signature is None:
+        return
+
+    def suits(arguments: Arguments) -> bool:
+        return not signature.check(arguments) and (wanted is None or wanted(arguments))
+
+    seen = set()
+    for site in _candidates(tracer, stand_in, signature, parameters, suits):
+        if site not in seen and isinstance(site.node, ast.Call):
+            seen.add(site)
+            arguments = call_shape(tracer, site.node, site.frame)
+            if suits(arguments) and (link := _link(tracer, stand_in, site, signature, arguments)):
+                yield Caller(site, arguments, link)
+
+
+def caller_runs(tracer: Tracing, stand_in: StandIn, site: Site) -> Chance:
+    """Whether a call that is linked to a stand-in is made, and sees the stand-in."""
+    owner, theirs = stand_in.owner, stand_in.theirs
+    if owner.kind == "class":
+        return reach(tracer, site, owner)
+    # Assigning over a name that a module imported changes that module's calls alone.
+    is_import = theirs is not None and theirs.module is not owner.module
+    is_package = owner.module is not None and owner.module.is_package
+    if site.frame.module is owner.module:
+        return Chance.SURELY if is_import else reach(tracer, site)
+    return Chance.NEVER if is_import and not is_package else reach(tracer, site)
+
+
+def is_meant_for_all(tracer: Tracing, stand_in: StandIn, call: Arguments) -> bool:
+    """Whether every subclass has to take a call. Where vLLM's own refuse it, it is for a few."""
+    index, name = tracer.index, stand_in.name
+    parent = upstream_bases(tracer, stand_in.owner)[0]
+    if is_worker(tracer, parent):
+        return True
+    methods = (index.own_member(cls, name) for cls in index.children(parent) if cls.is_upstream)
+    signatures = filter(None, (caller_signature(tracer, method) for method in methods if method))
+    verdicts = [signature.check(call) is None for signature in signatures]
+    return sum(verdicts) >= _MOST * len(verdicts)
+
+
+@remembered(False)
+def is_built_by_plugin_alone(tracer: Tracing, cls: Symbol) -> bool:
+    """Whether the plugin builds a class or derives from it, and never hands it to vLLM."""
+    is_registered = any("register" in name for name in cls.decorators)
+    if is_registered or any(getattr(e, "impl", None) == cls.target for e in tracer.setting.entries):
+        return False
+    if any(tracer.own_sites("spells", cls.name)):
+        return False
+    sites = references(tracer, cls)
+    heirs = [heir for heir in tracer.index.children(cls) if not heir.is_upstream]
+    is_kept = all(
+        site.is_called
+        or isinstance(site.parent, (ast.Attribute, ast.ClassDef))
+        or last_name(site.parent) in ("isinstance", "issubclass", "super")
+        for site in sites
+    )
+    is_built = any(site.is_called for site in sites) or bool(heirs)
+    return is_built and is_kept and all(is_built_by_plugin_alone(tracer, heir) for heir in heirs)
+
+
+def _candidates(
+    tracer: Tracing,
+    stand_in: StandIn,
+    signature: Signature,
+    parameters: Sequence[str],
+    suits: uses.Filter,
+) -> Iterator[Site]:
+    theirs, vllm = stand_in.theirs, tracer.vllm
+    assert theirs is not None
+    family = _family(tracer, stand_in)
+    names = [stand_in.name]
+    if stand_in.name == "__init__":
+        names = [cls.name for cls in family[: family.index(theirs.owner or theirs) + 1]]
+    for name in names:
+        yield from uses.calls(_nearest_first(vllm.holding(name), theirs), name, suits)
+    if stand_in.name not in UNNAMED and theirs.kind != "class":
+        return
+    # An object or a class is called through a variable. That can be traced or recognised only in
+    # a file that names the class, or else enough of the parameters.
+    counts = Counter(name for word in signature.names for name in vllm.words.holders(word))
+    related = {name for name, count in counts.items() if count >= _DISTINCTIVE}
+    related.update(name for cls in family for name in vllm.words.holders(cls.name))
+    for word in parameters:
+        modules = [vllm.module(name) for name in vllm.words.holders(word) if name in related]
+        yield from uses.calls_passing(_nearest_first(modules, theirs), word, suits)
+
+
+def _nearest_first(modules: Sequence[Module | None], near: Symbol) -> list[Module]:
+    return sorted(filter(None, modules), key=lambda module: module is not near.module)
+
+
+def _family(tracer: Tracing, stand_in: StandIn) -> list[Symbol]:
+    """The classes of vLLM's under whose names a caller may know the stand-in's."""
+    theirs = stand_in.theirs
+    assert theirs is not None
+    cls = stand_in.owner if stand_in.owner.kind == "class" else theirs
+    bases = upstream_bases(tracer, cls) if cls.kind == "class" else []
+    family = [base for base in bases if base.name not in ("CustomOp", "PluggableLayer")]
+    return list(dict.fromkeys([*family, theirs.owner or theirs]))
+
+
+def _link(
+    tracer: Tracing, stand_in: StandIn, site: Site, signature: Signature, arguments: Arguments
+) -> Chance:
+    call = site.node
+    assert isinstance(call, ast.Call)
+    if last_name(getattr(call.func, "value", None)) == "super" and stand_in.is_override:
+        return Chance.NEVER
+    callee = tracer.value(call.func, site.frame)
+    if callee is not None:
+        return max(
+            (_traced(tracer, stand_in, o, site) for o in options(callee)), default=Chance.NEVER
+        )
+    if not _looks_alike(tracer, stand_in, call, signature, arguments):
+        return Chance.NEVER
+    is_unnamed = last_name(call) != stand_in.name
+    holder = last_name(call.func if is_unnamed else getattr(call.func, "value", None))
+    family = _family(tracer, stand_in)
+    spoken = [word for word in holder.lower().split("_") if word not in ("cls", "class", "")]
+    is_named_so = bool(spoken) and any(spoken[-1] in cls.name.lower() for cls in family)
+    if is_unnamed:
+        holders = {name for cls in family for name in tracer.vllm.words.holders(cls.name)}
+        if site.frame.module.name not in holders:
+            return Chance.MAYBE if stand_in.name == "__init__" else Chance.NEVER
+    is_kept = stand_in.is_override and _stays_with_plugin(tracer, stand_in.owner, holder)
+    return Chance.SURELY if is_named_so and not is_kept else Chance.MAYBE
+
+
+def _traced(tracer: Tracing, stand_in: StandIn, callee: Value, site: Site) -> Chance:
+    index, owner, theirs, call = tracer.index, stand_in.owner, stand_in.theirs, site.node
+    assert theirs is not None and isinstance(call, ast.Call)
+    if owner.kind != "class":
+        return Chance.SURELY if getattr(callee, "symbol", None) == theirs else Chance.NEVER
+    spelled = last_name(call.func)
+    if isinstance(callee, Named) and stand_in.name == "__init__" and callee.symbol.kind == "class":
+        receiver: Named | Instance = callee
+        found = index.constructor(index.mro(callee.symbol))
+    elif isinstance(callee, Instance) and stand_in.name in ("forward_oot", "forward_native"):
+        receiver, found = callee, index.member(callee.symbol, stand_in.name)
+    else:
+        spelled = (
+            spelled
+            if isinstance(callee, Instance)
+            else last_name(getattr(call.func, "value", None))
+        )
+        method = called_on(tracer, callee) if isinstance(callee, Instance) else callee
+        if not isinstance(method, Method) or method.symbol.name != stand_in.name:
+            return Chance.NEVER
+        receiver, found = method.receiver, method.symbol
+    is_ancestor = receiver.symbol in index.mro(owner)
+    if not stand_in.is_override:
+        is_heir = owner in index.mro(receiver.symbol) and found == theirs
+        return Chance.SURELY if is_heir or (is_ancestor and not receiver.exact) else Chance.NEVER
+    if not is_ancestor:
+        return Chance.NEVER
+    if spelled in ("self", "cls"):
+        return Chance.SURELY
+    if not receiver.exact:
+        return Chance.MAYBE if _stays_with_plugin(tracer, owner, spelled) else Chance.SURELY
+    # vLLM builds its own class here, so the plugin has to swap the class or the object.
+    caller = function_around(tracer, site)
+    if _is_held_as(tracer, owner, spelled, caller.owner if caller else None):
+        return Chance.SURELY
+    if receiver.symbol != upstream_bases(tracer, owner)[0] or is_built_by_plugin_alone(
+        tracer, owner
+    ):
+        return Chance.NEVER
+    swaps = (made.value for made in assignments_of(tracer, receiver.symbol.name))
+    is_swapped = is_pluggable(tracer, owner) or Named(owner) in swaps
+    return Chance.SURELY if is_swapped else Chance.MAYBE
+
+
+def _stays_with_plugin(tracer: Tracing, cls: Symbol, holder: str) -> bool:
+    """Whether the plugin builds every object of a class, and none is seen to get to vLLM."""
+    if not is_built_by_plugin_alone(tracer, cls) or _is_held_as(tracer, cls, holder):
+        return False
+    built = (s for c in (cls, *tracer.index.subclasses(cls)) for s in references(tracer, c))
+    stored = (site.statement for site in built if site.is_called)
+    return all(
+        isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Attribute)
+        for statement in stored
+    )
+
+
+def _is_held_as(tracer: Tracing, cls: Symbol, attribute: str, on: Symbol | None = None) -> bool:
+    """Whether the plugin stores an object of its class where vLLM, in the class `on`, looks."""
+    for made in assignments_of(tracer, attribute) if attribute else ():
+        holder = holder_of(made.owner)
+        bases = upstream_bases(tracer, holder) if holder and holder.kind == "class" else []
+        if on in bases if on else (bases or holder is None):
+            held = (o.symbol for o in options(made.value) if isinstance(o, Instance))
+            if any(cls in tracer.index.mro(each) for each in held):
+                return True
+    return False
+
+
+def _looks_alike(
+    tracer: Tracing, stand_in: StandIn, call: ast.Call, signature: Signature, arguments: Arguments
+) -> bool:
+    """The callee could not be traced, so the call has to look like this function's alone."""
+    name = stand_in.name
+    if not signature.parameters:
+        return last_name(call) == name and "_" in name
+    only_extras = arguments.keywords and set(arguments.keywords).isdisjoint(signature.names)
+    if not signature.names or (only_extras and signature.has("**")):
+        return False
+    named = {*arguments.keywords, *map(last_name, call.args)}.intersection(signature.names)
+    is_distinctive = len(named) >= min(_DISTINCTIVE, len(signature.names))
+    if name == "__init__":
+        is_whole = not signature.check(replace(arguments, more_keywords=False))
+        is_distinctive &= is_whole or len(named) > _MOST * len(signature.names)
+        return is_distinctive and bool(re.search(r"cls|class|^[A-Z]", last_name(call)))
+    if name in UNNAMED and last_name(call) != name:
+        return len(named) > _DISTINCTIVE
+    if not isinstance(call.func, ast.Attribute) or stand_in.owner.kind != "class":
+        return False
+    return is_distinctive or ("_" in name and not _suits_namesake(tracer, call, named))
+
+
+def _suits_namesake(tracer: Tracing, call: ast.Call, named: set[str]) -> bool:
+    """Whether the arguments' names fit another method of that name better than `named` did."""
+    words = {last_name(argument) for argument in call.args} | named
+    methods = (m for m in tracer.index.definitions_named(last_name(call)) if m.owner)
+    signatures = filter(None, map(tracer.index.signature, methods))
+    return any(len(words.intersection(signature.names)) > len(named) for signature in signatures)

@@ -1,0 +1,116 @@
+"""The attributes that stay unset where the plugin does not run a constructor, and their readers."""
+
+import ast
+from collections.abc import Iterator
+
+from hpu_patches.analysis import Symbol, uses
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.outline import ANY_NAME
+from hpu_patches.analysis.records import is_record
+from hpu_patches.analysis.relations.reach import reach
+from hpu_patches.analysis.relations.stand_ins import calls_original, upstream_bases
+from hpu_patches.analysis.scanner import frame_of
+from hpu_patches.analysis.syntax import dotted, last_name
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.values import Method, Named, Super, holder_of
+
+
+def unset(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> dict[str, Symbol]:
+    """Attributes that only a skipped constructor sets, or that a base declares and none sets.
+
+    `assigned` is a function that the plugin has put in place of the class's `__init__`.
+    """
+    index, lineage = tracer.index, tracer.index.mro(cls)
+    initialised = _initialised(tracer, cls, assigned)
+    if initialised is None or is_record(lineage):
+        return {}
+    provided: set[str] = set()
+    skipped: list[str] = []
+    for base in lineage:
+        for name, bindings in base.scope.items():
+            sources = {b.detail if b.kind == "attribute" else b.kind for b in bindings}
+            is_set = base in initialised and "__init__" in sources
+            if not base.is_upstream or is_set or sources - {"annotation", "__init__"}:
+                provided.add(name)
+            else:
+                skipped.append(name)
+    if ANY_NAME in provided:
+        return {}
+    # An `add` entry for the name makes it something other than vLLM's attribute.
+    found = {name: index.member(cls, name) for name in skipped if name not in provided}
+    return {name: member for name, member in found.items() if member and member.is_upstream}
+
+
+def inherited_readers(tracer: Tracing, cls: Symbol, name: str) -> Iterator[Site]:
+    """The reads of `self.name` in the methods of vLLM's that a class runs."""
+    lineage = upstream_bases(tracer, cls)
+    inherited = {(base.module, base.qualname) for base in lineage}
+    modules = dict.fromkeys(base.module for base in lineage if base.module)
+    for site in uses.sites(modules, "reads", name):
+        method = site.frame.functions[-1] if site.frame.functions else None
+        owner, _, method_name = method.qualname.rpartition(".") if method else ("", "", "")
+        if method is None or (method.module, owner) not in inherited or name in method.probed:
+            continue
+        is_read = dotted(site.node) == f"self.{name}" and method_name != "__init__"
+        if is_read and reach(tracer, site, cls):
+            yield site
+
+
+def outside_reader(tracer: Tracing, cls: Symbol, name: str) -> Site | None:
+    """A place where vLLM reads the attribute from outside, unless it also sets it from there."""
+    lineage, modules = tracer.index.mro(cls), tracer.vllm.holding(name)
+
+    def is_on_class(site: Site) -> bool:
+        owner = getattr(site.node, "value", None)
+        return owner is not None and holder_of(tracer.value(owner, site.frame)) in lineage
+
+    if any(map(is_on_class, uses.sites(modules, "sets", name, on_self=False))):
+        return None
+    reads = filter(is_on_class, uses.sites(modules, "reads", name, on_self=False))
+    return next((s for s in reads if name not in s.frame.probed and reach(tracer, s)), None)
+
+
+def _initialised(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> set[Symbol] | None:
+    """The classes whose constructors run when `cls` is built. None if that cannot be followed."""
+    index, lineage = tracer.index, tracer.index.mro(cls)
+    run = list(filter(None, [assigned or index.constructor(lineage)]))
+    done: set[Symbol] = set()
+    if assigned and calls_original(tracer, assigned, "__init__"):
+        return set(lineage)
+    for function in run:
+        if any(entry.action not in ("adapt", "uncompile") for entry in index.patches(function)):
+            return None
+        if function.is_upstream:
+            # vLLM's constructor sees to its own bases, and `super()` leads it to later ones.
+            owner = function.owner or function
+            is_cooperative = "super" in function.words and owner in lineage
+            done.update(lineage[lineage.index(owner) :] if is_cooperative else index.mro(owner))
+            continue
+        following = _onward(tracer, function, lineage)
+        if following is None:
+            return None
+        run += [each for each in following if each not in run]
+    return done
+
+
+def _onward(tracer: Tracing, function: Symbol, lineage: list[Symbol]) -> list[Symbol] | None:
+    """The constructors, and the helpers of the plugin's, that one of its constructors calls."""
+    frame, found = frame_of(function), []
+    if frame is None:
+        return None
+    for site in frame.sites:
+        call = site.node
+        if not isinstance(call, ast.Call) or "init" not in last_name(call).lower():
+            continue
+        callee, holder = tracer.value(call.func, site.frame), getattr(call.func, "value", None)
+        owner = tracer.value(holder, site.frame) if holder else None
+        if isinstance(owner, Super) and last_name(call) == "__init__":
+            is_implicit = function.owner in lineage and not getattr(holder, "args", None)
+            later = lineage[lineage.index(function.owner) + 1 :] if is_implicit else owner.lineage  # type: ignore[arg-type]
+            found.append(tracer.index.constructor(list(later)))
+        elif isinstance(callee, (Method, Named)) and callee.symbol.kind == "function":
+            is_helper = not callee.symbol.is_upstream
+            found += [callee.symbol] if is_helper or callee.symbol.name == "__init__" else []
+        elif callee is None and "self" in map(dotted, call.args[:1]):
+            return None
+    return list(filter(None, found))

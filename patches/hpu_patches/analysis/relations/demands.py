@@ -1,0 +1,192 @@
+"""What vLLM's code demands of its surroundings: one of its own devices, or a current context."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hpu_patches.analysis import Module, Symbol
+from hpu_patches.analysis.frames import Guard, Site
+from hpu_patches.analysis.memo import remembered
+from hpu_patches.analysis.relations.stand_ins import calls_original, replacements_of
+from hpu_patches.analysis.scanner import frame_of
+from hpu_patches.analysis.symbols import without_prose
+from hpu_patches.analysis.syntax import FUNCTIONS, dotted, is_constant, keyword, last_name, string
+from hpu_patches.analysis.tracing.base import Tracing
+
+#: The one demand behind `.to("cuda")`, `.cuda()`, `device="cuda:0"` and the like.
+CUDA_DEVICE = 'the device "cuda"'
+_DEVICE_CALL = re.compile(
+    r"torch\.(cuda|accelerator)\.(?!is_available)\w+|torch\.ops\._\w*C\w*\.\w+|ops\.\w+"
+    r"|current_platform\.get_device_capability"
+)
+_CONTEXT = re.compile(r"get_(current_vllm_config|forward_context|[a-z]+p_group)")
+# A function with none of these has no demand, so it need not be parsed.
+_HINT = re.compile(
+    r"cuda|accelerator|ops\.|\]\(|mark_|@torch|_capability\(|_config\(\)|_context\(\)|p_group\(\)"
+)
+_CALLED = re.compile(r"(?<![\w.])(self\.|cls\.|super\(\)\.)?([A-Za-z_]\w*)\(")
+_OTHER_DEVICE = re.compile(r"cuda|rocm|xpu|tpu|aiter|triton|flashinfer|deep_gemm", re.IGNORECASE)
+_DEVICE_LIBRARIES = re.compile(
+    r"(triton|flashinfer|flash_attn|cutlass|cuda|pynvml|deep_gemm|tilelang|numba\.cuda|vllm\._C)\b"
+)
+#: How many calls deep the search goes. Further down, too much depends on the arguments.
+DEPTH = 2
+
+
+class Demand(NamedTuple):
+    what: str
+    function: Symbol
+    site: Site
+    is_context: bool = False
+    #: The functions that lead from the plugin to `function`.
+    path: tuple[Symbol, ...] = ()
+
+
+def demands_from(
+    tracer: Tracing, roots: tuple[Symbol, ...], cls: Symbol | None, depth: int
+) -> Iterator[Demand]:
+    """The demands of some functions, and of those that they call. `self` is a `cls` in them."""
+    paths: dict[Symbol, tuple[Symbol, ...]] = dict.fromkeys(roots, ())
+    for function in (queue := list(paths)):
+        if tracer.index.patches(function):
+            continue
+        path = paths[function]
+        for demand in _own_demands(tracer, function):
+            steps = zip(path, (*path[1:], function), strict=False)
+            if all(_calls_on_any_device(caller, callee.name) for caller, callee in steps):
+                yield demand._replace(path=path)
+        for callee in _called(tracer, function, cls) if len(path) < depth else ():
+            if callee not in paths:
+                paths[callee] = (*path, function)
+                queue.append(callee)
+
+
+def is_met_by_plugin(tracer: Tracing, demand: Demand) -> bool:
+    """Whether the plugin patches what is demanded, or replaces a function on the way to it."""
+    if tracer.index.is_patched(demand.what):
+        return True
+    name = demand.what.rpartition(".")[2]
+    if demand.what.startswith("torch.") and any(tracer.own_sites("sets", name)):
+        return True
+    return any(
+        stand_in.theirs == function and not calls_original(tracer, stand_in.ours, function.name)
+        for function in (*demand.path, demand.function)
+        for stand_in in replacements_of(tracer, function.name)
+    )
+
+
+def device_imports(module: Module) -> dict[str, int]:
+    """The devices' libraries that a module imports with no fallback, each with its line."""
+    return {
+        binding.detail.replace(":", "."): binding.line
+        for bindings in module.scope.values()
+        for binding in bindings
+        if binding.kind == "import" and _DEVICE_LIBRARIES.match(binding.detail)
+        if not binding.typing_only and (not binding.column or binding.conditions)
+        if not any(taken and re.search(r"is_(cuda|rocm|xpu)", t) for t, taken in binding.conditions)
+    }
+
+
+@remembered(())
+def _called(tracer: Tracing, caller: Symbol, cls: Symbol | None) -> tuple[Symbol, ...]:
+    """The functions and own methods that a function calls, read off its tokens."""
+    index, module, found = tracer.index, caller.module, []
+    assert module is not None
+    lineage = index.mro(caller.owner) if caller.owner else []
+    if cls and caller.owner in index.mro(cls):
+        lineage = index.mro(cls)
+    for prefix, name in dict.fromkeys(_CALLED.findall(_code(caller))):
+        if _OTHER_DEVICE.search(name):
+            continue
+        if not prefix and name in module.scope and not name[0].isupper():
+            found.append(index.name_in(module, name))
+        elif prefix and caller.owner:
+            start = lineage.index(caller.owner) + 1 if prefix == "super()." else 0
+            found.append(index.inherited(lineage[start:], name))
+    return tuple(each for each in found if each and each.kind == "function" and each.is_upstream)
+
+
+def _code(function: Symbol) -> str:
+    assert function.module is not None and function.binding is not None
+    key = _code, function.binding.line
+    if key not in function.module.derived:
+        lines = function.module.lines[function.binding.start - 1 : function.binding.end]
+        function.module.derived[key] = without_prose("\n".join(lines))
+    return function.module.derived[key]
+
+
+@remembered(())
+def _own_demands(tracer: Tracing, function: Symbol) -> tuple[Demand, ...]:
+    frame = frame_of(function) if _HINT.search(_code(function)) else None
+    found: dict[str, Demand] = {}
+    sites = frame.sites if frame else []
+    for site in sites:
+        context = _context(site, sites)
+        if (what := context or _device(site)) and not any(map(_is_other_device, site.guards)):
+            found.setdefault(what, Demand(what, function, site, bool(context)))
+    return tuple(found.values())
+
+
+def _device(site: Site) -> str | None:
+    node, parent = site.node, site.parent
+    if isinstance(node, ast.Constant):
+        return CUDA_DEVICE if _is_cuda(node) and _names_a_device(parent) else None
+    is_decorator = isinstance(parent, FUNCTIONS) and node in parent.decorator_list
+    if is_decorator and dotted(getattr(node, "func", node)) == "torch.compile":
+        is_dynamic = is_constant(keyword(node, "dynamic"), True)
+        return "torch.compile(dynamic=True)" if is_dynamic else "torch.compile"
+    if not isinstance(node, ast.Call):
+        return None
+    name, path = last_name(node.func), dotted(node.func) or ""
+    given = (*node.args, *(item.value for item in node.keywords))
+    formats = (part.values[0] for part in given if isinstance(part, ast.JoinedStr) and part.values)
+    is_method = isinstance(node.func, ast.Attribute) and name == "cuda"
+    if is_method or (any(map(_is_cuda, formats)) and _names_a_device(node)):
+        return CUDA_DEVICE
+    if isinstance(node.func, ast.Subscript):
+        grid = node.func.slice
+        is_launch = isinstance(grid, ast.Tuple) or last_name(grid).startswith("grid")
+        return f"the Triton kernel {name}" if is_launch and not name.istitle() else None
+    if name in ("mark_unbacked", "mark_dynamic"):
+        return name
+    return path if _DEVICE_CALL.fullmatch(path) else None
+
+
+def _is_cuda(node: ast.AST) -> bool:
+    return (string(node) or "").partition(":")[0] == "cuda"
+
+
+def _names_a_device(parent: ast.AST | None) -> bool:
+    """Whether a string in this place chooses a device, as one in a comparison does not."""
+    if isinstance(parent, ast.Assign):
+        return "device" in last_name(parent.targets[0])
+    if not isinstance(parent, ast.Call):
+        return isinstance(parent, FUNCTIONS)
+    by_keyword = any((item.arg or "").startswith(("device", "map_loc")) for item in parent.keywords)
+    name = last_name(parent)
+    return by_keyword or name in ("to", "autocast", "Generator") or name.endswith("device")
+
+
+def _context(site: Site, sites: list[Site]) -> str | None:
+    """`get_forward_context().a.b`, with all that is read from it on the spot."""
+    call = site.node
+    if not isinstance(call, ast.Call) or not _CONTEXT.fullmatch(last_name(call.func)):
+        return None
+    text, outer = f"{last_name(call)}()", site.parent
+    parents = {other.node: other.parent for other in sites if other.statement is site.statement}
+    while isinstance(outer, ast.Attribute):
+        text, outer = f"{text}.{outer.attr}", parents.get(outer)
+    return text
+
+
+def _calls_on_any_device(caller: Symbol, name: str) -> bool:
+    frame = frame_of(caller)
+    calls = [s for s in frame.sites if s.is_called and last_name(s.node) == name] if frame else []
+    return not calls or not all(any(map(_is_other_device, site.guards)) for site in calls)
+
+
+def _is_other_device(guard: Guard) -> bool:
+    """Whether a guard lets vLLM's code run only on one of its own devices."""
+    test = ast.unparse(guard.node) if guard.kind == "if" else ""
+    return bool(_OTHER_DEVICE.search(test)) and guard.taken != test.startswith("not ")

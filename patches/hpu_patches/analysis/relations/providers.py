@@ -1,0 +1,144 @@
+"""Who might give an object an attribute that its class does not define."""
+
+import ast
+from collections.abc import Iterator
+
+from hpu_patches.analysis import Symbol, uses
+from hpu_patches.analysis.facts import SETTERS
+from hpu_patches.analysis.foreign import foreign_members
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.memo import remembered
+from hpu_patches.analysis.outline import ANY_NAME
+from hpu_patches.analysis.relations.stand_ins import (
+    classes_defining,
+    replacements_of,
+    upstream_bases,
+)
+from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.tracing import assignments
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.definitions import references
+from hpu_patches.analysis.tracing.guards import Chance
+from hpu_patches.analysis.tracing.values import (
+    Instance,
+    Named,
+    Super,
+    Value,
+    holder_of,
+    is_guess,
+    options,
+)
+
+_CONTAINERS = ("builtins:dict", "builtins:list", "builtins:set", "collections:deque")
+
+
+def lacking(tracer: Tracing, value: Value, name: str) -> list[Symbol]:
+    """What the value may be, if all of it is vLLM's and none of it visibly defines the name."""
+    owners = []
+    for option in options(value):
+        owner = holder_of(option)
+        if owner is None or not isinstance(option, (Named, Instance, Super)):
+            return []
+        found = tracer.lookup(option, name)
+        if found and (found.kind != "unknown" or owner.kind != "class" or name.startswith("__")):
+            return []
+        if found and tracer.index.is_created(found):
+            return []
+        if owner.kind == "class":
+            lineage = tracer.index.mro(owner)
+            known = (foreign_members(base.target) for base in lineage if base.kind == "unknown")
+            is_broken = any(base.target.startswith(ANY_NAME) for base in lineage)
+            if is_broken or any(members and name in members for members in known):
+                return []
+        if not (upstream_bases(tracer, owner) if owner.kind == "class" else owner.is_upstream):
+            return []
+        owners.append(owner)
+    return owners
+
+
+@remembered(Chance.MAYBE)
+def set_by_plugin(tracer: Tracing, owner: Symbol, name: str) -> Chance:
+    """Whether the plugin supplies a name that a module or a class lacks.
+
+    MAYBE means that it sets such an attribute on some object that could not be traced.
+    """
+    chance = Chance.NEVER
+    for made in assignments.assignments_of(tracer, name):
+        if assignments.is_read_first(made):
+            continue
+        holders = [holder_of(option) for option in options(made.owner)]
+        if any(holder and _is_related(tracer, holder, owner) for holder in holders):
+            return Chance.SURELY
+        if owner.kind == "class" and (not all(holders) or is_guess(made.owner)):
+            chance = Chance.MAYBE
+    if owner.kind != "class":
+        return chance
+    is_defined = any(_is_related(tracer, cls, owner) for cls in classes_defining(tracer, name))
+    return Chance.SURELY if is_defined else chance
+
+
+@remembered(False)
+def set_from_outside(tracer: Tracing, name: str, by_assignment: bool = True) -> bool:
+    """Whether vLLM puts such an attribute on another object, as quantization does with weights."""
+    modules = tracer.vllm.holding(name)
+    if by_assignment and any(uses.sites(modules, "sets", name, on_self=False)):
+        return True
+    return any(map(_sets_on_other, uses.sites(modules, "spells", name)))
+
+
+@remembered(False)
+def subclass_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
+    """Whether an object that is promised to be a `cls` may be of a class that has the name."""
+    index = tracer.index
+    if cls.kind != "class":
+        return False
+    # Any class may be the one that meets a protocol, or that a class with no members marks.
+    is_open = any(base.name == "Protocol" for base in index.bases(cls))
+    if not any(base.scope for base in index.mro(cls)):
+        return True
+    if is_open and (classes_defining(tracer, name) or any(tracer.own_sites("sets", name))):
+        return True
+    if not cls.is_upstream:
+        return False
+    owners = list(dict.fromkeys(m.owner for m in index.definitions_named(name) if m.owner))
+    if any(is_open or cls in index.mro(owner) for owner in owners):
+        return True
+    # A subclass may also take it from another base: a mixin, or one of Python's containers.
+    is_standard = any(name in (foreign_members(base) or ()) for base in _CONTAINERS)
+    heirs = index.subclasses(cls) if owners or is_standard else []
+    return any(index.member(heir, name) for heir in heirs)
+
+
+def borrowers(tracer: Tracing, cls: Symbol) -> Iterator[Symbol]:
+    """The classes onto which the plugin assigns methods of `cls`, so that `self` is one of them."""
+    for site in references(tracer, cls) if not cls.is_upstream else ():
+        if isinstance(site.parent, ast.Attribute):
+            beside = assignments.candidates_beside(site)
+            for made in (each for other in beside for each in assignments.made_at(tracer, other)):
+                holder = holder_of(made.owner)
+                if holder and getattr(getattr(made.value, "symbol", None), "owner", None) == cls:
+                    yield holder
+
+
+def _is_related(tracer: Tracing, holder: Symbol, owner: Symbol) -> bool:
+    """Whether what is set on one of these can be found on the other."""
+    if holder.kind != "class" or owner.kind != "class":
+        return holder == owner
+    lineage, theirs = tracer.index.mro(owner), tracer.index.mro(holder)
+    if holder in lineage or owner in theirs:
+        return True
+    if holder.is_upstream:
+        return False
+    # The plugin's class may be assigned over one of the bases, or be mixed into a subclass.
+    bases = upstream_bases(tracer, owner)
+    if any(s.ours == holder for base in bases for s in replacements_of(tracer, base.name)):
+        return True
+    return any(owner in tracer.index.mro(heir) for heir in tracer.index.subclasses(holder))
+
+
+def _sets_on_other(site: Site) -> bool:
+    call = site.parent
+    if not isinstance(call, ast.Call) or last_name(call) not in {*SETTERS, "replace_parameter"}:
+        return False
+    owner = getattr(call.func, "value", None) if call.args[:1] == [site.node] else call.args[0]
+    return last_name(owner) != "self"

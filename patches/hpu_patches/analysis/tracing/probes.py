@@ -1,0 +1,93 @@
+"""What `hasattr`, `inspect.signature` and their kin would say about something of vLLM's."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.records import is_record
+from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value
+
+#: The functions that inspect their first argument, each with the name of its probe.
+FUNCTIONS = {
+    "builtins.dir": "dir",
+    "builtins.getattr": "getattr",
+    "builtins.hasattr": "hasattr",
+    "builtins.vars": "__dict__",
+    "dataclasses.fields": "fields",
+    "inspect.signature": "signature",
+}
+_FIELD_LISTS = {"__dataclass_fields__", "__struct_fields__", "_fields", "model_fields"}
+#: The attributes that list names.
+LISTINGS = {"__annotations__", "__dict__", "__members__", *_FIELD_LISTS}
+
+
+class UndecidedError(Exception):
+    """A test cannot be worked out from the source."""
+
+    def __init__(self, concerns_release: bool = False) -> None:
+        self.concerns_release = concerns_release
+
+
+class Opaque:
+    """Something that can be inspected, but not computed with."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+    def __bool__(self) -> bool:
+        raise UndecidedError
+
+
+def probe(tracer: Tracing, how: str, subject: Value, *arguments: Any) -> Any:
+    """The result of one inspection. Raises UndecidedError unless vLLM's source decides it."""
+    if not isinstance(subject, (Named, Instance, Method)):
+        raise UndecidedError
+    symbol = subject.symbol
+    lineage = tracer.index.mro(symbol) if symbol.kind == "class" else [symbol]
+    if not any(each.is_upstream for each in lineage):
+        raise UndecidedError
+    if how in ("hasattr", "getattr"):
+        return _member(tracer, subject, lineage, how == "getattr", *arguments)
+    if how in ("signature", "co_varnames", "fields", *_FIELD_LISTS):
+        signature = tracer.index.signature(symbol)
+        if signature is None:
+            raise UndecidedError(True)
+        is_bound = how == "signature" and isinstance(subject, Method) and subject.bound
+        names = dict.fromkeys((signature.bound() if is_bound else signature).names)
+        if how == "fields":
+            return tuple(SimpleNamespace(name=name) for name in names)
+        return SimpleNamespace(parameters=names) if how == "signature" else names
+    if isinstance(subject, Instance) and not is_record(lineage):
+        raise UndecidedError
+    scopes = lineage if how == "dir" or isinstance(subject, Instance) else [symbol]
+    return dict.fromkeys(name for each in scopes for name in each.scope)
+
+
+def _member(
+    tracer: Tracing,
+    subject: Named | Instance | Method,
+    lineage: list[Symbol],
+    wants_value: bool,
+    name: str,
+    *default: Any,
+) -> Any:
+    found = tracer.index.member(subject.symbol, name)
+    if found is None:
+        if not isinstance(subject, Named):
+            if tracer.index.mentioning("sets", name) or getattr(subject, "is_guess", False):
+                raise UndecidedError
+            # The object may be of a subclass, or be given the attribute later.
+            if not is_record(lineage) and tracer.vllm.holding(name):
+                raise UndecidedError(True)
+        return default[0] if wants_value else False
+    is_set_late = found.kind == "attribute" and (
+        isinstance(subject, Named) or getattr(found.binding, "detail", "") != "__init__"
+    )
+    if not found.is_upstream or is_set_late:
+        raise UndecidedError
+    if not wants_value:
+        return True
+    if found.kind in ("variable", "attribute") or found.is_property:
+        raise UndecidedError
+    return found

@@ -1,0 +1,74 @@
+"""abstract-method-missing: a class of the plugin's lacks a method that is abstract in vLLM.
+
+    class Ours(MLAAttentionImpl):
+        def forward(self, *args): ...   # vLLM 0.16 wants forward_mha and forward_mqa
+
+It is an error, since the class cannot be instantiated. It is a warning for a class that is never
+built, such as an attention backend, which fails only when the method is called.
+"""
+
+from collections.abc import Iterator
+
+from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.relations.stand_ins import upstream_bases
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.rules import inheritance
+from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.kinds import Kind
+from hpu_patches.rules.subject import Subject, listed
+
+_UNBOUND = {"staticmethod", "classmethod"}
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    now, before = subject.now, subject.before
+    for subclass in subject.subclasses:
+        cls = subclass.symbol
+        missing = _abstract(now, cls)
+        if not missing or not inheritance.is_concrete(now, cls):
+            continue
+        earlier = subject.earlier_class(subclass)
+        known = _abstract(before, earlier) if before and earlier else {}
+        is_built = subject.only_new or inheritance.is_handed_over(now, cls)
+        blocks = is_built and _has_instances(now, cls)
+        if subject.only_new or not blocks:
+            is_comparable = earlier is not None or (blocks and subject.only_new)
+            missing = {n: m for n, m in missing.items() if is_comparable and n not in known}
+        missing = {n: m for n, m in missing.items() if not inheritance.is_assigned(now, cls, n)}
+        if not missing:
+            continue
+        consequence = "so it cannot be instantiated" if blocks else "so calling it finds no code"
+        finding = Finding(
+            "error" if blocks else "warning",
+            Kind.ABSTRACT_METHOD_MISSING,
+            f"{cls.name} does not implement {listed(missing)}, abstract in {subject.release}, "
+            f"{consequence}.",
+            symbol=next(iter(missing.values())).target,
+            notes=tuple(inheritance.declaration(now, method) for method in missing.values()),
+            cause=" ".join(method.target for method in missing.values()),
+        )
+        yield from subject.report(subclass.site, finding)
+
+
+def _abstract(tracer: Tracer, cls: Symbol) -> dict[str, Symbol]:
+    lineage = tracer.index.mro(cls)
+    return {
+        name: method
+        for name, method in inheritance.inherited_methods(tracer, cls).items()
+        if method.is_abstract and method.owner in lineage
+        # A base from another package, such as torch.nn.Module, may come first and define it.
+        if not tracer.index.inherited(
+            [base for base in lineage[: lineage.index(method.owner)] if base.kind == "unknown"],
+            name,
+        )
+    }
+
+
+def _has_instances(tracer: Tracer, cls: Symbol) -> bool:
+    """Whether Python checks the class when it is built, and it is of a sort that gets built."""
+    is_checked = any(
+        base.name in ("ABC", "Protocol") or (base.binding and "ABCMeta" in base.words)
+        for base in tracer.index.mro(cls)
+    )
+    declared = (m for base in upstream_bases(tracer, cls) for m in _abstract(tracer, base).values())
+    return is_checked and any(_UNBOUND.isdisjoint(method.decorators) for method in declared)

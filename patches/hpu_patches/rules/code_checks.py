@@ -1,0 +1,144 @@
+"""Run the rules about code on each module of the plugin that an edit can have affected."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from hpu_patches.analysis import Module, facts, workers
+from hpu_patches.analysis.relations.live import live_code
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.rules import (
+    abstract_method_missing,
+    assertion_added,
+    attribute_missing,
+    attribute_unset,
+    body_changed,
+    call_mismatch,
+    class_name_missing,
+    context_needed,
+    default_changed,
+    default_wins,
+    device_call,
+    hook_missing,
+    kind_changed,
+    module_missing,
+    not_checked,
+    op_missing,
+    override_mismatch,
+    override_unused,
+    patch_bypassed,
+    platform_reentry,
+    registry_unfilled,
+    return_changed,
+    rpc_method_missing,
+    symbol_missing,
+    syntax_error,
+    type_changed,
+    value_changed,
+)
+from hpu_patches.rules.causes import one_for_each_cause
+from hpu_patches.rules.context import Context, vllm_package
+from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.saved import Record, Result, Saved
+from hpu_patches.rules.subject import Releases, Subject
+
+RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
+    module_missing.check,
+    symbol_missing.check,
+    attribute_missing.check,
+    default_wins.check,
+    op_missing.check,
+    class_name_missing.check,
+    kind_changed.check,
+    call_mismatch.check,
+    override_mismatch.check,
+    override_unused.check,
+    abstract_method_missing.check,
+    hook_missing.check,
+    rpc_method_missing.check,
+    attribute_unset.check,
+    return_changed.check,
+    type_changed.check,
+    value_changed.check,
+    default_changed.check,
+    assertion_added.check,
+    body_changed.check,
+    patch_bypassed.check,
+    device_call.check,
+    context_needed.check,
+    registry_unfilled.check,
+    platform_reentry.check,
+    syntax_error.check,
+)
+# Below this much source, starting processes takes longer than it saves.
+_WORTH_SHARING = 100_000
+
+
+def check_code(context: Context) -> list[Finding]:
+    saved = Saved(context)
+    record = saved.record
+    if record.plugin != saved.plugin:
+        record = _brought_up_to_date(context, saved)
+        saved.save(record)
+    return one_for_each_cause(f for result in record.results.values() for f in result.findings)
+
+
+def _brought_up_to_date(context: Context, saved: Saved) -> Record:
+    modules = {module.name: module for package in context.packages for module in package.modules}
+    _prepare(context, list(modules.values()))
+    tracer, root = Tracer(context.setting), context.source and context.source.resolve()
+    given = [module for module in modules.values() if root and module.path.is_relative_to(root)]
+    record = Record(saved.plugin, live_code(tracer, given), tracer.index.placed)
+    if (record.live, record.placed) == (saved.record.live, saved.record.placed):
+        record.results = {n: r for n, r in saved.record.results.items() if saved.is_valid(r)}
+    stale = [
+        modules[name] for name in record.live if name in modules and name not in record.results
+    ]
+    stale.sort(key=lambda module: -len(module.content))
+    releases = Releases(context, record.live)
+    tasks = [partial(_check, releases, saved, module) for module in stale]
+    is_shared = _size(stale[1:]) > _WORTH_SHARING and workers.processes() > 1
+    with workers.running(tasks, workers.processes() * is_shared) as results:
+        record.results.update(zip((module.name for module in stale), results, strict=True))
+    return record
+
+
+def _prepare(context: Context, modules: list[Module]) -> None:
+    """Index the releases' words in other processes, while this one reads the plugin."""
+    unread = [module for module in modules if not facts.is_tabulated(module)]
+    indexes = [
+        vllm_package(release).words for release in (context.release, context.since) if release
+    ]
+    missing = [index for index in dict.fromkeys(indexes) if not index.is_stored]
+    spare = (workers.processes() - 1) * (_size(modules) > _WORTH_SHARING)
+    # What another process parses is lost to this one, so only idle ones get a share of the plugin.
+    shares = max(spare - len(indexes), 0) + 1 if _size(unread) > _WORTH_SHARING else 1
+    tasks = [index.prepare for index in missing if spare]
+    tasks += [partial(_tabulate, unread[share::shares]) for share in range(1, shares)]
+    with workers.running(tasks, spare) as done:
+        _tabulate(unread[::shares])
+        list(done)
+
+
+def _tabulate(modules: list[Module]) -> None:
+    for module in modules:
+        facts.table(module)
+
+
+def _size(modules: list[Module]) -> int:
+    return sum(len(module.content) for module in modules)
+
+
+def _check(releases: Releases, saved: Saved, module: Module) -> Result:
+    findings: list[Finding] = []
+    subject = None
+    for rule in RULES:
+        try:
+            subject = subject or Subject(releases, module)
+            findings += rule(subject)
+        except MemoryError:
+            raise
+        except Exception as error:
+            # Code of any shape comes through here. One rule's failure must not cost the others.
+            name = rule.__module__.rpartition(".")[2].replace("_", "-")
+            findings.append(not_checked.finding(module, name, error))
+    return saved.result(module, findings, releases.reads.take())

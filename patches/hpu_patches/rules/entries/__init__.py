@@ -1,1 +1,0 @@
-"""The rule for re-entering platform detection, about entries."""

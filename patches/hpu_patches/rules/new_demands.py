@@ -1,0 +1,121 @@
+"""What the code of vLLM's that a module runs newly demands, for the rules that report it."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.memo import remembered
+from hpu_patches.analysis.relations.demands import DEPTH, Demand, demands_from, is_met_by_plugin
+from hpu_patches.analysis.scanner import opened_by
+from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.analysis.tracing.values import Instance, Method, Named
+from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.inheritance import inherited_methods
+from hpu_patches.rules.kinds import Kind
+from hpu_patches.rules.subject import Subject, note_at
+
+_OTHER_DEVICES_METHOD = re.compile(r"forward_(cuda|hip|xpu|tpu|cpu)")
+_RUN_BY_USE = ("__init__", "__post_init__", "forward", "forward_native", "__call__")
+_MAX_LISTED = 6
+
+
+class _Root(NamedTuple):
+    """Functions of vLLM's that the plugin runs, and the class that their `self` is of."""
+
+    functions: tuple[Symbol, ...]
+    cls: Symbol | None
+    #: Whether the plugin makes the call itself, and does not just inherit the functions.
+    is_called: bool
+
+
+def report_demands(subject: Subject, kind: Kind, risk: str) -> Iterator[Finding]:
+    """One finding for each function of vLLM's that newly needs a context, or else a device."""
+    if report_demands not in subject.shared:
+        subject.shared[report_demands] = list(_new_demands(subject))
+    for site, demands in subject.shared[report_demands]:
+        by_function: dict[Symbol, list[Demand]] = {}
+        for demand in demands:
+            if demand.is_context == (kind == Kind.CONTEXT_NEEDED):
+                by_function.setdefault(demand.function, []).append(demand)
+        for function, found in by_function.items():
+            way = [*found[0].path, function]
+            through = f", through {way[1].qualname}" if len(way) > 2 else ""
+            inside = f" in {function.qualname}" if len(way) > 1 else ""
+            rest = f" and {len(found) - _MAX_LISTED} more" * (len(found) > _MAX_LISTED)
+            whats = ", ".join(demand.what for demand in found[:_MAX_LISTED])
+            finding = Finding(
+                "warning",
+                kind,
+                f"In {subject.release}, {way[0].qualname} newly reaches "
+                f"{whats}{rest}{inside}{through}. {risk}",
+                symbol=function.target,
+                notes=tuple(note_at("upstream", demand.site) for demand in found[:_MAX_LISTED]),
+                cause=function.target,
+            )
+            yield from subject.report(site, finding)
+
+
+def _new_demands(subject: Subject) -> Iterator[tuple[Site, list[Demand]]]:
+    now, before = subject.now, subject.before
+    if before is None or before is now:
+        return
+    seen = set()
+    for site in (*subject.sites(ast.Call), *(subclass.site for subclass in subject.subclasses)):
+        root = _root_at(now, site)
+        if root is None or root in seen:
+            continue
+        seen.add(root)
+        demands = _demands(now, root, 0)
+        earlier = _root_at(before, site) if demands else None
+        if earlier is None:
+            continue
+        fresh = {demand.what: demand for demand in reversed(demands)}
+        # What was there before may have been a call further down.
+        for deeper in (0, 1):
+            known = (
+                {demand.what for demand in _demands(before, earlier, deeper)} if fresh else set()
+            )
+            known |= {what.removesuffix("(dynamic=True)") for what in known}
+            fresh = {what: demand for what, demand in fresh.items() if what not in known}
+        unmet = [d for d in reversed(fresh.values()) if not is_met_by_plugin(now, d)]
+        if unmet and subject.ran_before(site):
+            yield site, unmet
+
+
+@remembered(())
+def _demands(tracer: Tracer, root: _Root, deeper: int) -> tuple[Demand, ...]:
+    def concerns_plugin(demand: Demand) -> bool:
+        # A config or a group is missing only where the plugin itself makes the call.
+        is_near = (
+            root.is_called and len(demand.path) <= deeper and demand.function.name != "forward"
+        )
+        return is_near or not demand.is_context
+
+    return tuple(
+        filter(concerns_plugin, demands_from(tracer, root.functions, root.cls, DEPTH + deeper))
+    )
+
+
+def _root_at(tracer: Tracer, site: Site) -> _Root | None:
+    if isinstance(site.node, ast.ClassDef):
+        cls = defined_by(tracer, opened_by(site.frame.module, site.node))
+        methods = inherited_methods(tracer, cls) if cls else {}
+        public = [name for name in methods if name == "__init__" or not name.startswith("_")]
+        return _Root(_methods(tracer, cls, public), cls, False) if cls else None
+    callee = tracer.value(getattr(site.node, "func", site.node), site.frame)
+    if not isinstance(callee, (Named, Instance, Method)) or not callee.symbol.is_upstream:
+        return None
+    if isinstance(callee, Method):
+        return _Root((callee.symbol,), callee.receiver.symbol, True)
+    if callee.symbol.kind == "class":
+        return _Root(_methods(tracer, callee.symbol, _RUN_BY_USE), callee.symbol, True)
+    return _Root((callee.symbol,), None, True) if callee.symbol.kind == "function" else None
+
+
+def _methods(tracer: Tracer, cls: Symbol, names: Iterable[str]) -> tuple[Symbol, ...]:
+    found = (tracer.index.member(cls, n) for n in names if not _OTHER_DEVICES_METHOD.match(n))
+    return tuple(each for each in found if each and each.kind == "function" and each.is_upstream)

@@ -1,0 +1,288 @@
+"""override-mismatch: vLLM makes a call that the plugin's override or replacement does not take.
+
+    class Ours(DeviceCommunicatorBase):
+        def __init__(self, cpu_group, device, device_group, unique_name):   # 0.27 adds use_all2all
+
+It is an error if a caller is found that runs and gets to the plugin's code, or if the two
+signatures cannot take one call. A caller does not count if the plugin replaces it or whatever
+leads to it, if it belongs to a GPU worker that the plugin does not use, or if it builds another
+class. Where that cannot be decided, it is a warning.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hpu_patches.analysis import Arguments, Mismatch, Signature
+from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.relations import callers
+from hpu_patches.analysis.relations.reach import is_worker
+from hpu_patches.analysis.relations.stand_ins import StandIn, replacements_of, upstream_bases
+from hpu_patches.analysis.syntax import dotted
+from hpu_patches.analysis.tracing.definitions import references
+from hpu_patches.analysis.tracing.guards import Chance
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.rules.call_mismatch import explain
+from hpu_patches.rules.evidence import UnfitOverride
+from hpu_patches.rules.findings import Finding, Note
+from hpu_patches.rules.kinds import Kind
+from hpu_patches.rules.subject import Subject, listed, note_at
+
+
+class _Failure(NamedTuple):
+    """A call that is refused. Without a site, it is one that the signature implies."""
+
+    site: Site | None
+    arguments: Arguments
+    mismatch: Mismatch
+    chance: Chance
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for stand_in in subject.stand_ins:
+        ours = stand_in.our_signature(subject.now)
+        if ours is None or stand_in.is_property:
+            continue
+        if finding := _Comparison(subject, stand_in, ours).finding():
+            yield from subject.report(stand_in.site, finding)
+
+
+class _Comparison:
+    """One stand-in's signature, `ours`, against upstream's: `theirs` now, and `old` before."""
+
+    def __init__(self, subject: Subject, stand_in: StandIn, ours: Signature) -> None:
+        self.subject, self.stand_in, self.ours = subject, stand_in, ours
+        self.theirs = stand_in.their_signature(subject.now)
+        self.earlier = subject.earlier(stand_in)
+        before = subject.before
+        self.old = self.earlier.their_signature(before) if self.earlier and before else None
+        both = self.old and self.theirs
+        #: The parameters that upstream has gained or lost.
+        self.changed = set(self.old.names) ^ set(self.theirs.names) if both else set()  # type: ignore[union-attr]
+
+    def finding(self) -> Finding | None:
+        now, stand_in = self.subject.now, self.stand_in
+        is_remote = stand_in.owner.kind == "class" and is_worker(now, stand_in.owner)
+        if not (is_remote or self._may_refuse()) or _is_own_constructor(now, stand_in):
+            return None
+        failures = self._new_failures()
+        if not failures and (implied := self._implied()):
+            is_traced = any(callers.callers(now, stand_in, self._suspects(self.theirs)))
+            failures = [] if is_traced else [implied]
+        return self._refusal(failures) if failures else self._reordering()
+
+    def _may_refuse(self) -> bool:
+        theirs = self.theirs
+        if theirs is None:
+            return False
+        return bool(
+            self._suspects(theirs) or theirs.has("**") or (self.ours.names and not theirs.names)
+        )
+
+    def _suspects(self, theirs: Signature | None) -> list[str]:
+        """Upstream's parameters, one of which a refused call is likely to pass."""
+        if theirs is None:
+            return []
+        pairs = zip(self.ours.positional, theirs.positional, strict=False)
+        moved = [other.name for mine, other in pairs if mine.name != other.name]
+        required = {p.name for p in theirs.parameters if p.required}
+        needs_more = any(p.required and p.name not in required for p in self.ours.parameters)
+        found = [*_unaccepted(self.ours, theirs), *moved] or (theirs.names if needs_more else [])
+        return list(dict.fromkeys(found))
+
+    def _new_failures(self) -> list[_Failure]:
+        subject, before = self.subject, self.subject.before
+        refused = list(self._refused(subject.now, self.stand_in, self.theirs))
+        if refused and subject.only_new and self.earlier and before:
+            known = list(self._refused(before, self.earlier, self.old))
+            known = [f for f in known if not self._has_alternative(before, f)]
+            places = {f.site.frame.qualname for f in known if f.site}
+            mismatches = [failure.mismatch for failure in known]
+            is_changed = self.old != self.theirs
+            refused = [
+                failure
+                for failure in refused
+                if failure.mismatch not in mismatches
+                and failure.site
+                and (
+                    failure.site.frame.qualname not in places
+                    or (is_changed and self._is_news(failure))
+                )
+            ]
+        weighed = (self._weighed(failure) for failure in refused)
+        return [failure for failure in weighed if failure.chance]
+
+    def _refused(
+        self, tracer: Tracer, stand_in: StandIn, theirs: Signature | None
+    ) -> Iterator[_Failure]:
+        def is_refused(call: Arguments) -> bool:
+            return stand_in.refusal(tracer, call) is not None
+
+        for site, call, link in callers.callers(
+            tracer, stand_in, self._suspects(theirs), is_refused
+        ):
+            if mismatch := stand_in.refusal(tracer, call):
+                yield _Failure(site, call, mismatch, link)
+
+    def _has_alternative(self, tracer: Tracer, failure: _Failure) -> bool:
+        """Whether the caller chose between this call and another, which the stand-in takes."""
+        site = failure.site
+        assert site is not None
+        callee = dotted(getattr(site.node, "func", None))
+        others = (
+            s.node for s in site.frame.sites if dotted(getattr(s.node, "func", None)) == callee
+        )
+        return any(not self.ours.check(Arguments.of(call)) for call in others if callee)  # type: ignore[arg-type]
+
+    def _is_news(self, failure: _Failure) -> bool:
+        """Whether a call is refused over a parameter that upstream has gained or lost."""
+        mismatch = failure.mismatch
+        passed = self.theirs.positional[: failure.arguments.positional] if self.theirs else []
+        by_position = [p.name for p in passed] if mismatch.surplus or mismatch.repeated else []
+        return not self.changed.isdisjoint((*mismatch.missing, *mismatch.unexpected, *by_position))
+
+    def _weighed(self, failure: _Failure) -> _Failure:
+        """Settle how sure it is that a refused call happens."""
+        now, stand_in, link = self.subject.now, self.stand_in, failure.chance
+        assert failure.site is not None
+        if stand_in.is_override and not self._concerns_override(failure):
+            return failure._replace(chance=Chance.NEVER)
+        if self._is_news(failure) and not self._is_private():
+            link = Chance.SURELY
+        elif link == Chance.MAYBE and stand_in.name in callers.UNNAMED:
+            link = Chance.NEVER  # Many classes have such a method, and this call did not change.
+        elif self.theirs and self.theirs.names and self.ours.names and stand_in.is_override:
+            # A method that shares nothing but its name with upstream's serves another protocol.
+            is_akin = not set(self.ours.names).isdisjoint(self.theirs.names)
+            link = link if is_akin or len(self.ours.names) == 1 else Chance.MAYBE
+        return failure._replace(chance=min(link, callers.caller_runs(now, stand_in, failure.site)))
+
+    def _concerns_override(self, failure: _Failure) -> bool:
+        """A call that is traced to the base class may be meant for other subclasses alone."""
+        if not self.changed:
+            return callers.is_meant_for_all(self.subject.now, self.stand_in, failure.arguments)
+        return self.stand_in.name != "__init__" or self.changed.issuperset(failure.mismatch.missing)
+
+    def _is_private(self) -> bool:
+        stand_in = self.stand_in
+        return stand_in.is_override and callers.is_built_by_plugin_alone(
+            self.subject.now, stand_in.owner
+        )
+
+    def _implied(self) -> _Failure | None:
+        """Even if no caller can be traced, every call has to fit upstream's own signature."""
+        ours, theirs, old = self.ours, self.theirs, self.old
+        if theirs is None or old is None or not self.changed:
+            return None
+        refused = _unaccepted(ours, theirs)
+        gained = [p for p in theirs.parameters if p.name in refused and not old.get(p.name)]
+        # A parameter that was renamed in place matters only to calls by keyword.
+        if len(old.names) == len(theirs.names) and len(gained) == len(self._lost()):
+            return None
+        sure = Chance.MAYBE if self._is_private() else Chance.SURELY
+        lost = tuple(name for name in self._lost() if getattr(ours.get(name), "required", False))
+        if lost and not (theirs.has("*") or theirs.has("**")):
+            return _Failure(None, Arguments(), Mismatch(missing=lost), sure)
+        if ours.has("*") or ours.has("**"):
+            return None
+        required = [p.name for p in gained if p.required]
+        names = [name for name in required or [p.name for p in gained] if not ours.get(name)]
+        call = Arguments(keywords=tuple(names), more_positional=True, more_keywords=True)
+        mismatch = self.stand_in.refusal(self.subject.now, call)
+        return mismatch and _Failure(None, call, mismatch, sure if required else Chance.MAYBE)
+
+    def _lost(self) -> list[str]:
+        old, theirs = self.old, self.theirs
+        return [n for n in self.ours.names if old and theirs and old.get(n) and not theirs.get(n)]
+
+    def _reordering(self) -> Finding | None:
+        if self.theirs is None or self.old is None:
+            return None
+        tracer, stand_in = self.subject.now, self.stand_in
+        columns = self.ours.positional, self.old.positional, self.theirs.positional
+        for position, (mine, was, now) in enumerate(zip(*columns, strict=False)):
+            moved = was.name in self.theirs.names or now.name in self.old.names
+            if not (was.name != now.name != mine.name and moved):
+                continue
+            calls = list(callers.callers(tracer, stand_in, self._suspects(self.theirs)))
+            reaching = (call.site for call in calls if call.arguments.positional > position)
+            site = next((s for s in reaching if callers.caller_runs(tracer, stand_in, s)), None)
+            message = (
+                f"In {self.subject.release}, {stand_in.label} takes `{now.name}` at the "
+                f"position where {stand_in.our_label} expects `{mine.name}`."
+            )
+            return self._describe(message, site, bool(site), ()) if site or not calls else None
+        return None
+
+    def _refusal(self, failures: list[_Failure]) -> Finding:
+        site, call, mismatch, chance = max(
+            failures, key=lambda f: (f.chance, len(f.mismatch.unexpected) + f.mismatch.surplus)
+        )
+        theirs, old, release = self.theirs, self.old, self.subject.release
+        label, name = self.stand_in.label, self.stand_in.our_label
+        passed = [p.name for p in theirs.positional[: call.positional]] if theirs else []
+        surplus = [each for each in passed if mismatch.surplus and not self.ours.get(each)]
+        refused = [*surplus, *mismatch.unexpected]
+        if refused and (site or chance == Chance.SURELY):
+            message = f"{release} calls {label} with {listed(refused)}, which {name} does not take."
+        elif refused:
+            message = f"In {release}, {label} also takes {listed(refused)}, which {name} does not."
+        else:
+            message = f"As {release} calls {label}, {name} {explain(mismatch, self.ours)}."
+        if added := [each for each in passed if old and not old.get(each) and each not in refused]:
+            message += f" Upstream has added {listed(added)}."
+        if lost := self._lost():
+            message += f" Upstream has dropped {listed(lost)}."
+        calls = tuple(failure.arguments for failure in failures if failure.site)
+        return self._describe(message, site, chance == Chance.SURELY, calls, repr(mismatch))
+
+    def _describe(
+        self,
+        message: str,
+        site: Site | None,
+        is_certain: bool,
+        calls: tuple[Arguments, ...],
+        cause: str = "",
+    ) -> Finding:
+        stand_in = self.stand_in
+        ours, theirs = stand_in.ours, stand_in.theirs if self.theirs else None
+        notes = [Note.at("upstream", theirs, f"{theirs.name}{self.theirs}")] if theirs else []
+        notes.append(Note.at("ours", ours, f"{ours.name.partition('@')[0]}{self.ours}"))
+        old = self.earlier.theirs if self.earlier else None
+        unfit = UnfitOverride(
+            ours.target,
+            theirs.target if theirs else None,
+            old.target if old else None,
+            stand_in.is_bound,
+            calls,
+        )
+        return Finding(
+            "error" if is_certain else "warning",
+            Kind.OVERRIDE_MISMATCH,
+            message,
+            symbol=(theirs or ours).target,
+            notes=(*notes, note_at("caller", site)) if site else tuple(notes),
+            advice="Take the same parameters as upstream.",
+            evidence=(unfit,),
+            cause=f"{(theirs or ours).target} {cause}",
+        )
+
+
+def _is_own_constructor(tracer: Tracer, stand_in: StandIn) -> bool:
+    """A constructor that the plugin calls, and vLLM does not, is free to differ from its base's."""
+    cls, index = stand_in.owner, tracer.index
+    if stand_in.name != "__init__" or not stand_in.is_override or "register_oot" in cls.decorators:
+        return False
+    swaps = (s for base in upstream_bases(tracer, cls) for s in replacements_of(tracer, base.name))
+    if any(swap.ours == cls for swap in swaps):
+        return False
+    heirs = index.subclasses(cls)
+    if heirs and all(index.constructor(index.mro(heir)) != stand_in.ours for heir in heirs):
+        return True
+    return any(site.is_called for built in (cls, *heirs) for site in references(tracer, built))
+
+
+def _unaccepted(ours: Signature, theirs: Signature) -> list[str]:
+    """Upstream's parameters that the stand-in would refuse, by keyword or by position."""
+    surplus = [] if ours.has("*") else theirs.positional[len(ours.positional) :]
+    refused = [] if ours.has("**") else [n for n in theirs.names if n not in ours.names]
+    return list(dict.fromkeys([*refused, *(parameter.name for parameter in surplus)]))

@@ -1,0 +1,202 @@
+"""What a rule about code is given: one module of the plugin, on a release and on the one before."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from hpu_patches.analysis import Module, Symbol, uses
+from hpu_patches.analysis.frames import Frame, Site
+from hpu_patches.analysis.memo import Reads
+from hpu_patches.analysis.relations import entered
+from hpu_patches.analysis.relations.stand_ins import (
+    StandIn,
+    overrides,
+    replacements,
+    upstream_bases,
+)
+from hpu_patches.analysis.scanner import module_frame, opened_by
+from hpu_patches.analysis.syntax import FUNCTIONS
+from hpu_patches.analysis.tracing import guards
+from hpu_patches.analysis.tracing.assignments import Assignment, made_at
+from hpu_patches.analysis.tracing.base import Live
+from hpu_patches.analysis.tracing.definitions import defined_by, function_around
+from hpu_patches.analysis.tracing.guards import Chance, Failure
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.rules.context import Context
+from hpu_patches.rules.evidence import Spot, Unset
+from hpu_patches.rules.findings import Finding, Note
+
+Fault = TypeVar("Fault")
+
+
+class Releases:
+    """The tracers of one run, which all of its modules share."""
+
+    def __init__(self, context: Context, live: Live) -> None:
+        self.context = context
+        self.reads = Reads()
+        self.now = Tracer(context.setting, self.reads, live)
+        #: For somebody else's plugin, what was broken on `since` already is not reported.
+        self.only_new = bool(context.source and context.since)
+        self.before = self.now if self.only_new else None
+        if context.baseline:
+            self.before = Tracer(context.baseline.setting, self.reads, live)
+
+
+class Subclass(NamedTuple):
+    """A class of the plugin's that derives from one of vLLM's."""
+
+    site: Site
+    body: Frame
+    symbol: Symbol
+
+
+class Subject:
+    def __init__(self, releases: Releases, module: Module) -> None:
+        self.module = module
+        self.context = context = releases.context
+        self.now, self.before, self.only_new = releases.now, releases.before, releases.only_new
+        self.release = f"vLLM {context.release}" if context.release.known_version else "This vLLM"
+        #: Where rules that go over the same ground keep what they have found.
+        self.shared: dict[Callable[..., Any], Any] = {}
+        self._sites: dict[type, list[Site]] = defaultdict(list)
+        for site in filter(self.now.is_live, module_frame(module).sites):
+            self._sites[type(site.node)].append(site)
+
+    def sites(self, *kinds: type) -> list[Site]:
+        """The module's live sites whose nodes are of these types."""
+        return [site for kind in kinds for site in self._sites[kind]]
+
+    @cached_property
+    def subclasses(self) -> list[Subclass]:
+        return self._subclasses(self.now)
+
+    @cached_property
+    def stand_ins(self) -> list[StandIn]:
+        return self._stand_ins(self.now)
+
+    @cached_property
+    def changed_stand_ins(self) -> list[tuple[StandIn, Symbol, Symbol]]:
+        """Those whose counterpart in vLLM reads differently now, with it before and now."""
+        found = []
+        for stand_in in self.stand_ins:
+            earlier, new = self.earlier(stand_in), stand_in.theirs
+            old = earlier.theirs if earlier else None
+            if old and new and old.is_upstream and new.is_upstream and not old.has_same_text(new):
+                found.append((stand_in, old, new))
+        return found
+
+    def assignments(self, tracer: Tracer) -> Iterator[Assignment]:
+        """The attributes that the module sets on anything but `self`."""
+        for site in self.sites(ast.Attribute, ast.Subscript, ast.Call, ast.ClassDef, *FUNCTIONS):
+            if getattr(getattr(site.node, "value", None), "id", None) != "self":
+                yield from (made for made in made_at(tracer, site) if not made.is_on_self)
+
+    def earlier(self, stand_in: StandIn) -> StandIn | None:
+        """The same stand-in on the earlier release."""
+        return self._earlier_stand_ins.get((stand_in.key, stand_in.owner.name)) or next(
+            (found for (key, _), found in self._earlier_stand_ins.items() if key == stand_in.key),
+            None,
+        )
+
+    def earlier_class(self, subclass: Subclass) -> Symbol | None:
+        """A class as it was on the earlier release, if its bases existed there."""
+        cls = defined_by(self.before, subclass.body) if self.before else None
+        return cls if self.before and cls and upstream_bases(self.before, cls) else None
+
+    def new_fault(
+        self, site: Site, find: Callable[[Tracer], Fault | None], failure: Failure | None = None
+    ) -> Fault | None:
+        """What `find` reports on this release, unless it is old news or the site is guarded."""
+        fault = find(self.now)
+        if not fault or not guards.exposure(self.now, site.guards, failure):
+            return None
+        before = self.before if self.only_new else None
+        is_old = before and find(before) == fault and entered.exposure(before, site, failure)
+        return None if is_old else fault
+
+    def ran_before(self, site: Site) -> bool:
+        """Whether a line ran on the earlier release too. If not, it was written for this one."""
+        return bool(self.before and entered.exposure(self.before, site))
+
+    def report(
+        self, site: Site, finding: Finding, failure: Failure | None = None
+    ) -> Iterator[Finding]:
+        """Place a finding, unless the line cannot run or the plugin catches the `failure`.
+
+        Behind a guard that could not be decided, an error is only a warning.
+        """
+        chance = entered.exposure(self.now, site, failure)
+        if not chance or self._is_for_later_releases(site):
+            return
+        is_error = finding.severity == "error" and chance == Chance.SURELY
+        spot = Spot.of(site.frame.module.path, site.node)
+        yield replace(
+            finding,
+            severity="error" if is_error else "warning",
+            file=site.frame.module.path,
+            line=site.line,
+            entry=self._entry_around(site),
+            at_import=bool(is_error and failure and entered.runs_on_import(self.now, site.frame)),
+            evidence=tuple(
+                item if isinstance(item, Unset) else replace(item, spot=spot)
+                for item in finding.evidence
+            ),
+        )
+
+    @cached_property
+    def _earlier_stand_ins(self) -> dict[tuple[object, str], StandIn]:
+        found = self._stand_ins(self.before) if self.before else []
+        return {(stand_in.key, stand_in.owner.name): stand_in for stand_in in found}
+
+    def _subclasses(self, tracer: Tracer) -> list[Subclass]:
+        found = []
+        for site in self.sites(ast.ClassDef):
+            body = opened_by(self.module, site.node)
+            cls = defined_by(tracer, body) if getattr(site.node, "bases", None) else None
+            if cls and upstream_bases(tracer, cls) and tracer.can_run(site.guards):
+                found.append(Subclass(site, body, cls))
+        return found
+
+    def _stand_ins(self, tracer: Tracer) -> list[StandIn]:
+        found = [each for made in self.assignments(tracer) for each in replacements(tracer, made)]
+        for _, body, cls in self._subclasses(tracer):
+            found += overrides(tracer, cls, body)
+        return [stand_in for stand_in in found if tracer.can_run(stand_in.site.guards)]
+
+    def _entry_around(self, site: Site) -> str | None:
+        is_definition = isinstance(site.node, (ast.ClassDef, *FUNCTIONS))
+        own = opened_by(site.frame.module, site.node) if is_definition else site.frame
+        for frame in own.chain:
+            target = f"{frame.module.name}:{frame.qualname}"
+            for entry in self.context.entries:
+                if getattr(entry, "impl", None) == target:
+                    return entry.id
+        return None
+
+    def _is_for_later_releases(self, site: Site) -> bool:
+        """Whether a site is in a method that nothing calls on a release which entries bridge."""
+        method = function_around(self.now, site) if self.context.is_bridged else None
+        if not (method and method.owner and upstream_bases(self.now, method.owner)):
+            return False
+        name, body = method.name, site.frame.functions[-1]
+        modules = self.now.vllm.holding(name)
+        if name.startswith("__") or any(
+            any(uses.sites(modules, role, name)) for role in ("defines", "reads", "spells")
+        ):
+            return False
+        own = (*self.now.own_sites("reads", name), *self.now.own_sites("spells", name))
+        return all(body in other.frame.chain for other in own)
+
+
+def note_at(label: str, site: Site) -> Note:
+    return Note(label, f"{site.frame.module.file}:{site.line}", site.text)
+
+
+def listed(names: Iterable[str]) -> str:
+    """`a`, `b` and `c`."""
+    *most, last = [f"`{name}`" for name in names]
+    return f"{', '.join(most)} and {last}" if most else last

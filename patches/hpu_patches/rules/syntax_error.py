@@ -1,0 +1,23 @@
+"""syntax-error: a file of the plugin's, or one of vLLM's that is needed, cannot be read.
+
+    def broken(:
+
+It is an error, since nothing in the file was checked. The other files still are. Syntax that is
+newer than the Python which runs `verify` gives this finding too.
+"""
+
+from collections.abc import Iterator
+
+from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.kinds import Kind
+from hpu_patches.rules.subject import Subject
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    """This rule runs last, since vLLM's files are read only when another rule needs them."""
+    upstream = (tracer.vllm for tracer in (subject.now, subject.before) if tracer)
+    for module in (subject.module, *(each for package in upstream for each in package.faulty)):
+        if module.fault:
+            line, cause = module.fault
+            message = f"{module.name} cannot be read, so nothing in it was checked: {cause}."
+            yield Finding("error", Kind.SYNTAX_ERROR, message, module.path, line)
