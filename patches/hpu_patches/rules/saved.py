@@ -102,7 +102,7 @@ def _inputs(context: Context, modules: list[Module]) -> bytes:
         sys.version_info[:2],
         _checker(),
         context.manifest.digest,
-        [entry.model_dump_json() for entry in context.entries],
+        [entry.as_written() for entry in context.entries],
         sorted(context.disabled),
         context.source and context.source.resolve(),
         [release and (release, vllm_package(release).stamp) for release in releases],
