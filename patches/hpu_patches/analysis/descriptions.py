@@ -75,10 +75,13 @@ def is_dataclass(symbol: Symbol, index: Index) -> bool:
     return any(is_record([cls]) for cls in lineage if cls.kind == "class")
 
 
+def is_struct(symbol: Symbol, index: Index) -> bool:
+    return symbol.kind == "class" and any(c.target == "msgspec:Struct" for c in index.mro(symbol))
+
+
 def _describe_class(cls: Symbol, index: Index) -> Member:
     lineage = index.mro(cls)
     members = _members(lineage)
-    is_struct = any(base.target == "msgspec:Struct" for base in lineage)
     return Member(
         Sort.CLASS,
         cls.name,
@@ -87,7 +90,7 @@ def _describe_class(cls: Symbol, index: Index) -> Member:
         signature=_signature(index.signature(cls)),
         binds=False,
         lineage=None if _has_unseen_base(lineage) else [base.target for base in lineage],
-        has_python_constructor=False if is_struct else None,
+        has_python_constructor=False if is_struct(cls, index) else None,
         members=members,
     )
 
@@ -130,7 +133,7 @@ def _holding(symbol: Symbol, index: Index, owner: Symbol | None) -> Holding | No
     if not _PYDANTIC_HOOKS.isdisjoint(symbol.decorators):
         return Holding.PYDANTIC_HOOK
     lineage = index.mro(symbol.owner)
-    if symbol.name == "__post_init__" and any(cls.target == "msgspec:Struct" for cls in lineage):
+    if symbol.name == "__post_init__" and is_struct(symbol.owner, index):
         return Holding.STRUCT_HOOK
     if symbol.kind != "variable":
         return None

@@ -37,8 +37,6 @@ class SecondPhase:
         module = target.module
         if module is None or not module.is_upstream:
             return None
-        if target.name == "__init__" and target.owner:
-            target = target.owner
         wanted = set(self._bodies(target))
         for function in wanted if module in self.modules else ():
             if site := next((s for s in _calls(function) if last_name(s.node) == _LOADER), None):

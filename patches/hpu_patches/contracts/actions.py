@@ -46,11 +46,13 @@ def why_unpatchable(entry: Patch, target: Member, impl: Member | None) -> str | 
     return _ACTIONS[entry.action](entry, target, impl or Member(Sort.UNKNOWN))
 
 
-def why_unaddable(name: str, *, to_dataclass: bool) -> str | None:
+def why_unaddable(name: str, *, to_dataclass: bool, to_struct: bool) -> str | None:
     """Why `add` cannot create a member of this name."""
-    if name == "__post_init__" and to_dataclass:
+    if name != "__post_init__":
+        return None
+    if to_dataclass:
         return "the dataclass would never call it. `wrap` its `__init__` instead."
-    return None
+    return _FIXED[Holding.STRUCT_HOOK] if to_struct else None
 
 
 def _replace(entry: Patch, target: Member, impl: Member) -> str | None:

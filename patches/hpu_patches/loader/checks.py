@@ -5,7 +5,7 @@ import sys
 from inspect import Parameter, Signature
 from typing import Any
 
-from hpu_patches.contracts import Member, Sort, actions, registries, signatures
+from hpu_patches.contracts import Holding, Member, Sort, actions, registries, signatures
 from hpu_patches.errors import did_you_mean
 from hpu_patches.loader import callables
 from hpu_patches.loader.change import Change
@@ -19,7 +19,9 @@ def check_patch(change: Change[Patch], site: Site) -> Member:
     """Return the description of a target that the entry suits."""
     entry, target = change.entry, describe_site(site)
     if entry.action == "add":
-        _refuse(actions.why_unaddable(site.name, to_dataclass=dataclasses.is_dataclass(site.owner)))
+        is_dataclass = dataclasses.is_dataclass(site.owner)
+        is_struct = target.holding is Holding.STRUCT_HOOK
+        _refuse(actions.why_unaddable(site.name, to_dataclass=is_dataclass, to_struct=is_struct))
         return target
     impl = describe(change.impl) if entry.impl else None
     if impl and change.impl_at == (site.owner, site.name):

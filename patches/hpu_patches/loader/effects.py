@@ -6,8 +6,8 @@ from inspect import CO_OPTIMIZED
 from types import CodeType, ModuleType
 from typing import Any
 
-from hpu_patches.contracts import Member, Sort
-from hpu_patches.loader import running
+from hpu_patches.contracts import Holding, Member, Sort
+from hpu_patches.loader import fields, running
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.sites import Site
 from hpu_patches.manifest import Patch
@@ -21,7 +21,18 @@ def value_before(entry: Patch, site: Site) -> Any:
 
 def see_through(change: Change[Patch], site: Site, target: Member, before: Any) -> None:
     """Every process pays for this on each entry, so the usual case imports and parses nothing."""
-    if change.entry.section != "patches" or change.entry.action == "add":
+    action = change.entry.action
+    if change.entry.section != "patches":
+        return
+    if target.holding is Holding.FIELD and action not in ("set", "replace"):
+        fields.adopt_default(change, site)
+    adapts_class = action == "adapt" and target.sort is Sort.CLASS
+    cls, name = (site.underlying, "__init__") if adapts_class else (site.owner, site.name)
+    if isinstance(cls, type) and hasattr(cls, "__pydantic_custom_init__"):
+        from hpu_patches.loader.model_hooks import build_in
+
+        build_in(change, cls, name, before)
+    if action == "add":
         return
     what = _under_way(site, target)
     is_function = target.sort in (Sort.FUNCTION, Sort.PROPERTY) and not target.is_field

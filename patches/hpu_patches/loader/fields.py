@@ -47,6 +47,11 @@ def follow_default(change: Change[Patch], site: Site, make: Maker, *, is_factory
     _change_field(change, site, make, change.underlay, is_factory=is_factory)
 
 
+def adopt_default(change: Change[Patch], site: Site) -> None:
+    """Make a field's default the function that an entry has put around it."""
+    _change_field(change, site, lambda: site.installed, change.underlay, is_factory=False)
+
+
 def default_maker(field: Any) -> tuple[Maker, bool]:
     """A function that gives a field's default, and whether it is the field's own factory."""
     spec = field.default if _is_pydantic_field(field) else field

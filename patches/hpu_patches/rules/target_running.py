@@ -18,9 +18,20 @@ from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
 
+_CALLS_PLUGINS = {
+    "register": "vllm.platforms:resolve_current_platform_cls_qualname",
+    "load_general_plugins": "vllm.plugins:load_general_plugins",
+}
+
 
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, target = resolved.entry, resolved.target
+    if target and target.target == _CALLS_PLUGINS[entry.phase] and entry.section == "patches":
+        why = effects.why_running(entry, f"a call of {target.name}")
+        yield resolved.finding("warning", Kind.TARGET_RUNNING, f"In every process, {why}")
+        return
+    # A generated constructor has no source, but its class does.
+    target = resolved.owner if entry.target.endswith(".__init__") else target
     is_late = entry.phase == "load_general_plugins" and entry.section == "patches"
     if not is_late or resolved.creates or target is None or not target.is_upstream:
         return

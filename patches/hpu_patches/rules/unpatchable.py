@@ -9,7 +9,7 @@ The loader would refuse the entry and stop start-up, with the same words: both a
 from collections.abc import Iterator
 
 from hpu_patches.analysis import Symbol
-from hpu_patches.analysis.descriptions import describe, is_dataclass
+from hpu_patches.analysis.descriptions import describe, is_dataclass, is_struct
 from hpu_patches.contracts import actions, registries
 from hpu_patches.manifest import Kernel, Override, Patch
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
@@ -40,7 +40,9 @@ def _why_unpatchable(entry: Patch, resolved: Resolved, resolver: Resolver) -> st
     index, owner = resolver.index, resolved.owner
     if entry.action == "add" and owner:
         name = entry.target_ref.path[-1]
-        return actions.why_unaddable(name, to_dataclass=is_dataclass(owner, index))
+        return actions.why_unaddable(
+            name, to_dataclass=is_dataclass(owner, index), to_struct=is_struct(owner, index)
+        )
     if resolved.creates or resolved.target is None:
         return None
     impl = describe(resolved.other, index) if resolved.other else None

@@ -218,6 +218,53 @@ def test_a_replaced_model_is_what_other_models_read_and_write(toys, log, header)
     assert type(user.Chat(used={}).usage) is type(before)
 
 
+@pytest.mark.parametrize(
+    ("target", "action", "fields"),
+    [
+        ("Base", "adapt", {"defaults": {"n": 2}}),
+        ("Base.model_post_init", "replace", {"impl": "fix.m:post_init"}),
+        ("Base.model_config", "extend", {"value": {"populate_by_name": True}}),
+        ("Base.model_config", "set", {"value": {"populate_by_name": True}}),
+    ],
+)
+def test_what_a_model_builds_in_reaches_the_validation_of_its_holders(toys, target, action, fields):
+    m = toys.patched(
+        """
+        import pydantic
+        class Base(pydantic.BaseModel):
+            n: int = 1
+        class Part(Base):
+            n: int = pydantic.Field(1, validation_alias="count" if MODE else "n")
+        class Whole(pydantic.BaseModel):
+            part: Part
+        """.replace("MODE", str("config" in target)),
+        "def post_init(self, context, /): self.n = 2",
+        entry(f"toy.m:{target}", action, **fields),
+    )
+    data = {"part": {"n": 2} if "config" in target else {}}
+    assert m.Whole.model_validate(data).part.n == 2
+    toys.plugins[0].undo()
+    assert m.Whole.model_validate(data).part.n == 1
+
+
+def test_a_validator_that_is_added_to_a_model_is_said_not_to_run(toys, log):
+    toys.patched(
+        "import pydantic\nclass M(pydantic.BaseModel):\n  n: int = 1",
+        "import pydantic\n@pydantic.model_validator(mode='after')\ndef check(self): return self",
+        entry("toy.m:M.check", "add", impl="fix.m:check"),
+    )
+    assert ["will not run this one" in warning for warning in warnings(log)] == [True]
+
+
+def test_a_function_that_is_a_fields_default_can_be_wrapped(toys):
+    m = toys.patched(
+        "import dataclasses\n@dataclasses.dataclass\nclass C:\n  call: object = lambda n: n",
+        "def more(original, n): return original(n) + 1",
+        entry("toy.m:C.call", "wrap", impl="fix.m:more"),
+    )
+    assert m.C().call(1) == 2
+
+
 @pytest.mark.parametrize("has_decoder", [False, True])
 def test_a_replaced_struct_is_what_msgspec_decodes_unless_it_is_too_late(toys, log, has_decoder):
     toys.write(

@@ -59,6 +59,7 @@ UPSTREAM = """
     kernel = Kernel()
     class Message(msgspec.Struct):
         def __post_init__(self): pass
+    class Bare(msgspec.Struct): pass
     class Model(pydantic.BaseModel):
         x: int = 0
         @pydantic.field_validator("x")
@@ -155,6 +156,7 @@ CASES = [
     ("unpatchable", [patch("MoreOptions.spare", "set", value=3)]),
     ("unpatchable", [patch("Options.__post_init__", "add", "self_only")]),
     ("unpatchable", [patch("Message", "adapt", drop=["a"])]),
+    ("unpatchable", [patch("Bare.__post_init__", "add", "self_only")]),
     ("unpatchable", [patch("kernel", "noop")]),
     ("unpatchable", [patch("Thing.method", "replace", "Same")]),
     (None, [patch("TABLE", "extend", "MORE"), patch("TABLE", "extend", "a", key="c")]),

@@ -34,6 +34,8 @@ def test_it_names_what_the_loader_names(tmp_path, source, holder):
     [
         (f"{ARGS}:EngineArgs.__post_init__", True),
         (f"{ARGS}:AsyncEngineArgs.add_cli_args", True),
+        (f"{ARGS}:EngineArgs.__init__", True),
+        ("vllm.plugins:load_general_plugins", True),
         ("vllm:LLM.__init__", True),
         ("vllm.v1.engine.core:EngineCore.__init__", True),
         ("vllm.v1.engine.core:EngineCoreProc.__init__", True),
