@@ -2,20 +2,20 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from hpu_patches.analysis import Index, Package
-from hpu_patches.analysis.mutations import Mutation, find_mutations
-from hpu_patches.cli import common
-from hpu_patches.errors import Fault
+from hpu_patches.analysis.mutations import Mutation
+from hpu_patches.cli import common, report
+from hpu_patches.errors import Fault, printable
+from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.scan.draft import Draft, draft_manifest
-from hpu_patches.repair.scan.render import as_yaml
-from hpu_patches.rules.context import vllm_package
+from hpu_patches.repair.scan.render import as_yaml, review_notes
 from hpu_patches.sources import open_release
-from hpu_patches.sources.plugin import find_plugin, real_path
+from hpu_patches.sources.plugin import PluginSources, find_plugin, real_path
 
 
 class Found(BaseModel):
@@ -43,37 +43,75 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="the plugin's package or project")
     common.add_vllm_argument(parser)
     parser.add_argument("--format", choices=("text", "json"), default="text", help="text is YAML")
+    parser.add_argument(
+        "--diff",
+        type=Path,
+        metavar="FILE",
+        help="write a patch for `git apply` that swaps the drafted lines for the manifest",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    packages = [Package.of(source) for source in find_plugin(args.folder, flag="").packages]
+    plugin = find_plugin(args.folder, flag="")
     release = open_release(args.vllm)
-    index = Index([vllm_package(release), *packages])
-    # A part of a package is scanned alone, although its names are looked up in the whole.
-    wanted = real_path(args.folder)
-    modules = [m for package in packages for m in package.modules if m.path.is_relative_to(wanted)]
-    mutations = [mutation for module in modules for mutation in find_mutations(module, index)]
-    draft = draft_manifest(mutations, index, release.version)
-    unreadable = [str(Fault(module.path, *module.fault)) for module in modules if module.fault]
+    draft = draft_manifest(plugin.packages, real_path(args.folder), release)
+    notes = [*_summary(draft, plugin), *(_write_diff(args.diff, draft) if args.diff else ())]
+    unreadable = [str(Fault(m.path, *m.fault)) for m in draft.modules if m.fault]
     if args.format == "json":
         common.print_json(_report(draft, str(release), unreadable))
     else:
         print(as_yaml(draft))
     for fault in unreadable:
         print(f"error: {fault}. The file was left out.", file=sys.stderr)
-    counts = f"{len(draft.entries)} entries, and {len(draft.unexpressed)} that need a person"
-    print(f"Found {len(mutations)} patches and registrations: {counts}.", file=sys.stderr)
+    print(*map(printable, notes), sep="\n", file=sys.stderr)
     return int(bool(unreadable))
 
 
+def _summary(draft: Draft, plugin: PluginSources) -> Iterator[str]:
+    yield from report.left_out(plugin, verbose=False)
+    names = ", ".join(package.name for package in plugin.packages)
+    yield f"Read {report.counted(plugin.file_count, 'file')} in {names}."
+    if not any(draft.entry_points.values()):
+        yield (
+            "No entry point for vLLM was found, so each module and function that nothing else "
+            "leads to is taken to run at start-up."
+        )
+    carried = sum(len(entry.sources) for entry in draft.entries)
+    entries = report.counted(len(draft.entries), "entry", "entries")
+    yield (
+        f"Of {carried + len(draft.staying)} patches, registrations and platform members, {carried} "
+        f"became {entries}, and {len(draft.staying)} stay in the source."
+    )
+
+
+def _write_diff(path: Path, draft: Draft) -> Iterator[str]:
+    from hpu_patches.repair.scan import edits  # libcst is slow to import.
+
+    root = write_patch(path, edits.edited_files(draft))
+    if not draft.entries:
+        yield f"There is nothing to change, so {report.shown(path)} is empty."
+        return
+    package, folder = edits.home_of(draft)
+    yield f"Wrote {report.shown(path)}. Run `git apply` on it in {root}."
+    yield (
+        f"The plugin then needs hpu-patches as a dependency, and must ship "
+        f"{report.shown(folder / edits.MANIFEST_FILE)} in its wheel."
+    )
+    if not any(draft.entry_points.values()):
+        yield (
+            f"No patch applies until an entry point calls "
+            f"{package}.{edits.LOADER_MODULE}.plugin.load_general_plugins()."
+        )
+
+
 def _report(draft: Draft, release: str, unreadable: list[str]) -> Scan:
-    manifest: dict[str, Any] = {"version": 1}
-    found = [_found(mutation, None, [why]) for mutation, why in draft.unexpressed]
+    found = [_found(mutation, None, [why]) for mutation, why in draft.staying.items()]
     for entry in draft.entries:
-        manifest.setdefault(entry.section, []).append(entry.fields)
-        found += [_found(source, entry.fields["id"], entry.review) for source in entry.sources]
+        found += [
+            _found(source, entry.fields["id"], review_notes(entry)) for source in entry.sources
+        ]
     found.sort(key=lambda item: (item.file, item.line))
-    return Scan(vllm=release, manifest=manifest, found=found, unreadable=unreadable)
+    return Scan(vllm=release, manifest=draft.manifest, found=found, unreadable=unreadable)
 
 
 def _found(mutation: Mutation, entry: str | None, notes: list[str]) -> Found:

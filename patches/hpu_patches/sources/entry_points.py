@@ -2,11 +2,14 @@
 
 import ast
 import configparser
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from hpu_patches.sources.packages import SourcePackage
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -39,6 +42,19 @@ def declared_entry_points(folder: Path) -> list[EntryPoint]:
                 for name, value in _rows(rows) if group.startswith("vllm.") else ():
                     found.setdefault((group, name), EntryPoint(group, name, value, file))
     return list(found.values())
+
+
+def entry_points_of(packages: Sequence[SourcePackage]) -> list[EntryPoint]:
+    """Those that lead into these packages, from the nearest folder above each that has any."""
+    found = []
+    for package in packages:
+        for folder in package.path.parents:
+            declared = declared_entry_points(folder)
+            own = [p for p in declared if re.split("[.:]", p.value)[0] == package.name]
+            found += own
+            if own or (folder / ".git").exists():
+                break
+    return found
 
 
 def _groups(file: Path) -> Iterator[tuple[str, Any]]:

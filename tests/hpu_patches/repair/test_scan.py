@@ -23,6 +23,8 @@ class Norm(RMSNorm): ...
 REPLACE_CDIV = {"target": f"{MATH}:cdiv", "action": "replace", "impl": "acme.p:ours"}
 REGISTER_NORM = {"target": f"{NORM}:RMSNorm", "registry": "custom_op", "impl": "acme.p:Norm"}
 IN_TABLE = {"target": f"{LINEAR}:_POSSIBLE_KERNELS", "registry": "platform_table"}
+MODEL = {"registry": "model", "name": "A", "impl": "acme.p:Norm"}
+LOADERS = "from vllm.model_executor.layers.linear import WEIGHT_LOADER_V2_SUPPORTED as names\n"
 TABLE = (
     f"from {LINEAR} import _POSSIBLE_KERNELS as T\nfrom vllm.platforms import PlatformEnum as P\n"
 )
@@ -47,7 +49,7 @@ def scan(project, source):
         ("from .compat import m\nm.cdiv = ours", REPLACE_CDIV),
         ("from .compat import other\nmath_utils.cdiv = other", {"impl": "acme.compat:other"}),
         ("BlockPool.touch = ours", {"target": f"{POOL}:BlockPool.touch", "action": "replace"}),
-        ("BlockPool.extra = staticmethod(ours)", {"action": "add", "impl": "acme.p:ours"}),
+        ("BlockPool.extra = staticmethod(ours)", {"action": "add", "impl": "acme.p:patched_extra"}),
         (
             "vllm.envs.VLLM_PORT = -1",
             {"target": "vllm.envs:VLLM_PORT", "action": "set", "value": -1},
@@ -77,19 +79,32 @@ def scan(project, source):
         ),
         (
             "from vllm.model_executor.layers.quantization import register_quantization_config\n"
-            "from .compat import NAME\n@register_quantization_config(NAME)\nclass Q: ...",
+            "from .compat import NAME\n@register_quantization_config(NAME)\n"
+            "class Q(vllm.model_executor.layers.quantization.QuantizationConfig): ...",
             {"registry": "quantization", "name": "tiny", "impl": "acme.p:Q"},
         ),
         (
             f"import {LINEAR} as k\nk.register_linear_kernel(Norm, None, kernel_type='fp8')",
             {"registry": "linear_kernel", "name": "fp8", "impl": "acme.p:Norm"},
         ),
+        ("vllm.ModelRegistry.register_model('A', 'acme.p:Norm')", MODEL),
+        ("vllm.ModelRegistry.register_model(model_cls=Norm, model_arch='A')", MODEL),
+        ("math_utils.cdiv = ours(math_utils.cdiv)", {"impl": "acme.p:patched_cdiv"}),
+        (
+            "vllm.envs.environment_variables['X'] = ours",
+            {"action": "extend", "key": "X", "impl": "acme.p:ours"},
+        ),
+        ("vllm.envs.environment_variables.update({'X': 1})", {"value": {"X": 1}}),
+        (LOADERS + "names.append(Norm.__name__)", {"action": "extend", "value": ["Norm"]}),
+        (LOADERS + "names.append(['a'])", {"value": [["a"]]}),
+        (LOADERS + "names.extend(['a', 'b'])", {"value": ["a", "b"]}),
         (TABLE + "T[P.OOT] = [Norm]", IN_TABLE),
+        (TABLE + "if P.OOT not in T:\n  T[P.OOT] = [Norm]", IN_TABLE),
         (TABLE + "T.setdefault(P.OOT, []).append(Norm)", IN_TABLE),
     ],
 )
 def test_what_becomes_an_entry(project, source, expected):
-    project.write(compat=f"import {MATH} as m\nNAME = 'tiny'\ndef other(): ...")
+    project.write(compat=f"import {MATH} as m\nNAME = 'tiny'\ndef other(a, b): ...")
     report = scan(project, source)
     [drafted] = report["manifest"].get("patches", []) + report["manifest"].get("kernels", [])
     assert expected.items() <= drafted.items()
@@ -99,14 +114,32 @@ def test_what_becomes_an_entry(project, source, expected):
 @pytest.mark.parametrize(
     ("source", "why"),
     [
-        ("math_utils.cdiv = ours(math_utils.cdiv)", "to have a name"),
         ("def f():\n  def inner(): ...\n  math_utils.cdiv = inner", "to have a name"),
         ("def f(name):\n  setattr(math_utils, name, ours)", "name is computed"),
         ("del BlockPool.touch", "deleted"),
         ("vllm.gone.Thing.f = ours", "does not exist on this vLLM"),
         ("vllm.platforms.current_platform.f = ours", "member of an object"),
-        ("vllm.envs.environment_variables['X'] = ours", "changed in place"),
-        ("vllm.ModelRegistry.register_model('A', 'a:A')", "no such registry"),
+        ("vllm.envs.environment_variables.pop('X')", "`extend` cannot"),
+        (LOADERS + "names.insert(0, 'A')", "`extend` cannot"),
+        (TABLE + "T[P.OOT].insert(0, Norm)", "`extend` cannot"),
+        ("vllm.ModelRegistry.register_model('A', 'absent:A')", "the loader would refuse it"),
+        ("vllm.tool_parsers.ToolParserManager.register_module('a')", "no such registry"),
+        ("def f(a): ...\nmath_utils.cdiv = f", "the loader would refuse it"),
+        ("math_utils.cdiv = ours\ndef ours(): ...", "bound or changed more than once"),
+        ("O = [Norm]\nO.append(ours)\nfor o in O:\n  RMSNorm.register_oot(o)", "more than once"),
+        ("x = math_utils.cdiv = ours", "binds a name too"),
+        ("x = RMSNorm.register_oot(Norm)", "part of a larger statement"),
+        ("@ours\n@RMSNorm.register_oot\nclass N(RMSNorm): ...", "another decorator"),
+        ("def f():\n  ours.old = BlockPool.touch\n  BlockPool.touch = ours", "saves the original"),
+        (
+            "def f():\n  if hasattr(BlockPool, 'done'):\n    return\n"
+            "  BlockPool.done = True\n  ours()",
+            "p.py:8 tests it",
+        ),
+        ("BlockPool.touch = ours\nnew = BlockPool.touch", "line 8 may need it"),
+        ("math_utils.extra = ours\nimport vllm.config", "line 8 may need it"),
+        ("vllm.v1.core.single_type_kv_cache_manager.cdiv = ours", "changes one module's name"),
+        ("vllm.config.load.LoadConfig.use_tqdm_on_load = False", "a field on the class"),
         (f"from unittest import mock\nmock.patch('{MATH}.cdiv').start()", "mock.patch"),
     ],
 )
@@ -128,16 +161,40 @@ def test_objects_and_the_plugins_own_names_are_not_patches(project):
     assert scan(project, source)["found"] == []
 
 
+def test_a_name_that_is_rebound_in_many_branches_is_followed_in_time(project):
+    source = "x = math_utils\n" + "if sys.argv:\n  x = x.next\n" * 60 + "x.cdiv = ours"
+    assert scan(project, source)["manifest"] == {"version": 1}
+
+
 def test_one_target_gets_one_entry(project):
     source = """\
         vllm.distributed.parallel_state.get_tp_group = ours
         vllm.distributed.get_tp_group = ours
-        if sys.flags.debug:
-            vllm.distributed.get_tp_group = Norm
     """
-    first, second, third = scan(project, source)["found"]
-    assert (first["entry"], second["entry"], third["entry"]) == ("get-tp-group",) * 2 + (None,)
-    assert "acme/p.py:7 decides it too" in third["notes"][0]
+    assert [found["entry"] for found in scan(project, source)["found"]] == ["get-tp-group"] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        ("math_utils.cdiv = ours\nif sys.argv:\n  math_utils.cdiv = Norm", "p.py:9 changes it too"),
+        ("math_utils.cdiv, math_utils.round_up = ours, ours()", "its statement also changes"),
+        (
+            f"RMSNorm.register_oot(Norm)\nif sys.argv:\n  {NORM}.RMSNorm = Norm",
+            "replaces the class",
+        ),
+    ],
+)
+def test_a_line_that_stays_holds_back_those_that_depend_on_it(project, source, why):
+    first, second = scan(project, source)["found"]
+    assert (first["entry"], second["entry"]) == (None, None)
+    assert why in first["notes"][0] + second["notes"][0]
+
+
+def test_a_line_that_saves_an_original_stays(project):
+    source = "BlockPool.old_touch = BlockPool.touch\nBlockPool.touch = ours"
+    saving, patch = scan(project, source)["found"]
+    assert (saving["entry"], patch["entry"]) == (None, "block-pool-touch")
 
 
 def test_the_draft_is_a_manifest_that_verify_accepts(project):
@@ -147,8 +204,10 @@ def test_the_draft_is_a_manifest_that_verify_accepts(project):
     project.write(p=PRELUDE + source + "del BlockPool.touch")
     result = run("scan", project.package, "--vllm", RELEASE)
     assert (result.status, "\x1b" in result.out) == (0, False)
-    assert "  # acme/p.py:16  math_utils.cdiv = ours\n  # review: done only if" in result.out
-    assert "# Could not be expressed:\n#\n# acme/p.py:18  del BlockPool.touch" in result.out
+    assert (
+        "\n# acme/p.py:16  math_utils.cdiv = ours\n#   vllm.utils.math_utils:cdiv: it" in result.out
+    )
+    assert "\n#\n# acme/p.py:18  del BlockPool.touch" in result.out
 
     schema = json.loads((ROOT / "schema/manifest.schema.json").read_text())
     jsonschema.validate(yaml.safe_load(result.out), schema)

@@ -1,184 +1,236 @@
-"""Turn mutations into manifest entries, and say why some cannot be."""
+"""Decide which of a plugin's lines become entries, and say why the others stay."""
 
-import ast
-import json
+import itertools
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from hpu_patches.analysis import Index, Symbol
-from hpu_patches.analysis.mutations import Mutation, reference_to
+from hpu_patches.analysis import Index, Module, Package, Symbol
+from hpu_patches.analysis.mutations import Mutation, find_mutations
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.analysis.view import Setting
 from hpu_patches.manifest import Reference
+from hpu_patches.manifest.conditions import Condition
+from hpu_patches.repair.scan.circumstances import Conditions
+from hpu_patches.repair.scan.entries import DraftEntry, Entries, StaysError
+from hpu_patches.repair.scan.hazards import Hazards
+from hpu_patches.repair.scan.platform import Members, Platform, find_platform
+from hpu_patches.repair.scan.startup import Startup
+from hpu_patches.repair.scan.vetting import objections
+from hpu_patches.repair.scan.yaml_text import dump
+from hpu_patches.rules.context import vllm_package
+from hpu_patches.sources import Release
+from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP, entry_points_of
+from hpu_patches.sources.packages import SourcePackage
 
+SECTIONS = ("platform", "patches", "kernels")
 _WORD_BOUNDARY = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
-_NOT_JSON: Any = object()
-
-
-@dataclass
-class DraftEntry:
-    """`fields` are the entry's keys. `review` says how it differs from its `sources`."""
-
-    section: str
-    fields: dict[str, Any]
-    sources: list[Mutation]
-    review: list[str]
 
 
 @dataclass
 class Draft:
+    """`staying` has the reason for each line that no entry stands for."""
+
+    modules: list[Module]
+    #: The functions that vLLM calls, by their group of entry points.
+    entry_points: dict[str, list[Symbol]]
+    platform: Platform | None = None
     entries: list[DraftEntry] = field(default_factory=list)
-    unexpressed: list[tuple[Mutation, str]] = field(default_factory=list)
+    staying: dict[Mutation, str] = field(default_factory=dict)
 
+    @property
+    def manifest(self) -> dict[str, Any]:
+        manifest: dict[str, Any] = {"version": 1}
+        if self.platform:
+            manifest["plugin"] = self.platform.section
+        for section in SECTIONS:
+            if entries := [entry.fields for entry in self.entries if entry.section == section]:
+                manifest[section] = entries
+        return manifest
 
-class _UnexpressedError(Exception):
-    pass
+    def keep_in_source(self, entry: DraftEntry, why: str) -> None:
+        if entry in self.entries:
+            self.entries.remove(entry)
+            self.staying.update(dict.fromkeys(entry.sources, why))
 
-
-def draft_manifest(mutations: Iterable[Mutation], index: Index, release: Version) -> Draft:
-    mutations = list(mutations)
-    drafter = _Drafter(index, {m.target for m in mutations if m.kind == "assign"})
-    draft = Draft()
-    claims: dict[tuple[object, ...], DraftEntry] = {}
-    for mutation in mutations:
+    def add(self, mutation: Mutation, make_entry: Callable[[Mutation], DraftEntry]) -> None:
         try:
-            entry = drafter.entry(mutation)
-        except _UnexpressedError as error:
-            draft.unexpressed.append((mutation, str(error)))
-            continue
-        first = claims.setdefault(drafter.claim(entry), entry)
-        if first is entry:
-            draft.entries.append(entry)
-        elif {**first.fields, "target": None} == {**entry.fields, "target": None}:
-            first.sources.append(mutation)
+            self.entries.append(make_entry(mutation))
+        except StaysError as error:
+            self.staying[mutation] = str(error)
+
+
+def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Release) -> Draft:
+    """Draft the lines in `part`, a file or a folder. The rest of the plugin is only consulted."""
+    packages = [vllm_package(release), *map(Package.of, sources)]
+    index = Index(packages)
+    modules = [module for package in packages[1:] for module in package.modules]
+    mutations = [mutation for module in modules for mutation in find_mutations(module, index)]
+    points = [
+        point for point in entry_points_of(sources) if _is_function(index.resolve(point.value))
+    ]
+    functions = {
+        group: list({s: 0 for p in points if p.group == group and (s := index.resolve(p.value))})
+        for group in (PLATFORM_GROUP, GENERAL_GROUP)
+    }
+    registers = functions[PLATFORM_GROUP]
+    platform = find_platform(registers[0], index) if len(registers) == 1 else None
+    home = platform.cls.module if platform else None
+    tracer, *later = (Tracer(Setting(packages, v)) for v in _this_and_later(release.version))
+    startup = Startup(index, modules, mutations, points, home, Conditions(tracer, later))
+    mutations.sort(key=lambda mutation: startup.order.get(mutation.site, len(startup.order)))
+    early = [mutation for mutation in mutations if mutation.site in startup.order]
+    entries, hazards = Entries(index), Hazards(index, modules, early, startup.frames)
+
+    def entry_for(mutation: Mutation) -> DraftEntry:
+        circumstances = startup.circumstances(mutation)
+        if why := mutation.why or circumstances.obstacle:
+            raise StaysError(why)
+        entry = entries.entry(mutation)
+        entry.circumstances = circumstances
+        if hazard := hazards.why_stays(entry):
+            raise StaysError(hazard)
+        return entry
+
+    draft = Draft([module for module in modules if module.path.is_relative_to(part)], functions)
+    if platform and home in draft.modules:
+        draft.platform, members = platform, Members(platform, index, startup.frames["register"])
+        for override in members.overrides():
+            draft.add(override, members.entry)
+    for mutation in mutations:
+        if mutation.module in draft.modules:
+            draft.add(mutation, entry_for)
+    _settle_rivals(draft, early, hazards.identity)
+    _complete(draft.entries, release.version)
+    for entry, finding in objections(dump(draft.manifest), list(draft.entries), modules, release):
+        if finding.severity == "error":
+            draft.keep_in_source(
+                entry, f"the loader would refuse it: {finding.message.rstrip('.')}"
+            )
         else:
-            rival = f"{first.sources[0].module.file}:{first.sources[0].line}"
-            why = f"{rival} decides it too. Give the two entries a `when` or a range each"
-            draft.unexpressed.append((mutation, why))
-    _complete(draft.entries, release)
+            entry.review.append(finding.message.rstrip("."))
+    _keep_statements_whole(draft)
     return draft
 
 
-def _complete(entries: list[DraftEntry], release: Version) -> None:
+def _is_function(symbol: Symbol | None) -> bool:
+    return symbol is not None and symbol.kind == "function" and not symbol.owner
+
+
+def _this_and_later(release: Version) -> list[Version]:
+    """A test of the version that comes out the same on these does so on all that follow."""
+    major, minor, micro = release.major, release.minor, release.micro
+    return [release, Version(f"{major}.{minor}.{micro + 1}"), Version(f"{major + 1000}.0.0")]
+
+
+def _settle_rivals(draft: Draft, early: list[Mutation], identity: Callable[[str], str]) -> None:
+    """Lines that do the same share an entry. If they differ, their order decides, so they stay."""
+    entry_of = {entry.sources[0]: entry for entry in draft.entries}
+    claims: dict[tuple[object, ...], list[Mutation]] = defaultdict(list)
+    for mutation in early:
+        claims[_claim(mutation, identity)].append(mutation)
+    for rivals in claims.values():
+        for first, second in itertools.permutations(rivals, 2):
+            entry, other = entry_of.get(first), entry_of.get(second)
+            if entry and not (other and (_is_same(entry, other) or _excludes(entry, other))):
+                draft.keep_in_source(entry, f"{second.place} changes it too, and order matters")
+        kept = [entry_of[rival] for rival in rivals if entry_of.get(rival) in draft.entries]
+        for entry, other in itertools.combinations(kept, 2):
+            if entry in draft.entries and other in draft.entries and _is_same(entry, other):
+                entry.sources += other.sources
+                draft.entries.remove(other)
+
+
+def _claim(mutation: Mutation, identity: Callable[[str], str]) -> tuple[object, ...]:
+    """What a line decides. A list takes any number of items, in the order of the lines."""
+    if mutation.kind == "other-registry":
+        return (mutation,)
+    if mutation.registry in ("linear_kernel", "platform_table"):
+        return mutation.target.path[-1], mutation.name, mutation.value.path
+    if mutation.registry:
+        return mutation.registry, mutation.name
+    return identity(str(mutation.target)), mutation.name
+
+
+def _is_same(entry: DraftEntry, other: DraftEntry) -> bool:
+    one, two = (
+        ({**e.fields, "target": None}, e.circumstances.when, e.circumstances.only_this_release)
+        for e in (entry, other)
+    )
+    return one == two
+
+
+def _excludes(entry: DraftEntry, other: DraftEntry) -> bool:
+    """Whether two entries can stand side by side."""
+    if all(e.fields.get("action") == "extend" and not e.sources[0].name for e in (entry, other)):
+        return not any(isinstance(e.fields.get("value"), dict) for e in (entry, other))
+    one, two = entry.circumstances.when, other.circumstances.when
+    return bool(one and two and Condition.parse(one).excludes(Condition.parse(two)))
+
+
+def _keep_statements_whole(draft: Draft) -> None:
+    """A statement, such as the body of a loop, goes only if all that it does became entries."""
+    while True:
+        held = {_unit(mutation): mutation for mutation in draft.staying}
+        split = [(e, held[u]) for e in draft.entries for u in map(_unit, e.sources) if u in held]
+        for entry, other in split:
+            draft.keep_in_source(entry, f"its statement also changes {other.target}, which stays")
+        if not split:
+            return
+
+
+def _unit(mutation: Mutation) -> object:
+    statement = mutation.site.statement
+    return mutation.node if hasattr(statement, "decorator_list") else statement
+
+
+def _complete(entries: Iterable[DraftEntry], release: Version) -> None:
     taken: set[str] = set()
     for entry in entries:
-        fields = entry.fields
-        reference = Reference.parse(fields["impl"] if "registry" in fields else fields["target"])
-        words = re.sub(_WORD_BOUNDARY, "-", reference.qualname or reference.module)
-        name = stem = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-") or "entry"
-        number = 1
-        while name in taken:
-            number += 1
-            name = f"{stem}-{number}"
+        fields, circumstances = entry.fields, entry.circumstances
+        stem = _id_stem(entry)
+        numbered = (f"{stem}-{number}" for number in itertools.count(2))
+        name = next(name for name in itertools.chain([stem], numbered) if name not in taken)
         taken.add(name)
-        places = ", ".join(f"{source.module.file}:{source.line}" for source in entry.sources)
+        sign = "==" if circumstances.only_this_release else ">="
         entry.fields = {
             "id": name,
             **fields,
-            "vllm": f">={release}",
-            "phase": "load_general_plugins",
-            "reason": f"Drafted from {places}",
+            "vllm": f"{sign}{release}",
+            "phase": circumstances.phase,
         }
+        entry.review += dict.fromkeys(circumstances.review)
+        if circumstances.only_this_release:
+            entry.review.append(
+                "a test of vLLM's version leads to the line. Widen the range to fit"
+            )
+        if circumstances.when:
+            entry.fields["when"] = circumstances.when
+        if circumstances.is_probed and fields.get("action") != "add":
+            entry.fields["optional"] = True
+        places = ", ".join(dict.fromkeys(source.place for source in entry.sources))
+        comments = [] if entry.section == "platform" else map(_comment_above, entry.sources)
+        entry.fields["reason"] = " ".join(
+            [*filter(None, dict.fromkeys(comments)), f"Drafted from {places}"]
+        )
 
 
-class _Drafter:
-    def __init__(self, index: Index, assigned: set[Reference]) -> None:
-        self._index, self._assigned = index, assigned
-
-    def entry(self, mutation: Mutation) -> DraftEntry:
-        review = [f"done only if `{test}`" for test in mutation.conditions]
-        if mutation.inside:
-            review.append(f"done only when `{mutation.inside}` runs")
-        if mutation.kind == "register":
-            return DraftEntry("kernels", self._kernel(mutation), [mutation], review)
-        if mutation.kind == "module":
-            return DraftEntry("patches", self._alias(mutation), [mutation], review)
-        if mutation.kind == "assign":
-            return DraftEntry("patches", self._patch(mutation, review), [mutation], review)
-        raise _UnexpressedError(mutation.why)
-
-    def claim(self, entry: DraftEntry) -> tuple[object, ...]:
-        """What the entry decides. The loader rebinds every name of a function or a class."""
-        fields = entry.fields
-        target = self._index.resolve(fields["target"])
-        is_rebound = target and target.kind in ("class", "function") and not target.owner
-        is_list = fields.get("registry") in ("linear_kernel", "platform_table")
-        site = target.target if target and is_rebound else fields["target"]
-        return site, fields.get("registry"), fields.get("name"), is_list and fields["impl"]
-
-    def _patch(self, mutation: Mutation, review: list[str]) -> dict[str, Any]:
-        target = mutation.target
-        owner = self._index.resolve(str(Reference(target.module, ".".join(target.path[:-1]))))
-        if owner is None:
-            raise _UnexpressedError("what holds it does not exist on this vLLM")
-        if owner.kind not in ("module", "class", "unknown") or str(target).startswith("torch:ops."):
-            raise _UnexpressedError("it is a member of an object, not of a module or a class")
-        old = self._index.member(owner, target.path[-1])
-        exists = old is not None and old.kind != "attribute"
-        fields: dict[str, Any] = {"target": str(target)}
-        if (literal := _json_value(mutation.value.literal)) is not _NOT_JSON:
-            return fields | {"action": "set" if exists else "add", "value": literal}
-        if mutation.value.path == str(target).replace(":", "."):
-            raise _UnexpressedError("it puts the original back, and an entry is never taken off")
-        impl = self._name(mutation)
-        if impl in self._assigned and not exists:
-            raise _UnexpressedError("it saves an original, which a `wrap` entry is given instead")
-        if mutation.binder and not exists:
-            review.append(f"decorate the implementation with @{mutation.binder}")
-        if (
-            old
-            and old.kind in ("class", "function")
-            and not old.owner
-            and old.target != str(target)
-        ):
-            review.append(f"the entry replaces {old.target} everywhere, not in this module alone")
-        return fields | {"action": "replace" if exists else "add", "impl": str(impl)}
-
-    def _alias(self, mutation: Mutation) -> dict[str, Any]:
-        to = mutation.value.path and self._index.module(mutation.value.path)
-        if not to or self._index.module(mutation.target.module) is not None:
-            raise _UnexpressedError("`alias` only gives a missing module's name to one that exists")
-        return {"target": mutation.target.module, "action": "alias", "to": to.target}
-
-    def _kernel(self, mutation: Mutation) -> dict[str, Any]:
-        impl, target = self._name(mutation), str(mutation.target)
-        fields = {"target": target, "registry": mutation.registry}
-        if mutation.registry != "platform_table" and not mutation.name:
-            raise _UnexpressedError("the name to register it under is computed")
-        if mutation.registry == "custom_op":
-            fields["target"] = self._overridden(impl, mutation.name).target
-        elif mutation.name:
-            fields["name"] = mutation.name
-        return fields | {"impl": str(impl)}
-
-    def _overridden(self, impl: Reference, name: str | None) -> Symbol:
-        cls = self._index.resolve(str(impl))
-        for base in self._index.mro(cls) if cls else ():
-            if base.package == "vllm" and base.name == name:
-                return base
-        raise _UnexpressedError(f"{impl.qualname} is not a subclass of vLLM's {name}")
-
-    def _name(self, mutation: Mutation) -> Reference:
-        """The value, as an `impl`."""
-        path = mutation.value.path
-        if path is None or not all(part.isidentifier() for part in path.split(".")):
-            raise _UnexpressedError("`impl` needs the value to have a name at a module's top level")
-        reference = reference_to(path, self._index)
-        if not reference.qualname:
-            module, _, name = reference.module.rpartition(".")
-            reference = Reference(module, name)
-        if not reference.module or self._index.resolve(str(reference)) is None:
-            raise _UnexpressedError(f"the value, {path}, cannot be named as an `impl`")
-        return reference
+def _id_stem(entry: DraftEntry) -> str:
+    reference = Reference.parse(entry.fields["impl" if entry.section == "kernels" else "target"])
+    words = re.sub(_WORD_BOUNDARY, "-", reference.qualname or reference.module)
+    return re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-") or "entry"
 
 
-def _json_value(node: ast.expr | None) -> Any:
-    """A literal's value, if YAML would give back the very same."""
-    try:
-        value = ast.literal_eval(node) if node else _NOT_JSON
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False)
-        return value if json.loads(text.encode()) == value else _NOT_JSON
-    except (ValueError, TypeError, RecursionError):
-        return _NOT_JSON
+def _comment_above(mutation: Mutation) -> str:
+    """It tells why the line is there, so it leaves the source with it."""
+    statement = mutation.site.statement
+    if hasattr(statement, "decorator_list"):
+        return ""
+    above = (line.strip() for line in reversed(mutation.module.lines[: statement.lineno - 1]))
+    comments = list(itertools.takewhile(lambda line: line.startswith("#"), above))
+    return " ".join(line.lstrip("# ") for line in reversed(comments)).strip()

@@ -1,64 +1,47 @@
 """Write a draft as a manifest. What a person must still do goes in its comments."""
 
-import json
-import re
+import textwrap
 from collections.abc import Iterator
-from typing import Any
-
-import yaml
 
 from hpu_patches.analysis.mutations import Mutation
 from hpu_patches.errors import printable
-from hpu_patches.repair.scan.draft import Draft, DraftEntry
+from hpu_patches.repair.scan.draft import SECTIONS, Draft
+from hpu_patches.repair.scan.entries import DraftEntry
+from hpu_patches.repair.scan.yaml_text import dump
 
 _HEADER = """\
-# A draft by `hpu-patches scan`. For each entry: delete the line that it was drafted from, write
-# the real reason, and check its range, its phase and any `review` comment.
+# A draft by `hpu-patches scan`. Each entry stands for the lines above it, which `scan --diff`
+# removes. Write its real reason, and check its range and any `review` comment.
 version: 1"""
-_WORD = re.compile(r"[A-Za-z_][\w.:/ ,-]*(?<![: ])", re.ASCII)
+_MAX_QUOTED = 160
 
 
 def as_yaml(draft: Draft) -> str:
     lines = [_HEADER]
-    for section in ("patches", "kernels"):
+    if draft.platform:
+        lines += ["", dump({"plugin": draft.platform.section})]
+    for section in SECTIONS:
         if entries := [entry for entry in draft.entries if entry.section == section]:
             lines += ["", f"{section}:", *[line for e in entries for line in _entry(e)][:-1]]
-    if draft.unexpressed:
-        lines += ["", "# Could not be expressed:"]
-    for mutation, why in draft.unexpressed:
-        lines += ["#", _quoted(mutation), printable(f"#   {mutation.target}: {why}.")]
+    if draft.staying:
+        lines += ["", "# These stay in the source:"]
+    for mutation in sorted(draft.staying, key=lambda m: (m.module.file, m.line)):
+        why = f"#   {mutation.target}: {draft.staying[mutation]}."
+        lines += ["#", _quoted(mutation), printable(why)]
     return "\n".join(lines)
+
+
+def review_notes(entry: DraftEntry) -> list[str]:
+    needs_edit = f"`scan --diff` defines {entry.new_name}, which does not exist until then"
+    return [*dict.fromkeys(entry.review), *([needs_edit] if entry.new_name else [])]
 
 
 def _entry(entry: DraftEntry) -> Iterator[str]:
     yield from (f"  {_quoted(source)}" for source in entry.sources)
-    yield from (printable(f"  # review: {note}") for note in entry.review)
-    for position, (key, value) in enumerate(entry.fields.items()):
-        yield f"  {' ' if position else '-'} {key}: {_scalar(value)}"
+    yield from (printable(f"  # review: {note}") for note in review_notes(entry))
+    yield textwrap.indent(dump([entry.fields]), "  ")
     yield ""
 
 
 def _quoted(mutation: Mutation) -> str:
-    return printable(f"# {mutation.module.file}:{mutation.line}  {mutation.source[:160]}")
-
-
-def _scalar(value: Any) -> str:
-    """One line of YAML. Text is left bare only where it cannot be read as anything else."""
-    is_word = isinstance(value, str) and _WORD.fullmatch(value) and ": " not in value
-    if is_word and yaml.safe_load(value) == value:
-        return value
-    if value is None or isinstance(value, bool):
-        return json.dumps(value)
-    if isinstance(value, (int, float)):
-        return yaml.safe_dump(value).partition("\n")[0]
-    if isinstance(value, list):
-        return f"[{', '.join(map(_item, value))}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_item(k)}: {_item(v)}' for k, v in value.items())}}}"
-    return _item(value)
-
-
-def _item(value: Any) -> str:
-    if not isinstance(value, str):
-        return _scalar(value)
-    return yaml.safe_dump(value, default_style='"', width=float("inf")).rstrip("\n")
+    return printable(f"# {mutation.place}  {mutation.source[:_MAX_QUOTED]}")
