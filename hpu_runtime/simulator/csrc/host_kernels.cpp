@@ -61,10 +61,22 @@ void exp_kernel(const c10::OperatorHandle& op, Stack* stack) {
   stack->back() = std::move(output);
 }
 
+// torch's CPU kernel takes only floats, so libraries pass integers on every other device.
+void histc_kernel(const c10::OperatorHandle& op, Stack* stack) {
+  c10::IValue& input = torch::jit::peek(*stack, 0, 4);
+  const at::ScalarType dtype = input.toTensor().scalar_type();
+  if (c10::isFloatingType(dtype)) return run_cpu_kernel(op, stack);
+  input = input.toTensor().to(at::kDouble);
+  run_cpu_kernel(op, stack);
+  stack->back() = stack->back().toTensor().to(dtype);
+}
+
 HostKernel host_kernel_for(const c10::OperatorHandle& op) {
   static const HostKernels kernels = [] {
-    HostKernels all = {
-        {"aten::copy_", copy_kernel}, {"aten::exp", exp_kernel}, {"aten::zero_", zero_kernel}};
+    HostKernels all = {{"aten::copy_", copy_kernel},
+                       {"aten::exp", exp_kernel},
+                       {"aten::histc", histc_kernel},
+                       {"aten::zero_", zero_kernel}};
     all.merge(product_kernels());
     all.merge(index_kernels());
     return all;

@@ -14,7 +14,12 @@ void wrap_negative_indices(const c10::OperatorHandle& op, Stack* stack) {
   TORCH_CHECK_INDEX(!strict, op.schema().name(), " got the index ", range_of(index).first,
                     ", which is out of range. A card raises nothing for a negative index, but "
                     "which element it takes is not known.", kStrictNote);
-  arguments[2] = at::where(index.lt(0), index.add(self.size(arguments[1].toInt())), index);
+  const int64_t size = self.size(arguments[1].toInt());
+  // BERT clears a bit of each token id, so its padding is looked up at about minus a billion.
+  const std::string& name = op.schema().name();
+  const bool only_reads = name == "aten::index_select" || name == "aten::gather";
+  Tensor wrapped = only_reads && size > 0 ? index.remainder(size) : index.add(size);
+  arguments[2] = at::where(index.lt(0), wrapped, index);
 }
 
 void indexed_kernel(const c10::OperatorHandle& op, Stack* stack) {
@@ -55,7 +60,7 @@ void scatter_reduce_kernel(const c10::OperatorHandle& op, Stack* stack) {
   run_cpu_kernel(op, stack);
 }
 
-// A class that is out of range gives a row of zeros. Like a card's, the result has the input's dtype.
+// A class that is out of range gives a row of zeros. As on a card, the input's dtype is kept.
 void one_hot_kernel(const c10::OperatorHandle&, Stack* stack) {
   const Tensor classes = torch::jit::peek(*stack, 0, 2).toTensor();
   TORCH_CHECK(classes.scalar_type() == at::kLong || classes.scalar_type() == at::kInt,

@@ -89,6 +89,11 @@ c10::Allocator* device_allocator() {
   return allocator;
 }
 
+// torch wraps a bare address, which is the host's too, when it pickles a tensor of the device.
+bool is_bare_address(const c10::Storage& device_storage) {
+  return device_storage.data_ptr().get_deleter() != Block::release;
+}
+
 const c10::Storage& host_storage(const c10::Storage& device_storage) {
   auto* block = device_storage.data_ptr().cast_context<Block>(Block::release);
   TORCH_CHECK(block, "This hpu tensor's memory did not come from the simulated device");
@@ -103,6 +108,7 @@ c10::Storage adopt(const c10::Storage& host) {
 
 // A host kernel that grows a tensor (resize_, out=) moves its memory.
 void follow_resize(const c10::Storage& device_storage) {
+  if (is_bare_address(device_storage)) return;
   c10::Storage host = host_storage(device_storage);
   if (host.data() == device_storage.data()) return;
   device_storage.set_data_ptr_noswap((new Block(host))->owning_pointer());
@@ -118,7 +124,13 @@ Tensor with_layout_of(const Tensor& layout, c10::Storage storage, DispatchKey ke
 }
 
 Tensor host_alias(const Tensor& tensor) {
-  return with_layout_of(tensor, host_storage(tensor.storage()), DispatchKey::CPU);
+  const c10::Storage& storage = tensor.storage();
+  if (!is_bare_address(storage)) {
+    return with_layout_of(tensor, host_storage(storage), DispatchKey::CPU);
+  }
+  c10::Storage borrowed(c10::Storage::use_byte_size_t(), storage.nbytes(),
+                        at::DataPtr(storage.mutable_data(), c10::kCPU));
+  return with_layout_of(tensor, std::move(borrowed), DispatchKey::CPU);
 }
 
 TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 
 import pytest
 import torch
@@ -24,6 +25,7 @@ OPS = {
     "set": lambda x: x.new_empty(0).set_(x),
     "set_empty": lambda x: x.clone().set_(),
     "deepcopy": copy.deepcopy,
+    "pickle": lambda x: pickle.loads(pickle.dumps(x[1:])),
     "inference_view": torch.inference_mode()(lambda x: x.view(-1)[3:] + 1),
 }
 
@@ -39,6 +41,11 @@ def test_ops_agree_with_the_host(hpu, op):
 def test_exp_of_extreme_values(hpu):
     x = torch.tensor([-torch.inf, -1e30, -200, -87, 0, 89, torch.inf, torch.nan])
     torch.testing.assert_close(x.to(hpu).exp().cpu(), x.exp(), atol=0, rtol=1e-6, equal_nan=True)
+
+
+def test_a_histogram_of_integers(hpu):
+    counts = torch.tensor([0, 3, 3], dtype=torch.int32, device=hpu).histc(4, 0, 3)
+    assert (counts.dtype, counts.tolist()) == (torch.int32, [1, 0, 0, 2])
 
 
 def test_views_share_memory_and_transfers_do_not(hpu):

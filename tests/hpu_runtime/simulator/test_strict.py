@@ -42,6 +42,11 @@ WINDOW = (None, 0.0, True, None, "None", True, None, "left", False, False, (1, 0
 CASES = {
     "index_select": (lambda: rows().index_select(0, on_device([-1, 0])), [[5, 6], [1, 2]], "-1"),
     "embedding": (lambda: functional.embedding(on_device([-2]), rows()), [[3, 4]], "negative"),
+    "embedding_of_berts_padding": (
+        lambda: functional.embedding(on_device([-1]) & ~(1 << 30), rows()).isfinite(),
+        [[True, True]],
+        "negative index",
+    ),
     "index_copy": (
         lambda: rows().index_copy_(0, on_device([-1]), rows()[:1]),
         [[1, 2], [3, 4], [1, 2]],
@@ -113,9 +118,10 @@ def test_strict_mode_accepts_the_safe_forms(strict, call, expected):
 
 
 def test_an_index_beyond_the_axis_fails_in_both_modes(lenient):
-    for index in (3, -4):
-        with pytest.raises((RuntimeError, IndexError), match="out of"):
-            rows().index_select(0, on_device([index]))
+    with pytest.raises((RuntimeError, IndexError), match="out of"):
+        rows().index_select(0, on_device([3]))
+    with pytest.raises((RuntimeError, IndexError), match="out of"):
+        rows().index_copy_(0, on_device([-4]), rows()[:1])
 
 
 def test_a_query_that_sees_no_key(simulator, lenient):
