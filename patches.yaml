@@ -915,3 +915,34 @@ retired:
   platform-set-device: vLLM calls it only under executors and schedulers that we do not use.
   speculation-absent: Use speculation-unavailable.
   weight-offload-in-cache-config: The table of options knows the field in both of its places.
+
+# For overlays that were written against an earlier release. `null` has no equal in today's code.
+moved:
+  hpu_runtime.attention.backend:HPUBackend.accept_output_buffer: null
+  hpu_runtime.attention.layer:bind_cache: hpu_runtime.compat.cache:bind_cache
+  hpu_runtime.attention.layer:cache_of: hpu_runtime.compat.cache:cache_of
+  hpu_runtime.offload.host_cache: hpu_runtime.connectors.host_cache
+  hpu_runtime.offload.host_cache:host_chunks: null
+  hpu_runtime.ops.fp8: hpu_runtime.quantization.fp8
+  hpu_runtime.ops.fp8_linear: hpu_runtime.quantization.fp8_linear
+  hpu_runtime.ops.fp8_method: hpu_runtime.quantization.fp8_method
+  hpu_runtime.ops.moe_runner:entry_of: hpu_runtime.compat.experts:entry_of
+  hpu_runtime.platform.accelerator: null
+  hpu_runtime.platform.accelerator:synchronize: hpu_runtime.platform.device:synchronize
+  hpu_runtime.platform.config:apply_config_platform_defaults: null
+  hpu_runtime.platform.config:choose_block_size: null
+  hpu_runtime.platform.device:get_current_memory_usage: null
+  hpu_runtime.platform.device:set_device: null
+  hpu_runtime.platform.features:UNAVAILABLE: null
+  hpu_runtime.platform.refusals:validate_request: hpu_runtime.platform.requests:validate_request
+  hpu_runtime.platform.refusals:weights_offloaded: null
+  hpu_runtime.releases: null
+  hpu_runtime.runner.outputs:new_output: null
+  hpu_runtime.runner.requests:Requests.update: null
+  hpu_runtime.sampling.options:logprob_tokens: null
+  hpu_runtime.speculation:load_drafter: null
+  hpu_runtime.worker.memory:allowed_share: null
+  hpu_runtime.worker.worker:HPUWorker.get_kv_cache_spec: null
+  hpu_runtime.worker.worker:HPUWorker.initialize_cache: null
+  hpu_runtime.worker.worker:compilation_times: null
+  hpu_runtime.worker.worker:start_offloading: null

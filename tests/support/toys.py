@@ -21,7 +21,9 @@ def entry(target, action, **fields):
 
 def manifest_text(patches=(), **sections):
     data = {"version": 1}
-    data.update((key, value) for key in ("plugin", "retired") if (value := sections.pop(key, None)))
+    data.update(
+        (key, value) for key in ("plugin", "retired", "moved") if (value := sections.pop(key, None))
+    )
     for section, entries in {"patches": patches, **sections}.items():
         data[section] = [
             {"id": f"{section}-{number}", **DEFAULTS, **fields}

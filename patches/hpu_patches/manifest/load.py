@@ -10,6 +10,7 @@ from hpu_patches.errors import Fault, ManifestError
 from hpu_patches.manifest import document
 from hpu_patches.manifest.model import Entry, PluginSection
 from hpu_patches.manifest.source import read_text
+from hpu_patches.manifest.upgrade import upgrade
 from hpu_patches.manifest.validation import FileChecker
 
 
@@ -23,6 +24,8 @@ class Manifest:
     entries: tuple[Entry, ...]
     # The reason for each id that names no entry any more.
     retired: dict[str, str] = field(default_factory=dict, compare=False)
+    # About the overlays' entries that were written for an earlier manifest.
+    warnings: tuple[str, ...] = ()
 
     def is_overlaid(self, entry: Entry) -> bool:
         return entry.file in self.overlays
@@ -56,20 +59,28 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
     plugin = None
     entries: dict[str, Entry] = {}
     retired: dict[str, str] = {}
+    moves: dict[str, str | None] = {}
+    warnings: list[str] = []
     files = [(path, False)] if path is not None else []
     for file, is_overlay in files + [(overlay, True) for overlay in overlays]:
         checked = _check_file(file, is_overlay)
         faults += sorted(checked.faults, key=lambda fault: fault.line or 0)
         plugin = plugin or checked.plugin
         retired.update(checked.retired)
+        moves.update(checked.moves)
         for entry in checked.entries:
-            # What an entry under a retired id patches may have gone with that id.
-            chosen = entry.changed(optional=True) if entry.id in retired else entry
-            # An id that is there already keeps its position, and so its place among wraps.
-            entries[entry.id] = chosen
+            chosen, warning = (
+                upgrade(entry, entries.get(entry.id), moves, retired) if is_overlay else (entry, "")
+            )
+            warnings += [str(entry.fault(warning.strip()))] if warning else []
+            if chosen is None:
+                retired.setdefault(entry.id, "What it named no longer exists.")
+            else:
+                # An id that is there already keeps its position, and so its place among wraps.
+                entries[entry.id] = chosen
     if faults:
         raise ManifestError(faults)
-    return Manifest(path, overlays, plugin, tuple(entries.values()), retired)
+    return Manifest(path, overlays, plugin, tuple(entries.values()), retired, tuple(warnings))
 
 
 def _check_file(path: Path, overlay: bool) -> FileChecker:

@@ -81,7 +81,7 @@ def _one_of(*words: str) -> Form:
 
 ID = text(check_id, _ID)
 TEXT = text(_check_filled, r"\S")
-_NAME = text(Reference.parse, f"^{_DOTTED}(:{_DOTTED})?$")
+NAME = text(Reference.parse, f"^{_DOTTED}(:{_DOTTED})?$")
 _MEMBER = text(_check_member, f"^{_DOTTED}:{_DOTTED}$")
 _RANGE = text(parse_range, r"^\s*(\*\s*$|[<>]|[=!~]=)")
 _WHEN = text(conditions.Condition.parse, conditions.PATTERN)
@@ -92,7 +92,7 @@ class Entry(Located):
     section: ClassVar[Section]
 
     id: str = declare(ID, "A unique name. An overlay's entry with this id takes its place.")
-    target: str = declare(_NAME, "What is changed: `module` or `module:qualified.name`.")
+    target: str = declare(NAME, "What is changed: `module` or `module:qualified.name`.")
     vllm: str = declare(_RANGE, 'The releases it applies to: ">=0.20,<0.34", or "*" for all.')
     phase: Phase = declare(
         _one_of(*get_args(Phase)), "The vLLM entry point in which the entry is armed."
@@ -142,7 +142,7 @@ class Patch(Entry):
     value: Any = declare(
         Form(core_schema.any_schema()), "The value, for `set`, `add` and `extend`.", None
     )
-    to: str | None = declare(_NAME, "For `alias`: the name that does exist.", None)
+    to: str | None = declare(NAME, "For `alias`: the name that does exist.", None)
     rename: dict[str, str] = declare(
         Form(core_schema.dict_schema(_PARAMETER, _PARAMETER, strict=True)),
         "For `adapt`: each keyword that callers pass, and the target's name for it.",
@@ -205,4 +205,4 @@ class PluginSection(Located):
 
 
 SECTIONS: dict[str, type[Entry]] = {"patches": Patch, "kernels": Kernel, "platform": Override}
-KEYS = ("version", "plugin", *SECTIONS, "retired")
+KEYS = ("version", "plugin", *SECTIONS, "retired", "moved")

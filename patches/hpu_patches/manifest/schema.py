@@ -10,6 +10,7 @@ from hpu_patches.manifest.model import (
     FORMAT_VERSION,
     ID,
     MAY_TAKE,
+    NAME,
     SECTIONS,
     TAKES,
     TEXT,
@@ -27,6 +28,8 @@ _SECTIONS = {
 def manifest_schema() -> dict[str, Any]:
     classes: list[type[Located]] = [PluginSection, *SECTIONS.values()]
     retired = {"type": "object", "propertyNames": _form(ID), "additionalProperties": _form(TEXT)}
+    new_name = {"anyOf": [_form(NAME), _NULL]}
+    moved = {"type": "object", "propertyNames": _form(NAME), "additionalProperties": new_name}
     properties = {
         "version": {"const": FORMAT_VERSION, "description": "The version of this format."},
         "plugin": {"anyOf": [_reference(PluginSection), _NULL]},
@@ -40,6 +43,10 @@ def manifest_schema() -> dict[str, Any]:
         "retired": {
             "anyOf": [retired, _NULL],
             "description": "Ids that name no entry any more, each with the reason. They only warn.",
+        },
+        "moved": {
+            "anyOf": [moved, _NULL],
+            "description": "Old names of the plugin's code, for overlays: the new one, or null.",
         },
     }
     return {

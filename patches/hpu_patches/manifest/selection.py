@@ -61,17 +61,16 @@ def named_entries(manifest: Manifest, ids: Iterable[str], source: str) -> list[E
 def retirement_warnings(
     manifest: Manifest, disabled: Iterable[str], disable_variable: str = DISABLE_VARIABLE
 ) -> list[str]:
-    """A line for each retired id that is disabled, or that an overlay's entry has."""
-    overlaid = {entry.id: entry for entry in manifest.entries if entry.id in manifest.retired}
-    uses = [
-        (name, f"{disable_variable} names `{name}`, which is retired and so disables nothing.")
+    """A line for each disabled id that is retired, and for each outdated entry of an overlay."""
+    ids = {entry.id for entry in manifest.entries}
+    return [
+        printable(
+            f"{disable_variable} names `{name}`, which is retired and so disables nothing. "
+            f"{manifest.retired[name].strip()}"
+        )
         for name in dict.fromkeys(disabled)
-        if name in manifest.retired and name not in overlaid
-    ] + [
-        (name, f"{entry.location}: `{name}` is retired, so this entry takes no other's place.")
-        for name, entry in overlaid.items()
-    ]
-    return [printable(f"{use} {manifest.retired[name].strip()}") for name, use in uses]
+        if name in manifest.retired and name not in ids
+    ] + list(manifest.warnings)
 
 
 def _decide(entry: Entry, release: Version, disabled_by: str | None) -> Decision:

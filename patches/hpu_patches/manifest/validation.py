@@ -23,6 +23,7 @@ from hpu_patches.manifest.model import (
     check_id,
     needs_colon,
 )
+from hpu_patches.manifest.references import Reference
 
 Model = TypeVar("Model", bound=Located)
 Problem = tuple[int, str]
@@ -44,6 +45,7 @@ class FileChecker:
         self.plugin: PluginSection | None = None
         self.entries: list[Entry] = []
         self.retired: dict[str, str] = {}
+        self.moves: dict[str, str | None] = {}
         self._id_lines: dict[str, int] = {}
 
     def check(self, root: Any, *, overlay: bool) -> None:
@@ -65,6 +67,8 @@ class FileChecker:
                 self._report(line, f"`{key}` belongs in a plugin's own manifest, not an overlay.")
             elif key == "retired":
                 self._check_retired(value, line)
+            elif key == "moved":
+                self._check_moved(value, line)
             else:
                 self.plugin = self._build(PluginSection, value, line, "plugin: ")
 
@@ -117,6 +121,26 @@ class FileChecker:
                 self._report(line, f"{label}the reason must be text, but is {_describe(reason)}.")
             self._check_unique(name, line)
             self.retired[name] = reason
+
+    def _check_moved(self, moves: Any, line: int) -> None:
+        if not isinstance(moves, Mapping):
+            self._report(
+                line, "`moved` must be a mapping. Write each name as `old.name: new.name`."
+            )
+            return
+        for old, new in moves.items():
+            try:
+                is_member = [
+                    bool(Reference.parse(str(name)).qualname)
+                    for name in (old, old if new is None else new)
+                ]
+                if not isinstance(new, str | None) or is_member[0] != is_member[1]:
+                    raise ValueError(
+                        "a module moves to a module, a member to a member, or to null."
+                    )
+                self.moves[old] = new
+            except ValueError as error:
+                self._report(moves.lines[old], f"moved: {old[:80]}: {error}")
 
     def _check_unique(self, name: str, line: int) -> None:
         if name in self._id_lines:

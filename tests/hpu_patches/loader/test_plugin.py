@@ -117,11 +117,39 @@ def test_a_retired_id_is_accepted_with_a_warning(toys, log):
     assert [line for line in log if "is retired" in line] == [
         "WARNING TOY_DISABLE names `old-set`, which is retired and so disables nothing. "
         "old-set has gone.",
-        f"WARNING {overlay}:3: `old-wrap` is retired, so this entry takes no other's place. "
+        f"WARNING {overlay}:3: old-wrap: the id is retired, so this entry takes no other's place. "
         "old-wrap has gone.",
-        f"WARNING {overlay}:10: `old-noop` is retired, so this entry takes no other's place. "
+        f"WARNING {overlay}:10: old-noop: the id is retired, so this entry takes no other's place. "
         "old-noop has gone.",
     ]
+
+
+def test_an_overlay_follows_the_code_that_its_manifest_has_moved(toys, log):
+    overlay = toys.manifest(
+        {**WRAP, "id": "own", "impl": "fix.old.ops:plus"},
+        {**WRAP, "id": "lost", "impl": "fix.old:gone"},
+        {**WRAP, "id": "patches-1", "impl": "fix.old:gone", "vllm": ">=0.20"},
+        {**WRAP, "id": "kept", "impl": "fix.older:more"},
+        name="overlay.yaml",
+    )
+    os.environ.update(TOY_OVERLAY=str(overlay), TOY_DISABLE="lost")
+    moved = {"fix.old": None, "fix.old.ops:plus": "fix.m:more", "fix.older": "fix.m"}
+    plugin = toys.start({**WRAP, "vllm": ">=0.35"}, moved=moved)
+    assert toys.load("toy.m").f() == 3 and list(plugin.status()) == ["patches-1", "own", "kept"]
+    for words in (
+        "own: fix.old.ops:plus is now fix.m:more.",
+        "lost: fix.old:gone no longer exists, so this entry is left out.",
+        "patches-1: fix.old:gone no longer exists, so the entry at",
+    ):
+        assert sum(words in line for line in log) == 1
+
+
+@pytest.mark.parametrize(
+    "moved", [["a"], {"a b": "c"}, {"a": "b:c"}, {"a": 1}, {"a": False}, {"a": ""}]
+)
+def test_a_faulty_move_is_refused(toys, moved):
+    with pytest.raises(InputError, match=r"patches0\.yaml:\d: `?moved"):
+        toys.start(WRAP, moved=moved)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_code_that_is_out_of_range_overlaid_or_imported_is_no_orphan(project):
 
 
 def test_a_few_entries_may_borrow_from_a_package(project):
-    impl = "hpu_runtime.platform.accelerator:synchronize"
+    impl = "hpu_runtime.platform.device:synchronize"
     project.declare(CDIV, entry("torch.accelerator:synchronize", "replace", impl=impl))
     assert project.check() == []
 
