@@ -27,6 +27,11 @@ def between(old, new, is_single=True):
     [
         ("0.26.0", "0.27.0", f"{LAYERS}.fused_moe:FusedMoE", SURE, "FusedMoEFactory"),
         ("0.19.1", "0.20.0", "vllm.utils.torch_utils:ModuleName", SURE, "LayerName"),
+        # A deprecated wrapper around the function, which was there before.
+        (
+            *("0.28.0", "0.29.0", "vllm.multimodal.utils:group_mm_kwargs_by_modality"),
+            *(SURE, "group_and_batch_mm_kwargs"),
+        ),
         # A field in the same place, with the same declaration and the same users.
         ("0.25.1", "0.26.0", "vllm.config:CacheConfig.hash_block_size", SURE, "prefix_match_unit"),
         # It has moved, and its constructor needs more.

@@ -10,6 +10,7 @@ from hpu_patches.repair.successors.fit import judged
 from hpu_patches.repair.successors.members import of_member
 from hpu_patches.repair.successors.model import Confidence, Successor, sure
 from hpu_patches.repair.successors.pairing import pair_up
+from hpu_patches.repair.successors.shims import forwarded_to
 from hpu_patches.repair.successors.step import Step, is_defined
 
 
@@ -88,7 +89,7 @@ class Lineage:
         elif (kept := step.new.resolve(old.target)) and is_defined(kept):
             found = sure(kept.target)
         else:
-            found = of_definition(step, old)
+            found = self._behind(step, old) or of_definition(step, old)
         return judged(step.old, step.new, old, found)
 
     def _of_member(self, step: Step, old: Symbol, owner: str) -> Successor:
@@ -99,7 +100,18 @@ class Lineage:
             return Successor()
         if (kept := step.new.member(cls, old.name)) and is_defined(kept):
             return sure(cls.child_target(old.name))
+        real = forwarded_to(step.old, old)
+        if real and (kept := step.new.member(cls, real.name)) and is_defined(kept):
+            return sure(kept.target)
         return of_member(step, old, old_cls, cls)
+
+    def _behind(self, step: Step, shim: Symbol) -> Successor | None:
+        real = forwarded_to(step.old, shim)
+        # A thin wrapper may also have moved as it is, and is then its own successor.
+        if real is None or real == shim or any(step.new.definitions_named(shim.name)):
+            return None
+        found = self._in_step(step, real.target)
+        return found if found.target else None
 
 
 def _renamed(
