@@ -5,18 +5,23 @@ NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,0.35.0)
 # The release to work on. The newest lives in .venv, each other one under .venvs/.
 VLLM ?= $(NEWEST)
 UV := .uv/bin/uv
+# How many processes run the tests. Two engines with one thread each suit two cores.
+JOBS ?= 2
 
 export HPU_PATCHES_DEVICE ?= sim
 export VLLM_NO_USAGE_STATS := 1
 
 ifeq ($(HPU_PATCHES_DEVICE),gaudi)
 VENV := .venvs/gaudi
+# Only one process can open a card.
+JOBS := 0
 else
 VENV := $(if $(filter $(NEWEST),$(VLLM)),.venv,.venvs/$(VLLM))
 endif
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: setup run test test-all test-engine test-releases prove bench lint verify pin
+.PHONY: setup run test test-all test-core test-engine test-releases test-upstream prove bench lint verify pin
 .NOTPARALLEL:
 
 setup: $(VENV)/.installed
@@ -25,13 +30,19 @@ run: setup
 	$(BIN)/python examples/generate.py
 
 test: setup
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test-all: setup
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-engine: setup
-	$(BIN)/pytest -m "engine or release" $(ARGS)
+	$(PYTEST) -m "engine or release" $(ARGS)
+
+test-core: setup
+	$(PYTEST) -m "core and not slow" $(ARGS)
+
+test-upstream: setup
+	$(BIN)/python -m tests.upstream.run $(ARGS)
 
 test-releases:
 	@failed=; for release in $(RELEASES); do \
@@ -53,6 +64,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 verify: setup
 	for release in $(RELEASES); do $(BIN)/hpu-patches verify --strict --vllm $$release || exit; done

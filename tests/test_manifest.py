@@ -20,6 +20,20 @@ def test_every_entry_names_a_proof_that_exists():
         assert re.search(rf"^def {name}\(", (ROOT / path).read_text(), re.MULTILINE), entry.id
 
 
+def test_entries_target_no_part_of_the_runtime_but_compat():
+    targets = [str(entry.target) for entry in load_manifest(default_manifest_path()).entries]
+    ours = [target for target in targets if target.startswith("hpu_runtime")]
+    assert ours
+    assert [target for target in ours if not target.startswith("hpu_runtime.compat.")] == []
+
+
+def test_every_released_id_is_still_accepted():
+    released = load_manifest(ROOT / "tests/hpu_patches/manifest/first_release/patches.yaml")
+    manifest = load_manifest(default_manifest_path())
+    known = {entry.id for entry in manifest.entries} | set(manifest.retired)
+    assert {entry.id for entry in released.entries} <= known
+
+
 @pytest.mark.engine
 def test_verify_finds_nothing():
     command = [sys.executable, "-m", "hpu_patches", "verify", "--strict", "--format", "json"]
@@ -40,7 +54,7 @@ patches:
     vllm: "*"
     phase: load_general_plugins
     reason: Nothing needs this.
-    proof: tests/hpu_runtime/platform/test_members.py::test_is_out_of_tree
+    proof: tests/hpu_runtime/ops/test_norm.py::test_rms_norm
 """
     )
     command = [sys.executable, "-m", "tests.prove", "needless", "platform-enum"]

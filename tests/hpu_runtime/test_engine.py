@@ -6,7 +6,7 @@ import transformers
 from tests.support.engines import engine, generate, metric, tokens_of, worker_of
 from tests.support.models import SMOLLM, assert_agrees, random_prompts, reference_logits
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 LENGTHS = [1, 15, 16, 17, 40, 100]
 

@@ -12,7 +12,7 @@ import pytest
 from tests.support.engines import engine, generate, metric
 from tests.support.models import healthy_prompts, overflowing, random_model, save_model
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release("0.35.0", "0.26.0")]
 
 SEEDS, REQUESTS = range(3), 24
 LIMITS = {"max_model_len": 128, "max_num_batched_tokens": 48, "num_gpu_blocks_override": 14}

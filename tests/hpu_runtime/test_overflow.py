@@ -12,7 +12,7 @@ from tests.support.models import (
     save_model,
 )
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 GOOD = healthy_prompts([20, 45])
 (PREFIX,) = healthy_prompts([40], seed=1)

@@ -9,7 +9,7 @@ import torch
 from tests.support.engines import engine, generate, tokens_of
 from tests.support.models import EOS, VOCAB, random_prompts, reference_logits
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 (PROMPT,) = random_prompts([40])
 

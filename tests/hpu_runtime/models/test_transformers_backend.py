@@ -11,7 +11,7 @@ from tests.support.engines import engine, generate, tokens_of, worker_of
 from tests.support.experts import FEW_BUCKETS
 from tests.support.models import random_prompts, reference_logits
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 newer = pytest.mark.release("0.35.0", "0.26.0")
 
 PROMPTS = random_prompts([1, 17, 40])
@@ -98,8 +98,8 @@ def test_llama_gets_both_kernels(llama):
 
 def test_scaling_ignores_the_batch(checkpoint):
     """Within the trained length, dynamic scaling changes nothing."""
-    dynamic = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 100.0}
-    model = checkpoint("olmo", max_position_embeddings=32, rope_scaling=dynamic)
+    dynamic = {"type": "dynamic", "factor": 4.0}
+    model = checkpoint("olmo", max_position_embeddings=32, rope_theta=100.0, rope_scaling=dynamic)
     short, long = random_prompts([20, 100])
     expected = greedy(model.reference, short)
     with engine(model.path, model_impl="transformers", max_model_len=128) as llm:

@@ -19,6 +19,12 @@ def refused(feature, release):
     return pytest.raises(ValueError, match=re.escape(message))
 
 
+@pytest.mark.release("0.13.0")
+def test_models(llama):
+    with refused("running a model", "0.14"):
+        configure(llama.path)
+
+
 @before_0_20
 def test_mla(checkpoint):
     with refused("MLA", "0.20"):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.engines import configure, logged
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 newer = pytest.mark.release("0.35.0", "0.26.0")
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.engines import engine, generate, tokens_of
 from tests.support.models import VOCAB
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 
 @pytest.fixture(scope="module")

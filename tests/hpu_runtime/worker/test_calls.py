@@ -12,7 +12,7 @@ import torch
 from tests.support.engines import engine, generate, worker_of
 from tests.support.models import assert_agrees, random_prompts
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 # Methods of the wrapper around a worker, or of Ray's subclass of that.
 OF_THE_WRAPPER = {"adjust_rank", "init_worker", "update_environment_variables"}
