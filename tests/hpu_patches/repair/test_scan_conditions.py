@@ -139,7 +139,7 @@ def test_a_wrapper_of_load_general_plugins_runs_in_that_phase(project):
     [
         ("m.cdiv = ours", None),
         ("m.extra = ours", "the imports that register the platform may need it"),
-        ("def f():\n  m.cdiv = ours\nf()\nBLOCKS = m.cdiv(1, 2) + 1", "p.py:7 uses it while"),
+        ("def f():\n  m.cdiv = ours\nf()\nBLOCKS = m.cdiv(1, 2) + 1", "p.py:7 uses it during"),
     ],
 )
 def test_the_platforms_module_runs_in_the_first_phase(project, platform, why):

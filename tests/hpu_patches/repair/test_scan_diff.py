@@ -134,8 +134,8 @@ def test_the_platform_moves_into_the_manifest(project, migrate):
             return patch_manifest.plugin.register() if os.path.exists("/dev/acme") else None
         def load():
             from acme import patch_manifest
-            patch_manifest.plugin.load_general_plugins()
             import acme.platform
+            patch_manifest.plugin.load_general_plugins()
     """)
     manifest = project.package / "patches.yaml"
     assert manifest.read_text() == printed
@@ -143,6 +143,26 @@ def test_the_platform_moves_into_the_manifest(project, migrate):
     assert draft["plugin"] == {"platform": "acme.platform:Acme", "activate": "acme:register"}
     assert [entry["action"] for entry in draft["platform"]] == ["set", "replace"]
     assert run_json("verify", "--manifest", manifest, "--vllm", RELEASE)["findings"] == []
+
+
+def test_lines_that_stay_keep_their_order(project, migrate):
+    declared = ENTRY_POINTS + '"vllm.general_plugins".more = "acme:more"'
+    (project.root / "pyproject.toml").write_text(declared)
+    project.write(
+        __init__="def load(x=0):\n  if x: return\n  print()\n"
+        "def more():\n  import acme.a, acme.b\n  return\n",
+        a=PRELUDE + "m.cdiv = ours",
+        b=PRELUDE + "m.cdiv = ours\nm.round_up = ours",
+    )
+    migrate()
+    source = (project.package / "__init__.py").read_text()
+    steps = [line.partition("  #")[0].strip() for line in source.splitlines()]
+    opening = "from acme import patch_manifest"
+    arm = ["import acme.a", "patch_manifest.plugin.load_general_plugins()"]
+    assert steps == [
+        *("def load(x=0):", opening, "if x:", *arm, "return", "print()", *arm),
+        *("def more():", opening, "import acme.a, acme.b", *arm, "return"),
+    ]
 
 
 def test_a_manifest_that_exists_is_not_replaced(project, migrate):

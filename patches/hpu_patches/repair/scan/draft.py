@@ -25,7 +25,12 @@ from hpu_patches.repair.scan.vetting import objections
 from hpu_patches.repair.scan.yaml_text import dump
 from hpu_patches.rules.context import vllm_package
 from hpu_patches.sources import Release
-from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP, entry_points_of
+from hpu_patches.sources.entry_points import (
+    GENERAL_GROUP,
+    PLATFORM_GROUP,
+    EntryPoint,
+    entry_points_of,
+)
 from hpu_patches.sources.packages import SourcePackage
 
 SECTIONS = ("platform", "patches", "kernels")
@@ -42,6 +47,8 @@ class Draft:
     platform: Platform | None = None
     entries: list[DraftEntry] = field(default_factory=list)
     staying: dict[Mutation, str] = field(default_factory=dict)
+    #: The modules to import before any entry is armed, for the sake of lines that stay in them.
+    imported_first: list[str] = field(default_factory=list)
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -75,7 +82,7 @@ def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Releas
         point for point in entry_points_of(sources) if _is_function(index.resolve(point.value))
     ]
     functions = {
-        group: list({s: 0 for p in points if p.group == group and (s := index.resolve(p.value))})
+        group: _functions([point for point in points if point.group == group], index)
         for group in (PLATFORM_GROUP, GENERAL_GROUP)
     }
     registers = functions[PLATFORM_GROUP]
@@ -85,7 +92,7 @@ def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Releas
     startup = Startup(index, modules, mutations, points, home, Conditions(tracer, later))
     mutations.sort(key=lambda mutation: startup.order.get(mutation.site, len(startup.order)))
     early = [mutation for mutation in mutations if mutation.site in startup.order]
-    entries, hazards = Entries(index), Hazards(index, modules, early, startup.frames)
+    entries, hazards = Entries(index), Hazards(index, modules, early, startup)
 
     def entry_for(mutation: Mutation) -> DraftEntry:
         circumstances = startup.circumstances(mutation)
@@ -114,12 +121,17 @@ def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Releas
             )
         else:
             entry.review.append(finding.message.rstrip("."))
+    _keep_order_of_rivals(draft, early, hazards.identity, startup)
     _keep_statements_whole(draft)
     return draft
 
 
 def _is_function(symbol: Symbol | None) -> bool:
     return symbol is not None and symbol.kind == "function" and not symbol.owner
+
+
+def _functions(points: Iterable[EntryPoint], index: Index) -> list[Symbol]:
+    return list(dict.fromkeys(filter(None, (index.resolve(point.value) for point in points))))
 
 
 def _this_and_later(release: Version) -> list[Version]:
@@ -144,6 +156,30 @@ def _settle_rivals(draft: Draft, early: list[Mutation], identity: Callable[[str]
             if entry in draft.entries and other in draft.entries and _is_same(entry, other):
                 entry.sources += other.sources
                 draft.entries.remove(other)
+
+
+def _keep_order_of_rivals(
+    draft: Draft, early: list[Mutation], identity: Callable[[str], str], startup: Startup
+) -> None:
+    """The first general entry point arms every entry, and so imports the others' modules early."""
+    if len(draft.entry_points[GENERAL_GROUP]) < 2:
+        return
+    claims = {line: _claim(line, identity) for line in early if line in draft.staying}
+    for first, second in itertools.combinations(claims, 2):
+        way = startup.circumstances(first)
+        if claims[first] != claims[second] or first.module is second.module:
+            continue
+        home = f"{second.module.name}:"
+        importers = [e for e in draft.entries if e.fields.get("impl", "").startswith(home)]
+        if not importers or second.site.frame.functions or way.phase == "register":
+            continue
+        if first.site.frame.functions or way.obstacle or way.when:
+            for entry in importers:
+                draft.keep_in_source(
+                    entry, f"an entry might run {second.place} before {first.place}"
+                )
+        elif first.module.name not in draft.imported_first:
+            draft.imported_first.append(first.module.name)
 
 
 def _claim(mutation: Mutation, identity: Callable[[str], str]) -> tuple[object, ...]:

@@ -15,6 +15,7 @@ from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP
 
 MANIFEST_FILE = "patches.yaml"
 LOADER_MODULE = "patch_manifest"
+_ORDER_COMMENT = "noqa: F401 (its patches come first)"
 _LOADER = '''\
 """Applies {manifest}. {prefix}_DISABLE and {prefix}_OVERLAY steer it."""
 
@@ -75,10 +76,10 @@ def edited_files(draft: Draft) -> dict[Path, bytes]:
 
 
 def _with_loader(tree: cst.Module, module: Module, draft: Draft, package: str) -> cst.Module:
-    """Each entry point of the module arms its phase.
+    """Each entry point of the module arms its phase as it returns.
 
-    The platform's does so as it returns, since it may first have to set up its device. A general
-    one does so first, so that each entry applies as the imports below it go by, as its line did.
+    An armed entry imports its implementation, so arming any earlier would change the order in
+    which the plugin's modules run, and with it the order of the lines that stay.
     """
     body = list(tree.body)
     for position, node in enumerate(body):
@@ -88,23 +89,54 @@ def _with_loader(tree: cst.Module, module: Module, draft: Draft, package: str) -
         groups = [
             g for g, found in draft.entry_points.items() if any(f.target == target for f in found)
         ]
-        lines = [f"from {package} import {LOADER_MODULE}"]
+        if not groups:
+            continue
+        node = _around(node, [f"from {package} import {LOADER_MODULE}"], [])
         if PLATFORM_GROUP in groups and draft.platform:
-            node = node.with_changes(body=node.body.visit(_Returns()))
-        elif groups:
-            phase = "load_general_plugins" if groups == [GENERAL_GROUP] else "register"
-            lines.append(f"{LOADER_MODULE}.plugin.{phase}()")
-        body[position] = _starting_with(node, lines) if groups else node
+            body[position] = node.with_changes(body=node.body.visit(_Returns()))
+            continue
+        lines = [f"{LOADER_MODULE}.plugin.register()"]
+        if groups == [GENERAL_GROUP]:
+            lines = [f"import {name}  # {_ORDER_COMMENT}" for name in draft.imported_first]
+            lines.append(f"{LOADER_MODULE}.plugin.load_general_plugins()")
+        node = node.with_changes(body=node.body.visit(_BeforeReturns(lines)))
+        body[position] = node if _returns(node.body.body[-1]) else _around(node, [], lines)
     return tree.with_changes(body=body)
 
 
-def _starting_with(function: cst.FunctionDef, lines: list[str]) -> cst.FunctionDef:
+def _returns(line: cst.CSTNode) -> bool:
+    statements = (
+        line.body if isinstance(line, (cst.SimpleStatementLine, cst.SimpleStatementSuite)) else []
+    )
+    return any(isinstance(statement, cst.Return) for statement in statements)
+
+
+def _around(function: cst.FunctionDef, first: list[str], last: list[str]) -> cst.FunctionDef:
     block = function.body
     if isinstance(block, cst.SimpleStatementSuite):
         block = cst.IndentedBlock([cst.SimpleStatementLine(block.body)], block.trailing_whitespace)
     start = int(function.get_docstring() is not None)
-    body = [*block.body[:start], *map(cst.parse_statement, lines), *block.body[start:]]
+    body = [*block.body[:start], *map(cst.parse_statement, first), *block.body[start:]]
+    body += map(cst.parse_statement, last)
     return function.with_changes(body=block.with_changes(body=body))
+
+
+class _BeforeReturns(cst.CSTTransformer):
+    def __init__(self, lines: list[str]) -> None:
+        super().__init__()
+        self._lines = list(map(cst.parse_statement, lines))
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> bool:
+        return False
+
+    def leave_SimpleStatementLine(self, original_node: Any, updated_node: Any) -> Any:
+        return cst.FlattenSentinel([*self._lines * _returns(updated_node), updated_node])
+
+    def leave_SimpleStatementSuite(self, original_node: Any, updated_node: Any) -> Any:
+        if not _returns(updated_node):
+            return updated_node
+        lines = [*self._lines, cst.SimpleStatementLine(updated_node.body)]
+        return cst.IndentedBlock(lines, updated_node.trailing_whitespace)
 
 
 class _Returns(cst.CSTTransformer):

@@ -1,37 +1,36 @@
 """Why a line must stay although an entry can say the same: the entry would act at another time.
 
-A line acts where it stands, and on one name. An entry acts once its target's module and its
-implementation's have both been imported, and on every name of a function or a class.
+A line acts where it stands, and on one name. An entry acts once its entry point has returned,
+and on every name of a function or a class.
 """
 
 import ast
 import re
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from hpu_patches.analysis import Index, Module
-from hpu_patches.analysis.frames import Frame, Site, end_of, start_of
+from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.mutations import Mutation, reference_to
 from hpu_patches.analysis.mutations.meanings import Reader
 from hpu_patches.analysis.outline import import_bindings
 from hpu_patches.analysis.scanner import module_frame
-from hpu_patches.manifest import Phase
 from hpu_patches.repair.scan.entries import DraftEntry
+from hpu_patches.repair.scan.startup import Startup, scope_of
 
 
 class Hazards:
-    """`mutations` are all those that may run at start-up, and `frames` what runs in each phase."""
+    """`mutations` are all those that may run at start-up."""
 
     def __init__(
         self,
         index: Index,
         modules: Sequence[Module],
         mutations: Sequence[Mutation],
-        frames: Mapping[Phase, set[Frame]],
+        startup: Startup,
     ) -> None:
-        self._index, self._modules, self._frames = index, modules, frames
+        self._index, self._modules, self._startup = index, modules, startup
         self._reads_by_name = cache(_reads_by_name)
         self._assigned: dict[str, list[Mutation]] = defaultdict(list)
         for mutation in mutations:
@@ -53,7 +52,7 @@ class Hazards:
         if mutation.kind == "assign":
             checks += [self._changes_other_names, self._original_is_saved, self._is_tested]
         if entry.section == "patches":
-            checks += [self._is_needed_at_once, self._is_needed_to_register]
+            checks += [self._is_needed_at_once]
         return next((why for check in checks for why in check(mutation, entry)), None)
 
     def _is_one_statement(self, mutation: Mutation, entry: DraftEntry) -> Iterator[str]:
@@ -122,9 +121,9 @@ class Hazards:
     def _is_tested(self, mutation: Mutation, entry: DraftEntry) -> Iterator[str]:
         """A mark that says "patched already" would be there before the code that it guards ran."""
         home = entry.fields.get("impl", "").partition(":")[0]
-        at_startup = set().union(*self._frames.values())
+        at_startup = {frame for frames in self._startup.frames.values() for frame in frames}
         for site in self._reads(mutation, self._modules):
-            test, scope = site.statement, _scope_of(site)
+            test, scope = site.statement, scope_of(site)
             if not isinstance(test, ast.If) or scope not in at_startup:
                 continue
             is_safe = not scope.function and scope.module.name == home
@@ -132,45 +131,49 @@ class Hazards:
             if not is_safe and [*test.body, *test.orelse] != [mutation.site.statement]:
                 yield f"{scope.module.file}:{site.line} tests it, and would see the entry's effect"
 
-    def _is_needed_to_register(self, mutation: Mutation, entry: DraftEntry) -> Iterator[str]:
-        """The first phase is armed only as the platform's entry point returns."""
-        if entry.circumstances.phase != "register":
-            return
-        if entry.fields["action"] in ("add", "alias"):
-            yield "the imports that register the platform may need it, and come before any entry"
-        for site in self._reads(mutation, self._modules) if mutation.kind == "assign" else ():
-            is_before = site.frame is mutation.site.frame and site.line <= mutation.line
-            if _scope_of(site) in self._frames["register"] and not is_before:
-                place = f"{site.frame.module.file}:{site.line}"
-                yield f"{place} uses it while the platform is registered, before any entry applies"
-
     def _is_needed_at_once(self, mutation: Mutation, entry: DraftEntry) -> Iterator[str]:
-        """An entry waits for the end of its implementation's module, and a line does not."""
-        module, end = mutation.module, end_of(mutation.site.statement)
-        if entry.fields.get("impl", "").partition(":")[0] != module.name:
-            return
-        if mutation.site.frame.functions:
-            return
-        later = [site for site in self._reads(mutation, [module]) if mutation.kind == "assign"]
-        if entry.fields["action"] == "add":
-            sites = module_frame(module).sites
-            later += [site for site in sites if _imports_a_package(site.node, module)]
-        for site in later:
-            if not site.frame.functions and start_of(site.node) > end:
-                yield f"line {site.line} may need it while the module is still being imported"
+        """A line acts at once, and a phase is armed only as its entry point returns."""
+        phase, is_new = entry.circumstances.phase, entry.fields["action"] in ("add", "alias")
+        if is_new and phase == "register":
+            yield "the imports that register the platform may need it, and come before any entry"
+        for site in self._reads(mutation, self._modules) if mutation.kind != "extend" else ():
+            is_later = self._startup.follows(site, mutation)
+            if is_later and (is_new or not self._is_rebound(site, mutation)):
+                place = f"{site.frame.module.file}:{site.line}"
+                yield f"{place} uses it during start-up, before an entry would apply"
+
+    def _is_rebound(self, site: Site, mutation: Mutation) -> bool:
+        """The loader mends an import of a function or a class, unless start-up has used it."""
+        target = self._index.resolve(str(mutation.target))
+        if not isinstance(site.node, ast.ImportFrom) or not target or target.kind == "variable":
+            return False
+        name = mutation.target.path[-1]
+        names = {alias.asname or name for alias in site.node.names if alias.name == name}
+        scope = scope_of(site)
+        uses = (use for use in scope.sites if getattr(use.node, "id", None) in names)
+        return not any(
+            use.is_called or isinstance(use.parent, ast.ClassDef)
+            for use in uses
+            if scope_of(use) is scope
+        )
 
     def _reads(self, mutation: Mutation, modules: Sequence[Module]) -> Iterator[Site]:
         """The sites that read the mutation's target, or import it."""
         identity = self.identity(str(mutation.target))
+        if mutation.kind == "module":
+            sites = (site for module in modules for site in module_frame(module).sites)
+            for site in sites:
+                names = _imported(site.node, site.frame.module)
+                yield from [site] * any(f"{name}.".startswith(f"{identity}.") for name in names)
+            return
+        spelled = str(mutation.target).replace(":", ".")
         for module in modules:
             for site, path in self._reads_by_name(module).get(mutation.target.path[-1], ()):
-                if self.identity(str(reference_to(path, self._index))) == identity:
+                if (
+                    path == spelled
+                    or self.identity(str(reference_to(path, self._index))) == identity
+                ):
                     yield site
-
-
-def _scope_of(site: Site) -> Frame:
-    """The function that runs a site, or else its module."""
-    return (site.frame.functions or site.frame.chain[-1:])[0]
 
 
 def _is_hasattr(node: ast.AST) -> bool:
@@ -205,8 +208,3 @@ def _imported(node: ast.AST, module: Module) -> list[str]:
     if isinstance(node, ast.ImportFrom):
         return [module.absolute(source).replace(":", ".") for _, source in import_bindings(node)]
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-
-
-def _imports_a_package(node: ast.AST, module: Module) -> bool:
-    names = _imported(node, module)
-    return any(name.partition(".")[0] not in sys.stdlib_module_names for name in names)

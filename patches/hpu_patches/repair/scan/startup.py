@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from hpu_patches.analysis import Index, Module
-from hpu_patches.analysis.frames import Frame, Site
+from hpu_patches.analysis.frames import Frame, Position, Site, end_of, start_of
 from hpu_patches.analysis.mutations import Mutation, reference_to
 from hpu_patches.analysis.mutations.meanings import Reader, assignments, rounds
 from hpu_patches.analysis.outline import import_bindings
@@ -50,8 +50,9 @@ class Startup:
         self._entered: dict[Frame, set[object]] = defaultdict(set)
         #: The sites of the mutations that start-up may reach, in the order in which it does.
         self.order: dict[Site, int] = {}
-        #: The modules and functions that may run in each phase.
-        self.frames: dict[Phase, set[Frame]] = defaultdict(set)
+        #: The modules and functions that may run in each phase. Each has the positions in it from
+        #: which on so many of `order` have run.
+        self.frames: dict[Phase, dict[Frame, dict[Position, int]]] = defaultdict(dict)
         tops = [module_frame(module) for module in modules if not module.fault]
         functions = [frame for top in tops for frame in _functions_in(top)]
         for point in sorted(entry_points, key=lambda point: point.group != PLATFORM_GROUP):
@@ -72,6 +73,13 @@ class Startup:
 
     def circumstances(self, mutation: Mutation) -> Circumstances:
         return any_of(self._ways[mutation.site])
+
+    def follows(self, site: Site, mutation: Mutation) -> bool:
+        """Whether a site runs after a mutation, and in the same phase."""
+        frames = self.frames[self.circumstances(mutation).phase]
+        progress = frames.get(scope_of(site), {})
+        counts = (count for position, count in progress.items() if position <= start_of(site.node))
+        return max(counts, default=0) > self.order[mutation.site]
 
     def _enter_at(self, point: EntryPoint) -> None:
         if point.group not in (PLATFORM_GROUP, GENERAL_GROUP):
@@ -95,8 +103,9 @@ class Startup:
         if key in self._entered[frame]:
             return
         self._entered[frame].add(key)
+        progress = {(0, 0): len(self.order)}
         if not (way.is_late or way.never):
-            self.frames[way.phase].add(frame)
+            self.frames[way.phase].setdefault(frame, progress)
         for site, leads_to in self._steps(frame):
             inner = way.then(self._conditions.of(site, arguments))
             if site in self._mutating:
@@ -105,6 +114,7 @@ class Startup:
                     self.order.setdefault(site, len(self.order))
             for callee in leads_to:
                 self._enter(callee, inner, _arguments(site.node, callee))
+            progress[end_of(site.statement)] = len(self.order)
 
     def _find_steps(self, frame: Frame) -> list[Step]:
         own = (site for site in frame.sites if site.frame.functions[:1] == frame.functions[:1])
@@ -146,6 +156,11 @@ class Startup:
             return None
         symbol = self._index.resolve(str(reference_to(path, self._index)))
         return frame_of(symbol) if symbol and not symbol.is_upstream else None
+
+
+def scope_of(site: Site) -> Frame:
+    """The function that runs a site, or else its module."""
+    return (site.frame.functions or site.frame.chain[-1:])[0]
 
 
 def _possible_entry_points(
