@@ -170,7 +170,8 @@ class Package:
 
     def module(self, name: str) -> Module | None:
         if name not in self._modules:
-            path = self.source.find(name)
+            listed = self.source.file_names.get(name) if "words" in vars(self) else None
+            path = Path(listed) if listed else self.source.find(name)
             self._modules[name] = Module(self, name, path) if path else None
         return self._modules[name]
 

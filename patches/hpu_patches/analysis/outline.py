@@ -138,8 +138,9 @@ def _own_bindings(statement: ast.stmt, with_members: bool) -> Iterator[tuple[str
     if isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
         yield statement.name, definition(statement, with_members)
     elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+        line, end = statement.lineno, statement.end_lineno or statement.lineno
         for name, source in import_bindings(statement):
-            yield name, _at("import", statement, source)
+            yield name, Binding("import", line, line, end, statement.col_offset, source)
     elif isinstance(statement, ast.Expr):
         call = statement.value
         if isinstance(call, ast.Call) and last_name(getattr(call.func, "value", None)) == "globals":

@@ -28,9 +28,12 @@ def load(path: Path) -> Any:
 
 def save(path: Path, data: object) -> None:
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(data, separators=(",", ":")))
+        draft, text = path.with_suffix(f".{os.getpid()}"), json.dumps(data, separators=(",", ":"))
+        try:
+            draft.write_text(text)
+        except FileNotFoundError:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(text)
         draft.replace(path)
 
 

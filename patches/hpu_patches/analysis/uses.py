@@ -157,9 +157,20 @@ def _may_suit(module: Module, opening: int, wanted: Filter | None) -> bool:
         return True
     if (key := ("arguments", opening)) not in module.derived:
         call = parse_expression("f" + module.text[opening : _closing(module.text, opening)])
-        module.derived[key] = Arguments.of(call) if isinstance(call, ast.Call) else None
+        is_plain = isinstance(call, ast.Call) and not _spreads_literal(module, call)
+        module.derived[key] = Arguments.of(call) if is_plain else None  # type: ignore[arg-type]
     shape = module.derived[key]
-    return shape is None or shape.more_keywords or shape.more_positional or wanted(shape)
+    return shape is None or wanted(shape)
+
+
+def _spreads_literal(module: Module, call: ast.Call) -> bool:
+    """Whether a `*name` or `**name` in the call may be a literal, whose items are then known."""
+    spread = [part.value for part in call.args if isinstance(part, ast.Starred)]
+    spread += [part.value for part in call.keywords if part.arg is None]
+    names = (last_name(part) for part in spread if isinstance(part, ast.Name))
+    return any(
+        f" {name} = {start}" in module.text for name in names for start in ("{", "dict(", "(")
+    )
 
 
 def _closing(text: str, opening: int) -> int:

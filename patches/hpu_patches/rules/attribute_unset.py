@@ -40,6 +40,9 @@ def check(subject: Subject) -> Iterator[Finding]:
         was_unset = constructors.unset(before, old_cls, constructor) if unset else {}
         needs = []
         for name, attribute in unset.items():
+            naming = constructors.methods_naming
+            if name in was_unset and naming(now, cls, name) <= naming(before, old_cls, name):
+                continue
             if set_by_plugin(now, cls, name):
                 continue
             readers = list(constructors.inherited_readers(now, cls, name))

@@ -70,12 +70,19 @@ def _judge(subject: Subject, site: Site) -> Iterator[Finding]:
         if not fitted:
             is_old_news = subject.only_new and old and old.mismatch == new.mismatch
             is_for_another = any(not other.mismatch for other in olds)
-            if is_old_news or is_for_another or new.is_guess or not others_fail:
+            # A class that a variable holds need not be the one that its annotation promises.
+            is_unsure = new.is_guess or (not new.is_exact and _is_construction(site, new))
+            if is_old_news or is_for_another or is_unsure or not others_fail:
                 continue
             if any(not other or not other.mismatch for other in implementations(now, new, site)):
                 continue
         finding = _describe(subject, old, new, shifted, others_fail)
         yield from subject.report(site, finding, "TypeError")
+
+
+def _is_construction(site: Site, callee: Callee) -> bool:
+    is_constructor = callee.symbol.kind == "class" or callee.symbol.name == "__init__"
+    return is_constructor and last_name(site.node) not in ("__init__", "cls")
 
 
 def _concrete(tracer: Tracer, site: Site) -> list[Callee | None]:

@@ -257,6 +257,11 @@ def _never_there(read: Read, tracer: Tracer) -> bool:
     is_exact = all(getattr(option, "exact", False) for option in options(value))
     if not is_exact and any(providers.subclass_defines(tracer, owner, name) for owner in owners):
         return False
+    if any(providers.may_be_weight(tracer, owner, name) for owner in owners):
+        return False
+    is_promised = not is_exact and dotted(owner_node) != "self"
+    if is_promised and any(providers.sibling_defines(tracer, owner, name) for owner in owners):
+        return False
     return not _is_annotated_wrongly(tracer, read)
 
 

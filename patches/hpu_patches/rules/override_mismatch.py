@@ -10,15 +10,18 @@ class. Where that cannot be decided, it is a warning.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from hpu_patches.analysis import Arguments, Mismatch, Signature
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import callers
+from hpu_patches.analysis.relations.behaviour import only_raises
 from hpu_patches.analysis.relations.reach import is_worker
 from hpu_patches.analysis.relations.stand_ins import StandIn, replacements_of, upstream_bases
+from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted
-from hpu_patches.analysis.tracing.definitions import references
+from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules.call_mismatch import explain
@@ -40,7 +43,11 @@ class _Failure(NamedTuple):
 def check(subject: Subject) -> Iterator[Finding]:
     for stand_in in subject.stand_ins:
         ours = stand_in.our_signature(subject.now)
-        if ours is None or stand_in.is_property:
+        if (
+            ours is None
+            or stand_in.is_property
+            or only_raises(stand_in.ours, "NotImplementedError")
+        ):
             continue
         if finding := _Comparison(subject, stand_in, ours).finding():
             yield from subject.report(stand_in.site, finding)
@@ -90,48 +97,39 @@ class _Comparison:
         return list(dict.fromkeys(found))
 
     def _new_failures(self) -> list[_Failure]:
-        subject, before = self.subject, self.subject.before
-        refused = list(self._refused(subject.now, self.stand_in, self.theirs))
-        if refused and subject.only_new and self.earlier and before:
-            known = list(self._refused(before, self.earlier, self.old))
-            known = [f for f in known if not self._has_alternative(before, f)]
-            places = {f.site.frame.qualname for f in known if f.site}
-            mismatches = [failure.mismatch for failure in known]
-            is_changed = self.old != self.theirs
-            refused = [
-                failure
-                for failure in refused
-                if failure.mismatch not in mismatches
-                and failure.site
-                and (
-                    failure.site.frame.qualname not in places
-                    or (is_changed and self._is_news(failure))
-                )
-            ]
-        weighed = (self._weighed(failure) for failure in refused)
-        return [failure for failure in weighed if failure.chance]
+        """The refused calls that may happen. For each reason, one sure call will do."""
+        now, stand_in = self.subject.now, self.stand_in
+        failures: list[_Failure] = []
 
-    def _refused(
-        self, tracer: Tracer, stand_in: StandIn, theirs: Signature | None
-    ) -> Iterator[_Failure]:
-        def is_refused(call: Arguments) -> bool:
-            return stand_in.refusal(tracer, call) is not None
+        def is_wanted(call: Arguments) -> bool:
+            mismatch = stand_in.refusal(now, call)
+            if not mismatch or any(
+                f.chance == Chance.SURELY and f.mismatch == mismatch for f in failures
+            ):
+                return False
+            return (
+                self._is_news(_Failure(None, call, mismatch, Chance.MAYBE))
+                or mismatch not in self._known
+            )
 
-        for site, call, link in callers.callers(
-            tracer, stand_in, self._suspects(theirs), is_refused
-        ):
-            if mismatch := stand_in.refusal(tracer, call):
-                yield _Failure(site, call, mismatch, link)
+        suspects = self._suspects(self.theirs)
+        if self.subject.only_new and self.changed:
+            # A call through a variable that is newly refused passes something new, or lacks it.
+            suspects = [name for name in suspects if name in self.changed] or suspects
+        for site, call, link in callers.callers(now, stand_in, suspects, is_wanted):
+            mismatch = stand_in.refusal(now, call)
+            if mismatch and (failure := self._weighed(_Failure(site, call, mismatch, link))).chance:
+                failures.append(failure)
+        return failures
 
-    def _has_alternative(self, tracer: Tracer, failure: _Failure) -> bool:
-        """Whether the caller chose between this call and another, which the stand-in takes."""
-        site = failure.site
-        assert site is not None
-        callee = dotted(getattr(site.node, "func", None))
-        others = (
-            s.node for s in site.frame.sites if dotted(getattr(s.node, "func", None)) == callee
-        )
-        return any(not self.ours.check(Arguments.of(call)) for call in others if callee)  # type: ignore[arg-type]
+    @cached_property
+    def _known(self) -> set[Mismatch | None]:
+        """The ways in which the stand-in refused the earlier release's calls already."""
+        before, earlier, old = self.subject.before, self.earlier, self.old
+        if not (self.subject.only_new and before and earlier):
+            return set()
+        shapes = callers.call_shapes(before, earlier, self._suspects(old))
+        return {earlier.refusal(before, call) for call in shapes if not (old and old.check(call))}
 
     def _is_news(self, failure: _Failure) -> bool:
         """Whether a call is refused over a parameter that upstream has gained or lost."""
@@ -150,11 +148,25 @@ class _Comparison:
             link = Chance.SURELY
         elif link == Chance.MAYBE and stand_in.name in callers.UNNAMED:
             link = Chance.NEVER  # Many classes have such a method, and this call did not change.
-        elif self.theirs and self.theirs.names and self.ours.names and stand_in.is_override:
-            # A method that shares nothing but its name with upstream's serves another protocol.
-            is_akin = not set(self.ours.names).isdisjoint(self.theirs.names)
-            link = link if is_akin or len(self.ours.names) == 1 else Chance.MAYBE
+        elif stand_in.is_override and self._serves_plugin():
+            link = Chance.MAYBE
         return failure._replace(chance=min(link, callers.caller_runs(now, stand_in, failure.site)))
+
+    def _serves_plugin(self) -> bool:
+        """Whether an override looks like part of another protocol, which the plugin speaks."""
+        now, stand_in, names = self.subject.now, self.stand_in, self.ours.names
+        shared = set(names).intersection(self.theirs.names if self.theirs else names)
+        if len(names) > 1 and 2 * len(shared) <= len(names):
+            return True
+        lineage, own = now.index.mro(stand_in.owner), frame_of(stand_in.ours)
+        sites = (
+            now.own_sites("reads", stand_in.name) if stand_in.name not in callers.UNNAMED else ()
+        )
+        calls = (
+            s for s in sites if dotted(s.node) == f"self.{stand_in.name}" and own is not s.frame
+        )
+        methods = filter(None, (function_around(now, site) for site in calls))
+        return any(method.owner in lineage for method in methods)
 
     def _concerns_override(self, failure: _Failure) -> bool:
         """A call that is traced to the base class may be meant for other subclasses alone."""

@@ -14,6 +14,7 @@ from hpu_patches.analysis.relations.callees import call_shape
 from hpu_patches.analysis.relations.reach import is_worker, reach
 from hpu_patches.analysis.relations.rpc import remote_calls
 from hpu_patches.analysis.relations.stand_ins import (
+    PLUGGABLE,
     StandIn,
     caller_signature,
     is_pluggable,
@@ -68,6 +69,22 @@ def callers(
             arguments = call_shape(tracer, site.node, site.frame)
             if suits(arguments) and (link := _link(tracer, stand_in, site, signature, arguments)):
                 yield Caller(site, arguments, link)
+
+
+def call_shapes(tracer: Tracing, stand_in: StandIn, parameters: Sequence[str]) -> set[Arguments]:
+    """The shapes of all the calls that `callers` would look at. Hardly anything is parsed."""
+    shapes: set[Arguments] = set()
+
+    def collect(arguments: Arguments) -> bool:
+        shapes.add(arguments)
+        return False
+
+    if signature := stand_in.their_signature(tracer):
+        for site in _candidates(tracer, stand_in, signature, parameters, collect):
+            shapes.add(call_shape(tracer, site.node, site.frame))  # type: ignore[arg-type]
+    if stand_in.owner.kind == "class" and is_worker(tracer, stand_in.owner):
+        shapes.update(call.arguments for call in remote_calls(tracer, stand_in.name))
+    return shapes
 
 
 def caller_runs(tracer: Tracing, stand_in: StandIn, site: Site) -> Chance:
@@ -152,7 +169,7 @@ def _family(tracer: Tracing, stand_in: StandIn) -> list[Symbol]:
     assert theirs is not None
     cls = stand_in.owner if stand_in.owner.kind == "class" else theirs
     bases = upstream_bases(tracer, cls) if cls.kind == "class" else []
-    family = [base for base in bases if base.name not in ("CustomOp", "PluggableLayer")]
+    family = [base for base in bases if base.name not in PLUGGABLE]
     return list(dict.fromkeys([*family, theirs.owner or theirs]))
 
 

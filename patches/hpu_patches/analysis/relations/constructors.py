@@ -7,8 +7,8 @@ from hpu_patches.analysis import Symbol, uses
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.records import is_record
-from hpu_patches.analysis.relations.reach import reach
-from hpu_patches.analysis.relations.stand_ins import calls_original, upstream_bases
+from hpu_patches.analysis.relations.reach import is_for_other_devices, reach
+from hpu_patches.analysis.relations.stand_ins import PLUGGABLE, calls_original, upstream_bases
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
@@ -56,18 +56,34 @@ def inherited_readers(tracer: Tracing, cls: Symbol, name: str) -> Iterator[Site]
             yield site
 
 
+def methods_naming(tracer: Tracing, cls: Symbol, name: str) -> set[str]:
+    """The methods of a class's bases that have a word in them. Nothing is parsed for this."""
+    return {
+        method
+        for base in upstream_bases(tracer, cls)
+        for method, bindings in base.scope.items()
+        if base.module and bindings[0].kind == "function"
+        if any(name in line for line in base.module.lines[bindings[0].line : bindings[0].end])
+    }
+
+
 def outside_reader(tracer: Tracing, cls: Symbol, name: str) -> Site | None:
-    """A place where vLLM reads the attribute from outside, unless it also sets it from there."""
-    lineage, modules = tracer.index.mro(cls), tracer.vllm.holding(name)
+    """A read of the attribute in a file that names the class, unless one there sets it too."""
+    lineage = tracer.index.mro(cls)
+    bases = (base.name for base in upstream_bases(tracer, cls) if base.name not in PLUGGABLE)
+    naming = {module for base in bases for module in tracer.vllm.words.holders(base)}
+    holding = filter(naming.__contains__, tracer.vllm.words.holders(name))
+    live = (module for module in holding if not is_for_other_devices(tracer, module))
+    modules = list(filter(None, map(tracer.vllm.module, live)))
 
     def is_on_class(site: Site) -> bool:
         owner = getattr(site.node, "value", None)
         return owner is not None and holder_of(tracer.value(owner, site.frame)) in lineage
 
-    if any(map(is_on_class, uses.sites(modules, "sets", name, on_self=False))):
-        return None
     reads = filter(is_on_class, uses.sites(modules, "reads", name, on_self=False))
-    return next((s for s in reads if name not in s.frame.probed and reach(tracer, s)), None)
+    reader = next((s for s in reads if name not in s.frame.probed and reach(tracer, s)), None)
+    is_set = reader and any(map(is_on_class, uses.sites(modules, "sets", name, on_self=False)))
+    return None if is_set else reader
 
 
 def _initialised(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> set[Symbol] | None:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from hpu_patches.analysis import Symbol, uses
 from hpu_patches.analysis.facts import SETTERS
-from hpu_patches.analysis.foreign import foreign_members
+from hpu_patches.analysis.foreign import TORCH_MODULE, foreign_members
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations.stand_ins import (
+    PLUGGABLE,
     classes_defining,
     replacements_of,
     upstream_bases,
@@ -107,6 +108,25 @@ def subclass_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
     is_standard = any(name in (foreign_members(base) or ()) for base in _CONTAINERS)
     heirs = index.subclasses(cls) if owners or is_standard else []
     return any(index.member(heir, name) for heir in heirs)
+
+
+def sibling_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
+    """Whether another child of a class's base has the name. Annotations often mix those up."""
+    parents = [
+        base for base in tracer.index.bases(cls) if base.is_upstream and base.name not in PLUGGABLE
+    ]
+    members = tracer.index.definitions_named(name) if parents and cls.is_upstream else ()
+    return any(p in tracer.index.mro(m.owner) for m in members if m.owner for p in parents)
+
+
+def may_be_weight(tracer: Tracing, cls: Symbol, name: str) -> bool:
+    """Whether the plugin keys a table by the name, and registers weights under computed names."""
+    if not any(base.target in TORCH_MODULE for base in tracer.index.mro(cls)):
+        return False
+    is_key = any(
+        isinstance(s.parent, (ast.Dict, ast.Subscript)) for s in tracer.own_sites("spells", name)
+    )
+    return is_key and any(last_name(s.node) in SETTERS for s in tracer.own_sites("sets", ANY_NAME))
 
 
 def borrowers(tracer: Tracing, cls: Symbol) -> Iterator[Symbol]:

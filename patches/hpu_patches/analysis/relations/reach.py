@@ -29,9 +29,8 @@ _GPU_CODE = {
     "vllm.v1.worker.gpu_ubatch_wrapper.": GPU_RUNNER,
     "vllm.v1.worker.gpu.": "vllm.v1.worker.gpu.model_runner:GPUModelRunner",
 }
-_OTHER_DEVICE = re.compile(
-    r"\.(cpu|xpu|tpu)_(worker|model_runner):|\.(amd|nvidia|xpu)[.:]|\.forward_(cuda|hip|xpu|tpu|cpu)$"
-)
+_OTHER_DEVICE = re.compile(r"\.(cpu|xpu|tpu)_(worker|model_runner)$|\.(amd|nvidia|xpu)(\.|$)")
+_OTHER_DEVICES_METHOD = re.compile(r"forward_(cuda|hip|xpu|tpu|cpu)")
 # Python, torch or vLLM's dispatch calls these without naming them.
 _CALLED_UNNAMED = re.compile(r"__\w+__|forward(_native|_oot)?")
 
@@ -49,7 +48,9 @@ def reach(tracer: Tracing, site: Site, cls: Symbol | None = None) -> Chance:
 def runs(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Chance:
     """It does if the plugin has not taken its place, and something that runs refers to it."""
     is_ours = cls is not None and not cls.is_upstream
-    if not is_ours and _is_for_other_devices(tracer, function):
+    if _OTHER_DEVICES_METHOD.fullmatch(function.name):
+        return Chance.NEVER
+    if not is_ours and is_for_other_devices(tracer, function.target.partition(":")[0]):
         return Chance.NEVER
     left = _left_in_place(tracer, function, cls)
     if left == Chance.NEVER or _CALLED_UNNAMED.fullmatch(function.name):
@@ -73,11 +74,11 @@ def is_worker(tracer: Tracing, cls: Symbol) -> bool:
     return derives_from(tracer, cls, "WorkerBase")
 
 
-def _is_for_other_devices(tracer: Tracing, function: Symbol) -> bool:
-    if _OTHER_DEVICE.search(function.target):
-        return _has_own_worker(tracer) or function.name.startswith("forward_")
-    module = f"{function.target.partition(':')[0]}."
-    needed = next((cls for prefix, cls in _GPU_CODE.items() if module.startswith(prefix)), None)
+def is_for_other_devices(tracer: Tracing, module: str) -> bool:
+    """Whether a module belongs to a worker of vLLM's that the plugin's own replaces."""
+    if _OTHER_DEVICE.search(module):
+        return _has_own_worker(tracer)
+    needed = next((c for prefix, c in _GPU_CODE.items() if f"{module}.".startswith(prefix)), None)
     if needed is None or not _has_own_worker(tracer):
         return False
     return not any(_is_used(tracer, target) for target in {needed, GPU_WORKER})
@@ -116,7 +117,7 @@ def _left_in_place(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Cha
     heirs = [
         heir
         for heir in (classes_defining(tracer, name) if function.owner else ())
-        if index.inherited([b for b in index.mro(heir) if b.is_upstream], name) == function
+        if index.inherited(index.mro(heir)[1:], name) == function
     ]
     return min(chance, max((_passes_on(tracer, h, name) for h in heirs), default=Chance.SURELY))
 
@@ -134,6 +135,11 @@ def _callers(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Iterator[
         if not is_super and _may_mean(tracer, site, function, cls):
             yield Chance.SURELY
     modules = sorted(tracer.vllm.holding(name), key=lambda module: module is not function.module)
+    own = {base.module for base in tracer.index.mro(cls)} if cls else set()
+    idle = [m for m in modules if m not in own and is_for_other_devices(tracer, m.name)]
+    modules = [module for module in modules if module not in idle]
+    if any(module is not function.module for module in idle):
+        yield Chance.NEVER
     for site in uses.sites(modules, "reads", name):
         if not _may_mean(tracer, site, function, cls) or function_around(tracer, site) == function:
             continue

@@ -15,6 +15,9 @@ from hpu_patches.analysis.tracing.definitions import class_around, defined_by
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Partial, options
 
+#: The bases of the layers for which a plugin can register a class of its own.
+PLUGGABLE = ("CustomOp", "PluggableLayer")
+
 
 @dataclass(frozen=True)
 class StandIn:
@@ -88,7 +91,7 @@ def derives_from(tracer: Tracing, cls: Symbol, *names: str) -> bool:
 
 def is_pluggable(tracer: Tracing, cls: Symbol) -> bool:
     """Whether vLLM builds a registered out-of-tree class in place of this one."""
-    return derives_from(tracer, cls, "CustomOp", "PluggableLayer")
+    return derives_from(tracer, cls, *PLUGGABLE)
 
 
 def replacements(tracer: Tracing, made: Assignment) -> Iterator[StandIn]:
