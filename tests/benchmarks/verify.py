@@ -1,21 +1,39 @@
-"""`verify` on a large plugin, against ty on the same plugin and both releases."""
+"""`verify` on a large plugin, against ty on the same plugin and both releases.
 
+With no arguments the plugin is vllm-ascend. Another is given by its package's folder:
+
+    python tests/benchmarks/verify.py path/to/vllm_gaudi --since 0.26.0 --vllm 0.35.0
+"""
+
+import argparse
+import ast
 import os
+import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+import venv
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 from hpu_patches.sources import open_release
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 PLUGIN, SINCE, RELEASE = "vllm-ascend==0.18.0", "0.18.0", "0.20.0"
-OURS = ["--vllm", "0.35.0", "--since", "0.26.0"]
-RUNS = 3
+COPIES = 10
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    #: The peak of the proportional set sizes of the command and its workers, in bytes.
+    memory: int
 
 
 def download_plugin(folder):
@@ -27,68 +45,130 @@ def download_plugin(folder):
     return folder / "vllm_ascend"
 
 
+def memory_of(pid):
+    """Pages that forked workers share are counted once."""
+    try:
+        own = re.search(r"Pss:\s+(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0
+    return (int(own[1]) * 1024 if own else 0) + sum(map(memory_of, children))
+
+
 def measure(*command, **variables):
-    """A command's seconds, and its peak memory in bytes."""
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    start = time.perf_counter()
+    start, peaks, has_ended = time.perf_counter(), [0], threading.Event()
     process = subprocess.Popen(command, env=env | variables, stdout=subprocess.DEVNULL)
+
+    def watch():
+        while not has_ended.wait(0.5):
+            peaks.append(memory_of(process.pid))
+
+    threading.Thread(target=watch).start()
     _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    has_ended.set()
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
         sys.exit(f"{command} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, max(*peaks, usage.ru_maxrss * 1024))
 
 
-def ty_on_both(plugin, empty_environment):
+def ty_on_both(plugin, releases, empty_environment):
     check = [BIN / "ty", "check", "--quiet", "--project", plugin.parent, plugin]
     check += ["--python", empty_environment, "--extra-search-path"]
-    return sum(measure(*check, open_release(release).root)[0] for release in (SINCE, RELEASE))
+    costs = [measure(*check, open_release(release).root) for release in releases]
+    return Cost(*map(sum, zip(*costs, strict=True)))
 
 
-def one_round(plugin, folder):
-    """The seconds of each job, from a cache that holds only the downloads, and the peak memory."""
+def verifier(source, releases, folder):
+    """Runs `verify` with a cache that at first holds only the downloads."""
     cache = Path(tempfile.mkdtemp(dir=folder))
     (cache / "hpu-patches").mkdir()
-    (cache / "hpu-patches" / "releases").symlink_to(open_release(RELEASE).root.parent)
+    (cache / "hpu-patches" / "releases").symlink_to(open_release(releases[0]).root.parent)
+    command = [BIN / "hpu-patches", "verify", "--source", source]
+    command += ["--since", releases[0], "--vllm", releases[1]]
+    return lambda: measure(*command, XDG_CACHE_HOME=str(cache))
 
-    def verify(*arguments):
-        return measure(BIN / "hpu-patches", "verify", *arguments, XDG_CACHE_HOME=str(cache))
 
-    theirs = ["--source", plugin, "--since", SINCE, "--vllm", RELEASE]
-    ty = ty_on_both(plugin, folder / "empty")
-    (first, memory), (repeated, _) = verify(*theirs), verify(*theirs)
-    with (plugin / "utils.py").open("a") as file:
-        file.write("EDITED = True\n")
-    edited, _ = verify(*theirs)
-    verify(*OURS)
-    return ty, first, repeated, edited, verify(*OURS)[0], memory
+def edit(file):
+    """Add a statement to the file's first function, which also moves every line below it."""
+    text = file.read_text()
+    function = next(node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
+    last, lines = function.body[-1], text.splitlines(keepends=True)
+    lines.insert(last.lineno - 1, f"{' ' * last.col_offset}edited = True\n")
+    file.write_text("".join(lines))
+
+
+def one_round(plugin, releases, folder):
+    verify = verifier(plugin, releases, folder)
+    costs = {"ty": ty_on_both(plugin, releases, folder / "empty")}
+    costs |= {"first": verify(), "unchanged": verify()}
+    largest = max(plugin.rglob("*.py"), key=lambda file: file.stat().st_size)
+    for name, file in (("edited", plugin / "utils.py"), ("largest edited", largest)):
+        edit(file if file.exists() else largest)
+        costs[name] = verify()
+    return costs
+
+
+def multiplied(plugin, folder):
+    """A project of several copies of the plugin, each of which imports only from itself."""
+    for number in range(COPIES):
+        name = f"{plugin.name}_{number}"
+        for file in shutil.copytree(plugin, folder / name).rglob("*.py"):
+            file.write_text(f"{file.read_text().replace(plugin.name, name)}\n# {name}\n")
+    return folder
 
 
 def main():
-    for release in (SINCE, RELEASE, *OURS[1::2]):
-        open_release(release)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("plugin", nargs="?", type=Path, help="a package's folder, which is copied")
+    parser.add_argument("--since", default=SINCE)
+    parser.add_argument("--vllm", default=RELEASE)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--no-scaling", action="store_true", help=f"skip the {COPIES} copies")
+    args = parser.parse_args()
+    releases = args.since, args.vllm
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        plugin = download_plugin(folder / "plugin")
-        subprocess.run(
-            [sys.executable, "-m", "venv", "--without-pip", folder / "empty"], check=True
-        )
-        rounds = [one_round(plugin, folder) for _ in range(RUNS)]
-    ty, first, repeated, edited, ours, memory = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{PLUGIN}, from vLLM {SINCE} to {RELEASE}. ty on both releases takes {ty:.1f} s.")
+        if args.plugin:
+            plugin = shutil.copytree(args.plugin, folder / "plugin" / args.plugin.resolve().name)
+        else:
+            plugin = download_plugin(folder / "plugin")
+        venv.create(folder / "empty")
+        rounds = [one_round(plugin, releases, folder) for _ in range(args.runs)]
+        costs = {
+            job: Cost(*map(statistics.median, zip(*(each[job] for each in rounds), strict=True)))
+            for job in rounds[0]
+        }
+        if not args.no_scaling:
+            costs["copies"] = verifier(multiplied(plugin, folder / "copies"), releases, folder)()
+    print(f"{args.plugin or PLUGIN}, from vLLM {args.since} to {args.vllm}.")
+    return report(costs)
+
+
+def line(title, figure, goal):
+    return f"{title:44}{figure:6.2f}  goal <= {goal}{'  MISSED' * (figure > goal)}"
+
+
+def report(costs):
+    """Print each ratio of wall time, with that of CPU time. Returns whether a goal was missed."""
+    print(f"ty on both releases takes {costs['ty'].seconds:.1f} s.")
     missed = False
-    for title, figure, goal in (
-        ("A first run, against ty", first / ty, 6),
-        ("A repeated run", repeated / ty, 2),
-        ("A run after one file of the plugin has changed", edited / ty, None),
-        ("A repeated run on our own manifest", ours / ty, 1),
-        ("Peak memory, in GB", memory / 1e9, 1),
+    for title, job, baseline, goal in (
+        ("A first run, against ty", "first", "ty", 3),
+        ("A run after an edit of utils.py", "edited", "ty", 1),
+        ("A run after an edit of the largest file", "largest edited", "ty", 1),
+        ("An unchanged run", "unchanged", "ty", 0.5),
+        (f"A first run on {COPIES} copies, against one", "copies", "first", COPIES),
     ):
-        met = goal is None or figure <= goal
-        missed |= not met
-        note = "" if goal is None else f"  goal <= {goal}{'' if met else '  MISSED'}"
-        print(f"{title:54}{figure:6.2f}{note}")
-    return missed
+        if job in costs:
+            wall, cpu, _ = (a / b for a, b in zip(costs[job], costs[baseline], strict=True))
+            missed |= wall > goal
+            print(line(title, wall, goal), f"(CPU time: {cpu:.2f})")
+    memory = costs["first"].memory / 1e9
+    print(line("Peak memory of a first run, in GB", memory, 1))
+    return missed or memory > 1
 
 
 if __name__ == "__main__":

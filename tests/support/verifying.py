@@ -23,6 +23,10 @@ class Source:
     def run(self, *arguments, since=OLD, vllm=NEW):
         return run("verify", *self._arguments(since, vllm), *arguments)
 
+    def run_json(self, *arguments):
+        """The findings, with no release but those that the arguments name."""
+        return run_json("verify", "--source", self.package, *arguments)["findings"]
+
     def findings(self, *arguments, since=OLD, vllm=NEW):
         return run_json("verify", *self._arguments(since, vllm), *arguments)["findings"]
 

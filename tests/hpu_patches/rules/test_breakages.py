@@ -256,3 +256,51 @@ def test_the_plugin_is_never_run(source, tmp_path):
     source.write(f"open({str(tmp_path / 'ran')!r}, 'w')")
     assert source.findings() == []
     assert not (tmp_path / "ran").exists()
+
+
+# The releases, the finding and the code.
+LATER = {
+    "a class that became a function": (
+        ("0.23.0", "0.24.0"),
+        "error[kind-changed]",
+        "from vllm.model_executor.layers.fused_moe.layer import FusedMoE\n"
+        "def is_moe(layer): return isinstance(layer, (int, FusedMoE))",
+    ),
+    "a class's name in a string": (
+        ("0.24.0", "0.26.0"),
+        "warning[class-name-missing]",
+        "def is_block(layer): return type(layer).__name__ == 'GPTBigCodeBlock'",
+    ),
+    "a field that holds one of two classes": (
+        ("0.23.0", "0.24.0"),
+        "error[call-mismatch]",
+        """
+        from vllm.v1.spec_decode import eagle, ngram_proposer
+        class Runner:
+            def __init__(self, config, is_small):
+                small, large = ngram_proposer.NgramProposer, eagle.EagleProposer
+                self.drafter = small(config) if is_small else large(config, None)
+            def draft(self, a, b, c): return self.drafter.propose(a, b, c)
+        """,
+    ),
+    "a worker that mirrors the GPU's": (
+        ("0.20.0", "0.23.0"),
+        "warning[return-changed]",
+        """
+        from vllm.v1.worker.worker_base import WorkerBase
+        class Ours(WorkerBase):
+            def get_kv_connector_handshake_metadata(self): return {self.rank: None}
+        """,
+    ),
+    "an object that cannot be traced": (
+        ("0.19.1", "0.20.0"),
+        "warning[attribute-missing]",
+        "def room(anything): return anything.cpu_kvcache_space_bytes",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LATER)
+def test_a_breakage_between_other_releases(source, case):
+    (since, vllm), label, code = LATER[case]
+    assert label in labels(source.write(code).findings(since=since, vllm=vllm))

@@ -57,6 +57,24 @@ CASES = {
         "target_soft_limit: int = 1024",
         "from vllm.utils.system_utils import set_ulimit\nset_ulimit()",
     ),
+    "warning[type-changed]": (
+        "v1/core/block_pool.py",
+        "self.kv_event_queue: list[KVCacheEvent] = []",
+        "self.kv_event_queue: dict[int, KVCacheEvent] = {}",
+        POOL + "def last(pool: BlockPool): return pool.kv_event_queue[-1]",
+    ),
+    "warning[assertion-added]": (
+        "v1/core/block_pool.py",
+        "        if num_blocks > self.get_num_free_blocks():\n",
+        "        assert num_blocks % 2 == 0\n        if False:\n",
+        POOL + "def one(pool: BlockPool): return pool.get_new_blocks(1)",
+    ),
+    "error[call-mismatch]": (
+        "model_executor/layers/attention/attention.py",
+        "def maybe_calc_kv_scales(\n",
+        "def maybe_calc_kv_scales(\n    probe: int,\n",
+        "import torch\ndef scale(q, k, v): torch.ops.vllm.maybe_calc_kv_scales(q, k, v, 'a')",
+    ),
 }
 
 
@@ -67,3 +85,14 @@ def test_a_change_is_found(source, tmp_path, label):
     checkout = Project(tmp_path / "upstream").edited("0.20.1", file, old, new, base=NEW)
     found = labels(source.write(code).findings(since=NEW, vllm=checkout))
     assert [each for each in found if each != "warning[body-changed]"] == [label]
+
+
+@pytest.mark.parametrize("spelling", ['x.to("cuda")', "x.cuda()", 'ones(1, device=f"cuda:{x}")'])
+def test_a_move_to_cuda(source, tmp_path, spelling):
+    header = "    def get_usage(self) -> float:\n"
+    (tmp_path / "upstream").mkdir()
+    checkout = Project(tmp_path / "upstream").edited(
+        "0.20.1", "v1/core/block_pool.py", header, f"{header}        {spelling}\n", base=NEW
+    )
+    source.write(POOL + "def usage(pool: BlockPool): return pool.get_usage()")
+    assert labels(source.findings(since=NEW, vllm=checkout)) == ["warning[device-call]"]

@@ -1,0 +1,133 @@
+"""Pairs of plugins that differ in one thing: the evidence that a line fails."""
+
+import pytest
+
+from tests.support.verifying import labels
+
+OWN = "0.26.0", "0.26.0"
+REQUEST = "from vllm.v1.request import Request\n"
+READ = REQUEST + "def is_parked(request: Request):\n    return request.is_parked\n"
+RUNNER = """
+from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
+class Ours(MoERunner):
+    def _maybe_reduce_final_output(self, states, trunc_size): ...
+"""
+EAGLE = """
+from vllm.v1.spec_decode.eagle import EagleProposer
+class Ours(EagleProposer):
+    def propose(self, target_token_ids, target_positions, target_hidden_states): ...
+"""
+WORKER = """
+from vllm.v1.worker.worker_base import WorkerBase
+class Worker(WorkerBase):
+    def init_device(self): ...
+"""
+GONE = "from vllm.utils.torch_utils import ModuleName"
+OLD_ONLY = 'import vllm\nif vllm.__version__ == "0.19.1":\n    '
+# The releases, code that fails, and what makes it work.
+CASES = {
+    "an assigned constructor": (
+        OWN,
+        READ,
+        "def init(self):\n    self.is_parked = False\nRequest.__init__ = init",
+    ),
+    "a helper": (OWN, READ, "def park(anything):\n    anything.is_parked = True"),
+    "a setter behind a helper": (
+        OWN,
+        READ,
+        "def put(owner, name, value):\n    setattr(owner, name, value)\n"
+        "put(Request, 'is_parked', False)",
+    ),
+    "a loop of setattr": (
+        OWN,
+        READ,
+        "DEFAULTS = {'is_parked': False}\n"
+        "for name, value in DEFAULTS.items():\n    setattr(Request, name, value)",
+    ),
+    "a subclass": (OWN, READ, "class Ours(Request):\n    is_parked = False"),
+    "a caller that is overridden": (
+        ("0.26.0", "0.27.1"),
+        RUNNER,
+        "    def forward(self, *args, **kwargs): ...",
+    ),
+    "a caller in the GPU's runner": (OWN, EAGLE, WORKER),
+    "a function that is called only on the old release": (
+        ("0.19.1", "0.20.0"),
+        f"def patch():\n    {GONE}\n",
+        OLD_ONLY + "patch()",
+    ),
+}
+
+
+def errors(source, since, vllm):
+    findings = source.run_json(*(["--since", since] * (since != vllm)), "--vllm", vllm)
+    return [label for label in labels(findings) if label.startswith("error")]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_error_goes_with_its_evidence(source, case):
+    releases, failing, remedy = CASES[case]
+    assert len(errors(source.write(failing), *releases)) == 1
+    assert errors(source.write(failing + remedy), *releases) == []
+
+
+def test_a_module_that_is_imported_only_on_the_old_release(source):
+    assert labels(source.write(GONE, "old").write("").findings()) == ["error[symbol-missing]"]
+    assert source.write(OLD_ONLY + "import acme.old").findings() == []
+
+
+def test_setting_an_attribute_after_reading_it_does_not_supply_it(source):
+    code = READ.replace("return request.is_parked", "request.is_parked = not request.is_parked")
+    assert errors(source.write(code), *OWN) == ["error[attribute-missing]"]
+
+
+def test_a_parameter_s_name_alone_is_no_evidence(source):
+    code = "def mesh(parallel_config):\n    return parallel_config.mesh_shape"
+    assert errors(source.write(code), *OWN) == []
+
+
+def test_an_abstract_annotation_stands_for_its_implementations(source):
+    code = """
+        from vllm.v1.core.sched.scheduler import Scheduler
+        def take(scheduler: Scheduler):
+            return scheduler.waiting.popleft(), scheduler.waiting.pop_anything()
+    """
+    (finding,) = source.write(code).run_json("--vllm", OWN[1])
+    assert "pop_anything" in finding["message"]
+
+
+def test_one_symbol_that_is_imported_from_two_modules_is_one_finding(source):
+    source.write("from vllm.model_executor.layers.fused_moe import FusedMoE")
+    source.write("from vllm.model_executor.layers.fused_moe.layer import FusedMoE", "other")
+    (finding,) = source.findings(since="0.26.0", vllm="0.27.1")
+    assert len(finding["locations"]) == 2
+
+
+def test_a_warning_does_not_repeat_an_error(source):
+    found = labels(source.write(RUNNER).findings(since="0.26.0", vllm="0.27.1"))
+    assert found == ["error[override-mismatch]"]
+
+
+def test_an_overlay_clears_only_what_it_mends(source):
+    code = """
+        import torch
+        from vllm.model_executor.layers.mla import MultiHeadLatentAttentionWrapper
+        @MultiHeadLatentAttentionWrapper.register_oot
+        class Ours(MultiHeadLatentAttentionWrapper):
+            def __init__(self, hidden_size, num_heads, scale, qk_nope_head_dim, qk_rope_head_dim,
+                         v_head_dim, q_lora_rank, kv_lora_rank, mla_modules, cache_config=None,
+                         quant_config=None, prefix="", skip_topk=False):
+                torch.nn.Module.__init__(self)
+    """
+    source.overlay.write_text("""
+        version: 1
+        patches:
+          - {id: a, target: "acme:Ours.__init__", action: adapt, vllm: ">=0.27", phase: register,
+             drop: [non_causal_multi_token_decode, allow_short_prefill_indexer_scoring_skip],
+             reason: They are not needed.}
+    """)
+    releases = {"since": "0.26.0", "vllm": "0.27.1"}
+    before = labels(source.write(code).findings(**releases))
+    after = labels(source.findings("--overlay", source.overlay, **releases))
+    assert {"error[attribute-unset]", "error[override-mismatch]"} <= set(before)
+    assert "error[attribute-unset]" in after and "error[override-mismatch]" not in after

@@ -1,0 +1,106 @@
+"""One breakage from vLLM 0.19.1 to 0.20.0 is found however the plugin gets to it."""
+
+import pytest
+
+from tests.support.verifying import labels
+
+CONFIG = "from vllm.config import CacheConfig, VllmConfig\n"
+READS = {
+    "a helper's parameter": """
+def room(cache): return cache.GONE
+def start(config: VllmConfig): room(config.cache_config)""",
+    "a helper's result": """
+def cache(config: VllmConfig): return config.cache_config
+def room(config): return cache(config).GONE""",
+    "a constructor's parameter": """
+class Ours:
+    def __init__(self, cache): self.cache = cache
+    def room(self): return self.cache.GONE
+Ours(CacheConfig())""",
+    "Any": """
+from typing import Any
+def room(cache: Any): return cache.GONE
+room(CacheConfig())""",
+    "a lambda": "CacheConfig.room = lambda self: self.GONE",
+    "a comprehension": "rooms = [c.GONE for c in [CacheConfig() for _ in range(2)]]",
+    "a constant for the name": "NAME = 'GONE'\nroom = getattr(CacheConfig(), NAME)",
+    "a store's value": """
+def note(self, other): other.room = self.GONE
+CacheConfig.note = note""",
+}
+MANAGER = """
+import functools
+from unittest import mock
+from vllm.v1.kv_offload.cpu.manager import CPUOffloadingManager as Manager
+def never(self, keys): return None
+"""
+REPLACEMENTS = {
+    "a lambda": "Manager.prepare_store = lambda self, keys: None",
+    "a partial method": """
+def answer(self, keys, result): return result
+Manager.prepare_store = functools.partialmethod(answer, result=None)""",
+    "mock.patch.object": "mock.patch.object(Manager, 'prepare_store', never).start()",
+    "mock.patch": """
+mock.patch('vllm.v1.kv_offload.cpu.manager.CPUOffloadingManager.prepare_store', never).start()""",
+    "a loop of setattr": """
+for name, function in [('prepare_store', never)]:
+    setattr(Manager, name, function)""",
+    "a loop over classes": "for cls in (Manager,):\n    cls.prepare_store = never",
+    "a factory": """
+def wrapped(original):
+    @functools.wraps(original)
+    def store(self, keys): return original(self, keys)
+    return store
+Manager.prepare_store = wrapped(Manager.prepare_store)""",
+    "a decorator": """
+def patches(cls):
+    def decorate(function): setattr(cls, function.__name__, function)
+    return decorate
+@patches(Manager)
+def prepare_store(self, keys): return None""",
+}
+ENGINE = "import functools\nfrom vllm.v1.engine.llm_engine import LLMEngine\n"
+CALLS = {
+    "partial": "start = functools.partial(LLMEngine, use_cached_outputs=True)",
+    "a default": "def start(engine=LLMEngine(1, 2, 3, use_cached_outputs=True)): ...",
+    "a dict of keywords": """
+def start():
+    options = {'use_cached_outputs': True}
+    return LLMEngine(1, 2, 3, **options)""",
+    "a table of classes": """
+def start(kind): return {'v1': LLMEngine}[kind](1, 2, 3, use_cached_outputs=True)""",
+}
+
+
+def errors(source, code):
+    return [label for label in labels(source.write(code).findings()) if label.startswith("error")]
+
+
+@pytest.mark.parametrize("case", READS)
+def test_a_read(source, case):
+    code = CONFIG + READS[case].replace("GONE", "cpu_kvcache_space_bytes")
+    assert errors(source, code) == ["error[attribute-missing]"]
+
+
+@pytest.mark.parametrize("case", REPLACEMENTS)
+def test_a_replacement(source, case):
+    assert errors(source, MANAGER + REPLACEMENTS[case]) == ["error[override-mismatch]"]
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_a_call(source, case):
+    assert errors(source, ENGINE + CALLS[case]) == ["error[call-mismatch]"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from vllm.utils.torch_utils import *\ndef name(): return ModuleName('a')",
+        "import importlib\nHOME = 'vllm.utils'\n"
+        "importlib.import_module(f'{HOME}.torch_utils').ModuleName",
+        "from vllm.utils import torch_utils\nsaved = torch_utils.ModuleName\n"
+        "def install(): torch_utils.ModuleName = str",
+    ],
+)
+def test_a_name(source, code):
+    assert errors(source, code) == ["error[symbol-missing]"]
