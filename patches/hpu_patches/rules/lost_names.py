@@ -141,11 +141,14 @@ def _is_supplied(subject: Subject, target: str) -> bool:
     if home and set_by_plugin(subject.now, home, name):
         return True
     path = target.replace(":", ".")
-    return any(
-        _is_installed_module(site) and f"{path}.".startswith(f"{string(site.node)}.")
-        for word in path.split(".")[1:]
-        for site in subject.now.own_sites("spells", word)
-    )
+    spelled = (site for word in path.split(".")[1:] for site in subject.now.own_sites("spells", word))
+    named = [site for site in spelled if f"{path}.".startswith(f"{string(site.node)}.")]
+    if any(map(_is_installed_module, named)):
+        return True
+    # The name may get to `sys.modules` through a constant and a helper.
+    is_constant = any(isinstance(site.parent, ast.Assign) and not name for site in named)
+    tables = subject.now.own_sites("reads", "modules") if is_constant else ()
+    return any(map(_is_installed_module, tables))
 
 
 def _is_installed_module(site: Site) -> bool:

@@ -71,6 +71,8 @@ def _change(was: Shapes, now: Shapes) -> str | None:
     if not (was and now) or unlike(was, now) != was or all(s.is_class for s in was | now):
         return None
     heads = {shape.head for shape in was | now}
+    if all(head.endswith(("Error", "Exception")) for head in heads):
+        return None
     if len(heads) > 1 and heads <= {SEQUENCE, SET, TUPLE}:
         return None  # Each can be gone through, and that is nearly all that anybody does.
     return f"is {described(now)}, where it was {described(was)}"

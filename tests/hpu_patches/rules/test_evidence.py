@@ -29,7 +29,7 @@ CASES = {
     "an assigned constructor": (
         OWN,
         READ,
-        "def init(self):\n    self.is_parked = False\nRequest.__init__ = init",
+        "def init(self, *args, **kwargs):\n    self.is_parked = False\nRequest.__init__ = init",
     ),
     "a helper": (OWN, READ, "def park(anything):\n    anything.is_parked = True"),
     "a setter behind a helper": (

@@ -4,9 +4,8 @@ import shutil
 
 import pytest
 
-from hpu_patches.analysis import workers
+from hpu_patches.analysis import store, workers
 from hpu_patches.rules import code_checks
-from hpu_patches.sources import cache_folder
 from tests.support.verifying import labels
 
 FILES = {
@@ -78,14 +77,15 @@ def test_an_unchanged_plugin_is_not_checked_again(plugin, checked):
 
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
-    """A cache that shares all but the findings and the plugin's facts with the usual one."""
-    folder = tmp_path / "cache" / "hpu-patches"
-    folder.mkdir(parents=True)
-    for shared in cache_folder().iterdir():
-        if shared.name not in ("facts", "findings"):
-            (folder / shared.name).symlink_to(shared)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(folder.parent))
-    return folder
+    """A folder of its own for the findings and the plugin's facts. vLLM's stay where they are."""
+    usual = store.stored_path
+
+    def stored_path(section, content):
+        path = usual(section, content)
+        return tmp_path / section / path.name if section in ("facts", "findings") else path
+
+    monkeypatch.setattr(store, "stored_path", stored_path)
+    return tmp_path
 
 
 @pytest.mark.parametrize("damage", ["", "{", "[1]", '{"results": 3}'])

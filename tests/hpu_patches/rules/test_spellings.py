@@ -49,9 +49,13 @@ for name, function in [('prepare_store', never)]:
     "a factory": """
 def wrapped(original):
     @functools.wraps(original)
-    def store(self, keys): return original(self, keys)
+    def store(self, keys): return None
     return store
 Manager.prepare_store = wrapped(Manager.prepare_store)""",
+    "a decorator that is given a dotted name": """
+from acme_tools import replaces
+@replaces(target='vllm.v1.kv_offload.cpu.manager.CPUOffloadingManager.prepare_store')
+def store(self, keys): return None""",
     "a decorator": """
 def patches(cls):
     def decorate(function): setattr(cls, function.__name__, function)

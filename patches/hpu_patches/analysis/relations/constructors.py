@@ -8,7 +8,7 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.records import is_record
 from hpu_patches.analysis.relations.reach import is_for_other_devices, reach
-from hpu_patches.analysis.relations.stand_ins import PLUGGABLE, calls_original, upstream_bases
+from hpu_patches.analysis.relations.stand_ins import PLUGGABLE, upstream_bases
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
@@ -91,8 +91,6 @@ def _initialised(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> set[S
     index, lineage = tracer.index, tracer.index.mro(cls)
     run = list(filter(None, [assigned or index.constructor(lineage)]))
     done: set[Symbol] = set()
-    if assigned and calls_original(tracer, assigned, "__init__"):
-        return set(lineage)
     for function in run:
         if any(entry.action not in ("adapt", "uncompile") for entry in index.patches(function)):
             return None
@@ -116,7 +114,11 @@ def _onward(tracer: Tracing, function: Symbol, lineage: list[Symbol]) -> list[Sy
         return None
     for site in frame.sites:
         call = site.node
-        if not isinstance(call, ast.Call) or "init" not in last_name(call).lower():
+        if not isinstance(call, ast.Call):
+            continue
+        passes_self = "self" in map(dotted, call.args[:1])
+        is_named_so = any(word in last_name(call).lower() for word in ("init", "orig"))
+        if not (is_named_so or (passes_self and isinstance(call.func, ast.Name))):
             continue
         callee, holder = tracer.value(call.func, site.frame), getattr(call.func, "value", None)
         owner = tracer.value(holder, site.frame) if holder else None
@@ -127,6 +129,6 @@ def _onward(tracer: Tracing, function: Symbol, lineage: list[Symbol]) -> list[Sy
         elif isinstance(callee, (Method, Named)) and callee.symbol.kind == "function":
             is_helper = not callee.symbol.is_upstream
             found += [callee.symbol] if is_helper or callee.symbol.name == "__init__" else []
-        elif callee is None and "self" in map(dotted, call.args[:1]):
+        elif callee is None and passes_self:
             return None
     return list(filter(None, found))

@@ -145,6 +145,8 @@ def _callers(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Iterator[
             continue
         if operator := operators.registered_as(site):
             yield from _operator_callers(tracer, operator, cls)
+        elif function.owner is None and (forward := _kept_for_forward(tracer, site)):
+            yield runs(tracer, forward, None)
         else:
             yield reach(tracer, site, cls)
     for site in uses.sites(modules, "spells", name):
@@ -157,9 +159,19 @@ def _operator_callers(tracer: Tracing, name: str, cls: Symbol | None) -> Iterato
         if operators.operator_name(tracer.value(site.node, site.frame)):
             yield Chance.SURELY
     for site in uses.sites(tracer.vllm.holding(name), "reads", name):
-        # A compiler pass that matches the operator names it without calling it.
-        if site.is_called and operators.operator_name(tracer.value(site.node, site.frame)):
+        if not operators.operator_name(tracer.value(site.node, site.frame)):
+            continue
+        if site.is_called:  # A compiler pass that matches the operator only names it.
             yield reach(tracer, site, cls)
+        elif forward := _kept_for_forward(tracer, site):
+            yield runs(tracer, forward, None)
+
+
+def _kept_for_forward(tracer: Tracing, site: Site) -> Symbol | None:
+    """A layer that picks a function without calling it calls it in its `forward`."""
+    method = None if site.is_called else function_around(tracer, site)
+    forward = tracer.index.member(method.owner, "forward") if method and method.owner else None
+    return forward if forward and forward.is_upstream else None
 
 
 def _may_mean(tracer: Tracing, site: Site, function: Symbol, cls: Symbol | None) -> bool:

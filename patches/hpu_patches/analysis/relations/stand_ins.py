@@ -56,11 +56,14 @@ class StandIn:
             signature = signature and signature.bound()
         if signature is None or self.given is None:
             return signature
-        filled = (
-            p._replace(default="...") if p.name in self.given.keywords else p
-            for p in signature.parameters
-        )
-        return replace(signature, parameters=tuple(filled))
+        # From the first parameter that is given by keyword, no more can come by position.
+        parameters, is_closed = [], False
+        for parameter in signature.parameters:
+            if parameter.name in self.given.keywords:
+                parameter, is_closed = parameter._replace(default="..."), True
+            is_moved = is_closed and parameter.kind == "either"
+            parameters.append(parameter._replace(kind="keyword-only") if is_moved else parameter)
+        return replace(signature, parameters=tuple(parameters))
 
     def their_signature(self, tracer: Tracing) -> Signature | None:
         is_known = self.theirs and self.theirs.is_upstream
@@ -169,17 +172,21 @@ def calls_original(tracer: Tracing, ours: Symbol, name: str) -> Chance:
         return Chance.MAYBE
     chance = Chance.NEVER
     for site in frame.sites:
-        if isinstance(site.node, ast.Call) and _is_original(tracer, site.node, site.frame, name):
+        if isinstance(site.node, ast.Call) and _is_original(tracer, ours, site, name):
             is_plain = not any(g.kind == "if" for g in site.guards[len(frame.guards) :])
             chance = max(chance, Chance.SURELY if is_plain else Chance.MAYBE)
     return chance
 
 
-def _is_original(tracer: Tracing, call: ast.Call, frame: Frame, name: str) -> bool:
+def _is_original(tracer: Tracing, ours: Symbol, site: Site, name: str) -> bool:
+    call, frame = site.node, site.frame
+    assert isinstance(call, ast.Call)
     callee, spelled = tracer.value(call.func, frame), last_name(call.func)
     receiver = getattr(call.func, "value", None)
     if spelled == name and receiver is not None and last_name(receiver) == "super":
-        return True
+        return ours.owner is not None  # In an assigned function, it skips the original.
+    if name == "__init__" and ours.owner and isinstance(callee, Method):
+        return callee.symbol == tracer.index.constructor(tracer.index.mro(ours.owner)[1:])
     if isinstance(callee, (Named, Method)):
         return callee.symbol.is_upstream and callee.symbol.name == name
     # A saved original that cannot be traced is called so, or is handed the receiver.

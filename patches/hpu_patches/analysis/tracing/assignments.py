@@ -80,7 +80,7 @@ def candidates_beside(site: Site) -> list[Site]:
     if candidates_beside not in module.derived:
         found = module.derived[candidates_beside] = {}
         for other in site.frame.chain[-1].sites:
-            if other.is_store or isinstance(other.node, (ast.Call, *FUNCTIONS)):
+            if other.is_store or isinstance(other.node, (ast.Call, ast.ClassDef, *FUNCTIONS)):
                 found.setdefault(other.statement, []).append(other)
     return module.derived[candidates_beside].get(site.statement, [])
 
@@ -200,8 +200,9 @@ def _helper_parts(tracer: Tracing, call: ast.Call, frame: Frame) -> _Parts | Non
 def _by_decorators(tracer: Tracing, site: Site) -> Iterator[Assignment]:
     """`@patch(Cls)` or `@patch(Cls, "name")`, where the plugin's own `patch` calls a setter."""
     for decorator in site.node.decorator_list:  # type: ignore[attr-defined]
-        if not (isinstance(decorator, ast.Call) and decorator.args):
+        if not isinstance(decorator, ast.Call):
             continue
+        yield from _by_dotted_target(tracer, site, decorator)
         helper, given = _helper_called(tracer, decorator, site.frame)
         defined = helper and defined_by(tracer, opened_by(site.frame.module, site.node))
         if helper and defined and helper.owner in given:
@@ -210,6 +211,20 @@ def _by_decorators(tracer: Tracing, site: Site) -> Iterator[Assignment]:
             yield Assignment(
                 site, tracer.value(owner, site.frame), name, Named(defined), owner, None
             )
+
+
+def _by_dotted_target(tracer: Tracing, site: Site, decorator: ast.Call) -> Iterator[Assignment]:
+    """`@register("vllm.a.B.c")`, on a function whose first parameter is its target's."""
+    given = (*decorator.args, *(item.value for item in decorator.keywords))
+    path = next((text for text in map(string, given) if text and text.startswith("vllm.")), None)
+    if path is None or last_name(decorator) in facts.SETTERS:
+        return
+    ours = defined_by(tracer, opened_by(site.frame.module, site.node))
+    symbols = ours, resolve_dotted(tracer.index, path)[1]
+    first, second = (tracer.index.signature(symbol) if symbol else None for symbol in symbols)
+    if ours and first and second and first.names[:1] == second.names[:1]:
+        made = _assignment(tracer, site, None, path.replace(":", "."), None)
+        yield made._replace(value=Named(ours))
 
 
 def _helper_called(
