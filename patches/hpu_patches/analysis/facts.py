@@ -66,9 +66,11 @@ def table(module: Module) -> Table:
     if "table" not in module.derived:
         stored = store.load(_path(module))
         if not isinstance(stored, dict) or "binds" not in stored:
-            stored = _tabulate(module)
-            if module.fault is None:
-                store.save(_path(module), stored)
+            stored = {"binds": {ANY_NAME: _digest(module.digest)}}
+            with suppress(RecursionError):  # The rule `not-checked` reports it.
+                stored = _tabulate(module)
+                if module.fault is None:
+                    store.save(_path(module), stored)
         module.derived["table"] = stored
     return module.derived["table"]
 

@@ -10,13 +10,19 @@ from typing import Any
 
 from hpu_patches.sources.cache import cache_folder
 
-_DERIVING = ("facts", "modules", "outline", "scanner", "skeleton", "syntax", "words")
+# The files whose code derives what is in a section. Any other section rests on all the facts.
+_OUTLINING = ("modules", "outline", "skeleton", "syntax")
+_DERIVING = {
+    "outlines": _OUTLINING,
+    "facts": (*_OUTLINING, "facts", "scanner"),
+    "words": ("words",),
+}
 
 
 def stored_path(section: str, content: bytes) -> Path:
     """Where to keep what is derived from `content`."""
     key = hashlib.blake2b(content, digest_size=16).hexdigest()
-    return cache_folder().joinpath(section, _format(), f"{key}.json")
+    return cache_folder().joinpath(section, _format(section), f"{key}.json")
 
 
 def load(path: Path) -> Any:
@@ -38,7 +44,10 @@ def save(path: Path, data: object) -> None:
 
 
 @cache
-def _format() -> str:
+def _format(section: str) -> str:
     """Changes whenever the code that derives the data does, so stale files are never read."""
-    files = (Path(__file__).with_name(f"{name}.py") for name in _DERIVING)
+    files = (
+        Path(__file__).with_name(f"{name}.py")
+        for name in _DERIVING.get(section, _DERIVING["facts"])
+    )
     return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()

@@ -116,6 +116,13 @@ class Symbol:
     def is_abstract(self) -> bool:
         return "abstractmethod" in self.decorators
 
+    def __hash__(self) -> int:
+        return hash(self.target)
+
+    def spells(self, text: str) -> bool:
+        """Whether the definition holds this text anywhere, which is quick to rule out."""
+        return text in "\n".join(self._lines)
+
     def has_same_text(self, other: "Symbol") -> bool:
         """Whether a definition of another release is letter for letter this one."""
         return self._lines == other._lines

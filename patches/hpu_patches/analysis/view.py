@@ -144,7 +144,7 @@ class View(Index):
     def _made_by(self, entry: Patch) -> Symbol:
         source = entry.to or (entry.impl if entry.action != "wrap" else None)
         made = self._written.resolve(source) if source else None
-        return made or unknown(entry.target)
+        return made if made and made.kind != "unknown" else unknown(entry.target)
 
     def _learn(self, entry: Patch) -> None:
         target = self._placed(entry)

@@ -114,7 +114,7 @@ def _prepare(context: Context, modules: list[Module]) -> None:
     shares = max(spare - len(indexes), 0) + 1 if _size(unread) > _WORTH_SHARING else 1
     tasks = [index.prepare for index in missing if spare]
     tasks += [partial(_tabulate, unread[share::shares]) for share in range(1, shares)]
-    with workers.running(tasks, spare) as done:
+    with workers.running(tasks, max(spare, len(tasks))) as done:
         _tabulate(unread[::shares])
         list(done)
 

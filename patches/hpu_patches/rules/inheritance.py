@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations.stand_ins import replacements_of, upstream_bases
 from hpu_patches.analysis.syntax import last_name
@@ -47,6 +48,7 @@ def compared_classes(subject: Subject) -> Iterator[tuple[Subclass, Symbol]]:
             yield subclass, earlier
 
 
+@remembered({})
 def inherited_methods(tracer: Tracer, cls: Symbol) -> dict[str, Symbol]:
     """The methods that a class takes from vLLM as they are."""
     names = dict.fromkeys(

@@ -109,7 +109,7 @@ def _lost_writes(subject: Subject) -> Iterator[Finding]:
             continue
         if _has_live_twin(now, made) or _is_chosen_in_loop(made.site):
             continue
-        is_for_itself = not is_read_first(made) and _is_read_by_plugin(now, owner, made.name)
+        is_for_itself = not is_read_first(now, made) and _is_read_by_plugin(now, owner, made.name)
         if is_for_itself and isinstance(made.owner, Named) and owner.kind == "class":
             continue  # The plugin puts back what it needs.
         is_tested = _tests_name(made.site, made.name)
@@ -211,7 +211,7 @@ def _vanished(subject: Subject, name: str) -> Finding | None:
         return None
     if now.vllm.words.holders(name) or classes_defining(now, name):
         return None
-    if any(not is_read_first(made) for made in assignments_of(now, name)):
+    if any(not is_read_first(now, made) for made in assignments_of(now, name)):
         return None
     old = next((found for found in before.index.definitions_named(name) if found.owner), None)
     cls = now.index.resolve(old.owner.target) if old and old.owner else None

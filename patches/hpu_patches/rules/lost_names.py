@@ -141,7 +141,9 @@ def _is_supplied(subject: Subject, target: str) -> bool:
     if home and set_by_plugin(subject.now, home, name):
         return True
     path = target.replace(":", ".")
-    spelled = (site for word in path.split(".")[1:] for site in subject.now.own_sites("spells", word))
+    spelled = (
+        site for word in path.split(".")[1:] for site in subject.now.own_sites("spells", word)
+    )
     named = [site for site in spelled if f"{path}.".startswith(f"{string(site.node)}.")]
     if any(map(_is_installed_module, named)):
         return True

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -84,10 +84,13 @@ class Saved:
 
     def _cited(self, finding: Finding) -> Iterator[str]:
         """The modules whose line numbers a finding holds. No other answer depends on those."""
-        files = {note.place.rpartition(":")[0] for note in finding.notes}
-        for module in self._modules:
-            if module.path == finding.file or module.file in files:
-                yield module.name
+        files = [finding.file, *(note.place.rpartition(":")[0] for note in finding.notes)]
+        return filter(None, map(self._names.get, files))
+
+    @cached_property
+    def _names(self) -> dict[object, str]:
+        """Each module's name, by its path and by the shorter form of it that notes have."""
+        return {key: module.name for module in self._modules for key in (module.path, module.file)}
 
 
 @cache

@@ -50,7 +50,6 @@ CASES = {
         RUNNER,
         "    def forward(self, *args, **kwargs): ...",
     ),
-    "a caller in the GPU's runner": (OWN, EAGLE, WORKER),
     "a function that is called only on the old release": (
         ("0.19.1", "0.20.0"),
         f"def patch():\n    {GONE}\n",
@@ -69,6 +68,11 @@ def test_an_error_goes_with_its_evidence(source, case):
     releases, failing, remedy = CASES[case]
     assert len(errors(source.write(failing), *releases)) == 1
     assert errors(source.write(failing + remedy), *releases) == []
+
+
+def test_the_gpu_s_runner_is_no_caller_for_a_plugin_with_a_worker_of_its_own(source):
+    assert labels(source.write(EAGLE).run_json("--vllm", OWN[1])) == ["warning[override-mismatch]"]
+    assert source.write(EAGLE + WORKER).run_json("--vllm", OWN[1]) == []
 
 
 def test_a_module_that_is_imported_only_on_the_old_release(source):

@@ -61,7 +61,7 @@ def diff(old: Symbol, new: Symbol) -> str:
 
 
 def only_raises(function: Symbol, exception: str | None = None) -> bool:
-    if (exception and exception not in function.words) or function.function is None:
+    if (exception and not function.spells(exception)) or function.function is None:
         return False
     body = effective_body(function.function)
     return len(body) == 1 and isinstance(body[0], ast.Raise)

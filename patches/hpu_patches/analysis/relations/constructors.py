@@ -97,7 +97,7 @@ def _initialised(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> set[S
         if function.is_upstream:
             # vLLM's constructor sees to its own bases, and `super()` leads it to later ones.
             owner = function.owner or function
-            is_cooperative = "super" in function.words and owner in lineage
+            is_cooperative = function.spells("super(") and owner in lineage
             done.update(lineage[lineage.index(owner) :] if is_cooperative else index.mro(owner))
             continue
         following = _onward(tracer, function, lineage)

@@ -65,7 +65,7 @@ def set_by_plugin(tracer: Tracing, owner: Symbol, name: str) -> Chance:
     """
     chance = Chance.NEVER
     for made in assignments.assignments_of(tracer, name):
-        if assignments.is_read_first(made):
+        if assignments.is_read_first(tracer, made):
             continue
         holders = [holder_of(option) for option in options(made.owner)]
         if any(holder and _is_related(tracer, holder, owner) for holder in holders):

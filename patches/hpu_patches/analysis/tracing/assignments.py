@@ -17,6 +17,7 @@ from hpu_patches.analysis.tracing.literals import Expression
 from hpu_patches.analysis.tracing.results import resolve_dotted
 from hpu_patches.analysis.tracing.values import Named, Value
 
+_SETTER_HINTS = ("setattr", ".register_", ".add_module", "patch.object", "extend_enum")
 # The owner, the name and the value. With no owner, the name is a dotted path that includes it.
 _Parts = tuple[ast.AST | None, ast.AST, ast.AST | None]
 
@@ -91,9 +92,11 @@ def computed_in(tracer: Tracing, module: Module) -> list[Site]:
     return list(filter(tracer.is_live, facts.sites_of(module, "sets", ANY_NAME)))
 
 
-def is_read_first(assignment: Assignment) -> bool:
+def is_read_first(tracer: Tracing, assignment: Assignment) -> bool:
     """Whether the code reads the attribute before it sets it, and so needs it to exist."""
     site, name = assignment.site, assignment.name
+    if assignment.owner_node is None and not isinstance(site.node, ast.Call):
+        return True  # A decorator that is given a dotted name looks it up.
     if last_name(site.node) in ("object", "patch") and isinstance(site.node, ast.Call):
         return keyword(site.node, "create") is None  # `mock.patch` saves the original.
     if any(name in frame.probed for frame in site.frame.chain):
@@ -111,7 +114,8 @@ def is_read_first(assignment: Assignment) -> bool:
         is_caught = any(guard.kind == "try" for guard in read.guards)
         return is_same and is_earlier and read.frame in site.frame.chain and not is_caught
 
-    return any(map(precedes, facts.sites_of(site.frame.module, "reads", name)))
+    is_read = site.frame.module in tracer.index.mentioning("reads", name)
+    return is_read and any(map(precedes, facts.sites_of(site.frame.module, "reads", name)))
 
 
 @remembered(())
@@ -243,7 +247,7 @@ def _helper_called(
 
 @remembered()
 def _helper(tracer: Tracing, function: Symbol) -> _Helper | None:
-    frame = None if facts.SETTERS.isdisjoint(function.words) else frame_of(function)
+    frame = frame_of(function) if any(map(function.spells, _SETTER_HINTS)) else None
     signature = tracer.index.signature(function) if frame else None
     if frame is None or signature is None:
         return None
