@@ -75,6 +75,30 @@ def test_the_gpu_s_runner_is_no_caller_for_a_plugin_with_a_worker_of_its_own(sou
     assert source.write(EAGLE + WORKER).run_json("--vllm", OWN[1]) == []
 
 
+def test_calling_a_layer_s_forward_is_not_calling_the_original(source):
+    code = """
+        from vllm.model_executor.models.pixtral import Attention, TransformerBlock
+        class Ours(Attention):
+            def forward(self, x, mask, table): ...
+        class Block(TransformerBlock):
+            def __init__(self, args):
+                super().__init__(args)
+                self.attention = Ours(args)
+    """
+    own = "    def forward(self, x, mask, freqs_cis): return self.feed_forward.forward(x)"
+    assert errors(source.write(code), *OWN) == ["error[override-mismatch]"]
+    assert errors(source.write(f"{code}    {own}"), *OWN) == []
+
+
+def test_a_class_that_a_subclass_may_choose_is_no_evidence(source):
+    code = """
+        from vllm.model_executor.layers.attention.mla_attention import MLACommonMetadataBuilder
+        class Ours(MLACommonMetadataBuilder):
+            def make(self): return self.metadata_cls(ours=1)
+    """
+    assert errors(source.write(code), *OWN) == []
+
+
 def test_a_module_that_is_imported_only_on_the_old_release(source):
     assert labels(source.write(GONE, "old").write("").findings()) == ["error[symbol-missing]"]
     assert source.write(OLD_ONLY + "import acme.old").findings() == []

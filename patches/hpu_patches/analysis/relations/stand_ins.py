@@ -187,6 +187,8 @@ def _is_original(tracer: Tracing, ours: Symbol, site: Site, name: str) -> bool:
         return ours.owner is not None  # In an assigned function, it skips the original.
     if name == "__init__" and ours.owner and isinstance(callee, Method):
         return callee.symbol == tracer.index.constructor(tracer.index.mro(ours.owner)[1:])
+    if isinstance(callee, Method) and isinstance(callee.receiver, Instance):
+        return False  # The method of that name on another object, such as a layer's `forward`.
     if isinstance(callee, (Named, Method)):
         return callee.symbol.is_upstream and callee.symbol.name == name
     # A saved original that cannot be traced is called so, or is handed the receiver.

@@ -18,6 +18,7 @@ from hpu_patches.analysis.tracing.values import (
     OneOf,
     Super,
     Value,
+    either,
     guessed,
     instance_of,
     some_of,
@@ -158,6 +159,8 @@ def _given(tracer: Tracing, symbol: Symbol, binding: Binding) -> Iterator[Value]
 
 def _overridable(value: Value) -> Value:
     """A subclass may assign something more specific."""
+    if isinstance(value, OneOf):
+        return either(map(_overridable, value.options))
     if isinstance(value, Named) and value.symbol.kind == "class":
         return Named(value.symbol, exact=False)
     return value
