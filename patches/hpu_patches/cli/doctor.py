@@ -25,7 +25,7 @@ from hpu_patches.manifest.model import Section
 # Like `vllm serve`, the child must not import from the current folder.
 _CHILD = (
     "import sys; sys.path = [folder for folder in sys.path if folder]; "
-    "from hpu_patches.loader.diagnosis import main; main(*sys.argv[1:])"
+    "from hpu_patches.diagnosis import main; main(*sys.argv[1:])"
 )
 _STYLES = {"skipped": "dim", "missing": "yellow", "failed": "red"}
 

@@ -23,7 +23,7 @@ def build_in(change: Change[Patch], model: Any, name: str, before: Any) -> None:
         )
     if name not in (*_FLAGS, "model_config"):
         return
-    heirs = list(dict.fromkeys([model, *sites.subclasses(model)]))
+    heirs: list[Any] = list(dict.fromkeys([model, *sites.subclasses(model)]))
     for heir in heirs if name in _FLAGS else ():
         _assign(change, heir, *_FLAGS[name])
     for heir in heirs[1:] if name == "model_config" else ():

@@ -1,25 +1,20 @@
 """Arm the entries that were selected, and apply each as soon as its module has loaded."""
 
 import contextlib
-import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from hpu_patches.contracts.signatures import adapted_parameters
 from hpu_patches.errors import PatchError, printable
 from hpu_patches.loader import failure, fields, import_hook, modules, platform_class, rebind, sites
 from hpu_patches.loader.aliases import check_destination
-from hpu_patches.loader.change import Change
 from hpu_patches.loader.refusals import Missing, NotYet, Refusal
-from hpu_patches.loader.task import Task
-from hpu_patches.manifest import Entry, Override, Patch, Phase, Reference
+from hpu_patches.loader.task import Task, tasks_for
+from hpu_patches.manifest import Entry, Override, Phase, Reference
 from hpu_patches.manifest.conflicts import LAYERS
-from hpu_patches.manifest.references import resolve_alias
 
 logger = logging.getLogger("vllm.hpu_patches")
-_plugin_numbers = itertools.count(1)
 
 
 class Schedule:
@@ -27,7 +22,7 @@ class Schedule:
         """`advice` ends each error, with the ids of the entries that failed in place of `{}`."""
         self._platform, self._advice = platform, advice
         self._aliases = modules.ModuleAliases()
-        self.tasks = _tasks_for(entries)
+        self.tasks = tasks_for(entries)
         self._providers = {
             task.change.target: task
             for task in self.tasks.values()
@@ -356,27 +351,3 @@ def _import_for_force(module: str) -> None:
     # A PatchError is on record already, under the entry that it belongs to.
     with contextlib.suppress(PatchError):
         __import__(module)
-
-
-def _tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
-    patches = [entry for entry in entries if isinstance(entry, Patch)]
-    aliases = {p.target: p.to for p in patches if p.to is not None and ":" not in p.target}
-    adapters = [patch for patch in patches if patch.action == "adapt"]
-
-    def real(text: str) -> Reference:
-        module, qualname = Reference.parse(text)
-        return Reference(resolve_alias(module, aliases), qualname)
-
-    number = next(_plugin_numbers)
-    tasks = {}
-    for position, entry in enumerate(entries):
-        change = Change(
-            entry,
-            (number, position),
-            target=entry.target_ref if entry.target in aliases else real(entry.target),
-            other=real(entry.names) if entry.names else None,
-            adapted=adapted_parameters(entry, adapters),
-            siblings=entries,
-        )
-        tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
-    return tasks

@@ -1,9 +1,12 @@
 """One entry on its way from armed to applied."""
 
+import itertools
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hpu_patches.contracts.signatures import adapted_parameters
 from hpu_patches.loader import checks, effects, import_hook, modules, sites, targets
 from hpu_patches.loader.actions import ACTIONS
 from hpu_patches.loader.aliases import alias_member
@@ -12,9 +15,11 @@ from hpu_patches.loader.kernels import register_kernel
 from hpu_patches.loader.platform_class import Placeholder, override_site
 from hpu_patches.loader.refusals import Missing, NotYet, Refusal
 from hpu_patches.loader.sites import ABSENT, Site
-from hpu_patches.manifest import Kernel, Override, Reference
+from hpu_patches.manifest import Entry, Kernel, Override, Patch, Reference
+from hpu_patches.manifest.references import resolve_alias
 
 State = Literal["skipped", "pending", "armed", "applied", "missing", "failed"]
+_plugin_numbers = itertools.count(1)
 
 
 @dataclass(eq=False)
@@ -111,6 +116,31 @@ class Task:
             return
         if home != self.change.target and _is_held_by(home, owner):
             self.change.target = home
+
+
+def tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
+    """A task for each of one plugin's entries, by id."""
+    patches = [entry for entry in entries if isinstance(entry, Patch)]
+    aliases = {p.target: p.to for p in patches if p.to is not None and ":" not in p.target}
+    adapters = [patch for patch in patches if patch.action == "adapt"]
+
+    def real(text: str) -> Reference:
+        module, qualname = Reference.parse(text)
+        return Reference(resolve_alias(module, aliases), qualname)
+
+    number = next(_plugin_numbers)
+    tasks = {}
+    for position, entry in enumerate(entries):
+        change = Change(
+            entry,
+            (number, position),
+            target=entry.target_ref if entry.target in aliases else real(entry.target),
+            other=real(entry.names) if entry.names else None,
+            adapted=adapted_parameters(entry, adapters),
+            siblings=entries,
+        )
+        tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
+    return tasks
 
 
 def _is_defined(reference: Reference) -> bool:
