@@ -123,7 +123,10 @@ def _replace_function(change: Change[Patch], site: Site) -> None:
 def _replace_class(change: Change[Patch], site: Site) -> None:
     original, impl = site.underlying, change.impl
     if site.versions is not None:
-        left = [c.__name__ for c in type.__subclasses__(original) if c not in impl.__mro__]
+        # By name, since an import that ran into a cycle may have left a first copy of ours behind.
+        ours = {(c.__module__, c.__qualname__) for c in impl.__mro__}
+        heirs: list[type] = type.__subclasses__(original)
+        left = [c.__name__ for c in heirs if (c.__module__, c.__qualname__) not in ours]
         if left:
             change.warnings.append(f"{', '.join(left)} will still inherit from the original class.")
     change.decide(site, lambda _: change.impl)

@@ -97,6 +97,17 @@ def test_an_added_member_can_be_wrapped_in_an_earlier_phase(toys):
     assert m.f() == 2
 
 
+def test_a_replacement_whose_first_import_met_a_cycle_is_no_leftover_subclass(toys, log):
+    toys.write(
+        toy_m="class C: pass",
+        toy_user="from toy.m import C\nLATER = 1",
+        fix_m="from toy.m import C\nclass New(C): pass\nfrom toy.user import LATER",
+    )
+    toys.start(entry("toy.m:C", "replace", impl="fix.m:New"))
+    assert toys.load("toy.user").C is toys.load("fix.m").New
+    assert not any("still inherit" in line for line in log)
+
+
 def test_replacing_a_class(toys, log):
     toys.write(
         toy_m="class C:\n  def f(self): return 1\nclass Old(C): pass",
