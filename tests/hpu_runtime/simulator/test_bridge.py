@@ -43,6 +43,16 @@ def test_compile_only_mode_lasts_for_its_block():
         pass
 
 
+def test_a_warm_up_in_compile_only_mode_may_make_up_its_tokens():
+    from habana_frameworks.torch.internal import bridge_config
+
+    embed, tokens = torch.nn.Embedding(3, 2, device="hpu"), torch.arange(5, device="hpu")[None]
+    with bridge_config.env_setting("PT_COMPILE_ONLY_MODE", True):
+        assert torch.equal(embed(tokens)[0, :3], embed.weight)
+    with pytest.raises(IndexError, match="out of range"):
+        embed(tokens)
+
+
 def test_the_compilation_metric_counts_the_recipes_of_its_block(monkeypatch):
     from habana_frameworks.torch.hpu.metrics import metric_localcontext
 
