@@ -117,3 +117,17 @@ def test_a_module_in_which_the_old_name_means_another_class_is_no_host():
 )
 def test_the_value_that_upstreams_defaults_give(old, new, attribute, expected):
     assert default_value(between(old, new), attribute) == expected
+
+
+def test_a_result_of_another_length_is_never_written(project):
+    def release(version, body):
+        anchor = "def random_uuid("
+        root = project.edited(version, "utils/__init__.py", anchor, f"{body}\n{anchor}")
+        return Index([vllm_package(open_release(str(root)))])
+
+    function = "def {}(text):\n    return text.upper(), text.lower(){}"
+    old = release("0.36.0", function.format("both_cases", ""))
+    same = release("0.37.0", function.format("_both_cases", ""))
+    longer = release("0.38.0", function.format("_both_cases", ", text"))
+    found = [Lineage([Step(old, new)]).of("vllm.utils:both_cases") for new in (same, longer)]
+    assert [successor.confidence for successor in found] == [SURE, POSSIBLE]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Container
 
 from hpu_patches.analysis import Index, Signature, Symbol
+from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.repair.successors.model import Confidence, Successor
 
 # Optional parameters further on than this are passed by keyword, so their order is no matter.
@@ -26,6 +27,8 @@ def judged(old_index: Index, new_index: Index, old: Symbol, found: Successor) ->
     if not types_agree(declared_type(old), declared_type(new), new.module.scope):
         what = "result" if _use(new) == "a function" else "type"
         return found.capped(Confidence.POSSIBLE, f"its {what} differs")
+    if (lengths := _tuple_lengths(old)) and lengths.isdisjoint(_tuple_lengths(new) or lengths):
+        return found.capped(Confidence.POSSIBLE, "it returns another number of values")
     if old.kind == "class":
         found = _with_interface(new_index, old, new, found)
     was, now = old_index.signature(old), new_index.signature(new)
@@ -84,6 +87,18 @@ def types_agree(old: str | None, new: str | None, new_names: Container[str]) -> 
 def is_telling(annotation: str | None) -> bool:
     """Whether a type is rare enough to tell one parameter from another."""
     return any(map(_is_own, _type_names(annotation or "")))
+
+
+def _tuple_lengths(symbol: Symbol) -> set[int]:
+    """The lengths of the tuples that a function spells out, which no annotation need show."""
+    frame = frame_of(symbol) if symbol.kind == "function" else None
+    results = (getattr(site.node, "value", None) for site in frame.returns) if frame else ()
+    return {
+        len(result.elts)
+        for result in results
+        if isinstance(result, ast.Tuple)
+        if not any(isinstance(item, ast.Starred) for item in result.elts)
+    }
 
 
 def _is_own(name: str) -> bool:
