@@ -61,9 +61,9 @@ config.aux_output_config:
 
 config.cache_config:
   served: >
-    block_size cache_dtype enable_prefix_caching gpu_memory_utilization kv_cache_memory_bytes
-    kv_offloading_backend kv_offloading_size num_gpu_blocks_override prefix_cache_retention_interval
-    prefix_caching_hash_algo prefix_match_unit sliding_window
+    block_size cache_dtype enable_prefix_caching gpu_memory_utilization hash_block_size
+    kv_cache_memory_bytes kv_offloading_backend kv_offloading_size num_gpu_blocks_override
+    prefix_cache_retention_interval prefix_caching_hash_algo prefix_match_unit sliding_window
   unused: >
     cpu_kvcache_space_bytes cpu_offload_params enable_mamba_fine_grained_prefix_cache
     enable_mamba_shared_prefix_checkpoint is_attention_free kv_cache_dtype_skip_layers

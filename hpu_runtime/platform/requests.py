@@ -79,6 +79,7 @@ def _require_known(what: str, tokens: Iterable[int], vocab_size: int) -> None:
 def _require_a_choice(params: SamplingParams, model: ModelConfig) -> None:
     banned = {
         *(config.masked_tokens(model) or ()),
+        *(params.all_stop_token_ids if params.min_tokens else ()),
         *(word[0] for word in params.bad_words_token_ids or () if len(word) == 1),
         *(token for token, bias in (params.logit_bias or {}).items() if bias == -math.inf),
     }
@@ -86,6 +87,6 @@ def _require_a_choice(params: SamplingParams, model: ModelConfig) -> None:
     tokens = params.allowed_token_ids or vocabulary
     if not any(token in vocabulary and token not in banned for token in tokens):
         raise RequestRefused(
-            "No token is left to sample by allowed_token_ids, bad_words, logit_bias "
-            "and the server's masked tokens together."
+            "No token is left to sample by allowed_token_ids, bad_words, logit_bias, "
+            "min_tokens and the server's masked tokens together."
         )

@@ -45,11 +45,6 @@ class TestExtremes:
         options = {"temperature": 0.01, "repetition_penalty": 1e-9, "top_p": 0.5, "max_tokens": 3}
         assert tokens_of(generate(llm, [PROMPT], logit_bias={5: bias}, **options)) == [[5] * 3]
 
-    def test_stop_token_is_sampled_if_nothing_else_is_allowed(self, llm):
-        options = {"allowed_token_ids": [9], "stop_token_ids": [9], "min_tokens": 3}
-        (tokens,) = tokens_of(generate(llm, [PROMPT], **options))
-        assert set(tokens) == {9}
-
     def test_grammar_may_end_before_min_tokens(self, llm):
         from vllm.sampling_params import StructuredOutputsParams
 

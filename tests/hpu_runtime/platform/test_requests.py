@@ -53,7 +53,8 @@ def test_option_of_a_later_release_is_refused_unless_it_has_its_default(llm):
 
 def test_request_without_a_choice_is_refused(llm):
     (token,) = llm.get_tokenizer().encode("a", add_special_tokens=False)
-    for ban in ({"bad_words": ["a"]}, {"logit_bias": {token: -math.inf}}):
+    stop = {"stop_token_ids": [token], "min_tokens": 3}
+    for ban in ({"bad_words": ["a"]}, {"logit_bias": {token: -math.inf}}, stop):
         with pytest.raises(ValueError, match="No token is left to sample"):
             generate(llm, [[1, 2]], allowed_token_ids=[token], **ban)
 
