@@ -46,8 +46,14 @@ class Ranker:
 
 def unpack(packed: np.ndarray, count: int) -> Logprobs:
     tokens, values = np.split(packed[:, 1:], 2, axis=1)
+    tokens = tokens.astype(np.int32)
+    # vLLM ranks the best by their order. Among equal scores, the chosen token comes first.
+    ties = values[:, 1:] == values[:, :1]
+    rows, columns = np.nonzero(ties & (tokens[:, 1:] == tokens[:, :1]))
+    firsts = ties[rows].argmax(1)
+    tokens[rows, 1 + columns], tokens[rows, 1 + firsts] = tokens[rows, 1 + firsts], tokens[rows, 0]
     return Logprobs(
-        tokens[:, : 1 + count].astype(np.int32),
+        tokens[:, : 1 + count].copy(),
         np.ascontiguousarray(values[:, : 1 + count]),
         packed[:, 0].astype(np.int32),
     )

@@ -36,20 +36,25 @@ FILES = [
     "v1/sample/test_masked_token_ids.py",
     "v1/sample/test_sampling_params_e2e.py",
 ]
-# Tiny random-weight models, by type and tokenizer, stand in for those that the tests name.
-STAND_INS = {
-    ("llama", SMOLLM): [
-        "JackFram/llama-160m",
-        "hmellor/tiny-random-LlamaForCausalLM",
-        "meta-llama/Llama-3.2-1B",
-        "meta-llama/Llama-3.2-1B-Instruct",
-        "vllm/llama-160m",
-        "vllm/tiny-random-LlamaForCausalLM",
-    ],
-    ("qwen3", SMOLLM): ["Qwen/Qwen3-0.6B"],
-    ("opt", "distilbert/distilgpt2"): ["facebook/opt-125m"],
-    ("gpt2", "distilbert/distilgpt2"): ["distilbert/distilgpt2"],
-}
+# Tiny random-weight models stand in for those that the tests name: the type, the tokenizer, the
+# sizes that some test relies on, and the names.
+GPT2 = "distilbert/distilgpt2"
+CACHE_OF_160M = dict.fromkeys(
+    ("num_hidden_layers", "num_attention_heads", "num_key_value_heads"), 12
+) | {"head_dim": 64, "hidden_size": 48}
+LLAMAS = [
+    "hmellor/tiny-random-LlamaForCausalLM",
+    "meta-llama/Llama-3.2-1B",
+    "meta-llama/Llama-3.2-1B-Instruct",
+    "vllm/tiny-random-LlamaForCausalLM",
+]
+STAND_INS = [
+    ("llama", SMOLLM, {}, LLAMAS),
+    ("llama", SMOLLM, CACHE_OF_160M, ["JackFram/llama-160m", "vllm/llama-160m"]),
+    ("qwen3", SMOLLM, {"head_dim": 16}, ["Qwen/Qwen3-0.6B"]),
+    ("opt", GPT2, {"ffn_dim": 128}, ["facebook/opt-125m"]),
+    ("gpt2", GPT2, {"max_position_embeddings": 1024}, [GPT2]),
+]
 ENVIRONMENT = {
     "HPU_PATCHES_SIM_MEMORY": "16",
     # Compiling would be most of the time, and our own tests cover it.
@@ -79,13 +84,11 @@ def download_tests(version, folder):
 def save_stand_ins(folder):
     """A local folder comes before the hub's model of the same name."""
     transformers.logging.disable_progress_bar()
-    for (model_type, source), names in STAND_INS.items():
+    for model_type, source, sizes, names in STAND_INS:
         tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         special = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
-        sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 2048, "head_dim": 16}
-        if model_type == "gpt2":
-            sizes["max_position_embeddings"] = 1024  # A test knows this length.
-        model = random_model(model_type, pad_token_id=None, ffn_dim=128, **special, **sizes)
+        sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 2048, **sizes}
+        model = random_model(model_type, pad_token_id=None, **special, **sizes)
         for name in names:
             model.save_pretrained(folder / name)
             tokenizer.save_pretrained(folder / name)

@@ -36,3 +36,11 @@ def test_each_request_gets_what_its_accepted_rows_hold(draws):
     assert output.sampled_token_ids == [[5, 6, 9], [], [1]]
     assert output.logprobs.slice_request(2, 1).logprobs.tolist() == [[-1]]
     assert output.num_nans_in_logits == {"b": 2}
+
+
+def test_chosen_token_comes_first_among_equal_scores(plugin):
+    from hpu_runtime.heads.logprobs import unpack
+
+    # The rank, then the chosen token and the best three, then their scores.
+    packed = np.array([[3, 7, 4, 9, 7, -2, -1, -2, -2], [9, 5, 4, 9, 7, -8, -1, -2, -2]])
+    assert unpack(packed.astype(np.float32), 2).tokens.tolist() == [[7, 4, 7], [5, 4, 9]]
