@@ -8,7 +8,11 @@ import re
 import pytest
 
 # Patterns for a test's id.
-FAILING = {}
+FAILING = {
+    "test_prompt_logprob_token_ids_with_chunking": "prompt_logprob_token_ids is refused.",
+    "test_prompt_logprob_token_ids_preserve": "It and VLLM_BATCH_INVARIANT are refused.",
+    "test_trace_replay_with_spec_decode": "trace_decode_token_ids is refused.",
+}
 NOT_RUN = {
     r"test_collective_rpc\[ray": "Ray would ask cloud metadata services where it runs.",
 }

@@ -42,14 +42,10 @@ GPT2 = "distilbert/distilgpt2"
 CACHE_OF_160M = dict.fromkeys(
     ("num_hidden_layers", "num_attention_heads", "num_key_value_heads"), 12
 ) | {"head_dim": 64, "hidden_size": 48}
-LLAMAS = [
-    "hmellor/tiny-random-LlamaForCausalLM",
-    "meta-llama/Llama-3.2-1B",
-    "meta-llama/Llama-3.2-1B-Instruct",
-    "vllm/tiny-random-LlamaForCausalLM",
-]
+TINY = ["hmellor/tiny-random-LlamaForCausalLM", "vllm/tiny-random-LlamaForCausalLM"]
 STAND_INS = [
-    ("llama", SMOLLM, {}, LLAMAS),
+    ("llama", SMOLLM, {"vocab_size": 32000}, TINY),
+    ("llama", SMOLLM, {}, ["meta-llama/Llama-3.2-1B", "meta-llama/Llama-3.2-1B-Instruct"]),
     ("llama", SMOLLM, CACHE_OF_160M, ["JackFram/llama-160m", "vllm/llama-160m"]),
     ("qwen3", SMOLLM, {"head_dim": 16}, ["Qwen/Qwen3-0.6B"]),
     ("opt", GPT2, {"ffn_dim": 128}, ["facebook/opt-125m"]),
