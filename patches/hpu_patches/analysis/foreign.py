@@ -3,6 +3,7 @@
 import builtins
 import collections.abc
 import enum
+import sys
 from functools import cache
 
 _MODULE_MEMBERS = """
@@ -21,6 +22,11 @@ _MODULE_MEMBERS = """
     _wrapped_call_impl
 """
 _STANDARD = {module.__name__: module for module in (builtins, collections, collections.abc)}
+# vLLM builds on these, so none of their classes builds on vLLM.
+_BELOW_VLLM = {
+    *("msgspec", "numpy", "pydantic", "torch", "transformers", "typing_extensions", "vllm"),
+    *sys.stdlib_module_names,
+}
 TORCH_MODULE = {"torch:nn.Module", "torch.nn:Module", "torch.nn.modules.module:Module"}
 #: Bases that add neither members nor a constructor.
 MARKERS = {"abc:ABC", "builtins:object"} | {
@@ -50,3 +56,9 @@ def foreign_members(target: str) -> frozenset[str] | None:
         own = ["data"] if name.startswith("User") else []
         return frozenset([*dir(found), *own]) if isinstance(found, type) else None
     return None
+
+
+def may_extend_vllm(target: str) -> bool:
+    """Whether an outside class may derive from one of vLLM's, as another plugin's does."""
+    package = target.partition(":")[0].partition(".")[0]
+    return package.isidentifier() and package not in _BELOW_VLLM

@@ -45,18 +45,13 @@ class Module:
 
     @cached_property
     def content(self) -> bytes:
-        if self.path.suffix != ".py":
-            return b""
-        try:
-            return self.path.read_bytes()
-        except OSError as error:
-            self.fault = (1, error.strerror or str(error))
-            return b""
+        return self._read()
 
     @cached_property
     def text(self) -> str:
         try:
-            return importlib.util.decode_source(self.content)
+            # A search reads thousands of vLLM's files, whose bytes nobody needs again.
+            return importlib.util.decode_source(self._read() if self.is_upstream else self.content)
         except (SyntaxError, ValueError, LookupError) as error:
             self.fault = (1, str(error))
             return ""
@@ -72,7 +67,8 @@ class Module:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.blake2b(self.content, digest_size=16).hexdigest()
+        content = self._read() if self.is_upstream else self.content
+        return hashlib.sha256(content).hexdigest()[:32]
 
     @cached_property
     def scope(self) -> Scope:
@@ -115,6 +111,16 @@ class Module:
         parts = self.name.split(".")
         parent = ".".join(parts[: max(0, len(parts) - level + self.is_package)])
         return parent + rest if rest[:1] in ("", ":") else f"{parent}.{rest}"
+
+    def _read(self) -> bytes:
+        if self.path.suffix != ".py":
+            return b""
+        try:
+            with self.path.open("rb", buffering=0) as stream:
+                return stream.read()
+        except OSError as error:
+            self.fault = (1, error.strerror or str(error))
+            return b""
 
     def _stored(self, part: str, make: Callable[[], Scope]) -> Scope:
         path = store.stored_path("outlines", f"{self.digest}{self.is_upstream}{part}".encode())

@@ -144,9 +144,15 @@ class Index:
         for module in modules:
             yield from self._children(module, cls)
 
-    def definitions_named(self, name: str, package: str = "vllm") -> Iterator[Symbol]:
-        """Whatever a package defines under this name, at a module's top level or in a class."""
-        for module, classes in uses.definers(self.packages[package], name):
+    def definitions_named(self, name: str, near: str = "") -> Iterator[Symbol]:
+        """Whatever vLLM defines under this name, at a module's top level or in a class.
+
+        The files that hold the word `near` come first.
+        """
+        vllm = self.packages["vllm"]
+        first = set(vllm.words.holders(near))
+        modules = sorted(vllm.holding(name), key=lambda module: module.name not in first)
+        for module, classes in uses.definers(modules, name):
             here = Symbol("module", module.name, module)
             for owner in (here, *(self.name_in(module, outer) for outer in classes)):
                 found = Index.own_member(self, owner, name) if owner else None

@@ -17,12 +17,15 @@ _DERIVING = {
     "facts": (*_OUTLINING, "facts", "scanner"),
     "words": ("words",),
 }
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def stored_path(section: str, content: bytes) -> Path:
     """Where to keep what is derived from `content`."""
     key = hashlib.blake2b(content, digest_size=16).hexdigest()
-    return cache_folder().joinpath(section, _format(section), f"{key}.json")
+    return (
+        _folder(section, os.environ.get("XDG_CACHE_HOME"), os.environ.get("HOME")) / f"{key}.json"
+    )
 
 
 def load(path: Path) -> Any:
@@ -34,16 +37,21 @@ def load(path: Path) -> Any:
 
 def save(path: Path, data: object) -> None:
     with suppress(OSError):
-        draft, text = path.with_suffix(f".{os.getpid()}"), json.dumps(data, separators=(",", ":"))
+        draft, text = path.with_suffix(f".{os.getpid()}"), _encode(data).encode()
         try:
-            draft.write_text(text)
+            draft.write_bytes(text)
         except FileNotFoundError:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(text)
+            draft.write_bytes(text)
         draft.replace(path)
 
 
 @cache
+def _folder(section: str, *variables: str | None) -> Path:
+    """`variables` are those that move the cache."""
+    return cache_folder() / section / _format(section)
+
+
 def _format(section: str) -> str:
     """Changes whenever the code that derives the data does, so stale files are never read."""
     files = (

@@ -99,7 +99,7 @@ class Symbol:
     @property
     def words(self) -> frozenset[str]:
         """The identifiers and numbers in the definition, apart from docstrings and comments."""
-        return _words(self.source)
+        return _words("\n".join(self._lines) if self.binding else self.source)
 
     @property
     def is_upstream(self) -> bool:

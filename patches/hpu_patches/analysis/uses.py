@@ -55,15 +55,19 @@ def calls(modules: Iterable[Module], name: str, wanted: Filter | None = None) ->
 
 
 def calls_passing(
-    modules: Iterable[Module], word: str, wanted: Filter | None = None
+    modules: Iterable[Module], word: str, wanted: Filter | None = None, by_name: bool = True
 ) -> Iterator[Site]:
-    """The calls that have this word as a keyword, or as the last name of an argument."""
+    """The calls that have this word as a keyword, or as the last name of an argument.
+
+    Without `by_name`, those that plainly name a class or a function are left out.
+    """
     pattern = _compile(r"{0}(?<!\w{0})(?=[=,)])", word)
     for module in modules:
         kept = (
             found
             for found in pattern.finditer(module.text)
             if (opening := _call_around(module.text, found.start()))
+            if by_name or not _is_by_name(module, opening)
             if _may_suit(module, opening, wanted)
         )
         for site in _sites_around(module, _lines(module, kept)):
@@ -90,14 +94,14 @@ def deriving_from(package: Package, name: str) -> list[Module]:
     ]
 
 
-def definers(package: Package, name: str) -> Iterator[tuple[Module, list[str]]]:
+def definers(modules: Iterable[Module], name: str) -> Iterator[tuple[Module, list[str]]]:
     """The modules that may define a name, each with the top-level classes that may."""
     pattern = _compile(
         r"""{0}(?: (?<=def\ {0})\b | (?<=class\ {0})\b | (?<=["']{0})["'],
                  | (?<=[\n ]{0})(?=:|\ =[^=]|,.*\ =\ ) | (?<=self\.{0})(?=:|\ =[^=]|,.*\ =\ ) )""",
         name,
     )
-    for module in package.holding(name):
+    for module in modules:
         text = f"\n{module.text}"
         places = [found.start() for found in pattern.finditer(text) if _may_bind(text, found)]
         if places:
@@ -128,11 +132,12 @@ def _compile(pattern: str, word: str) -> re.Pattern[str]:
 
 
 def _lines(module: Module, matches: Iterable[re.Match[str]]) -> list[int]:
-    lines, line, counted = [], 1, 0
+    text, lines, line, counted = module.text, [], 1, 0
     for found in matches:
-        line += module.text.count("\n", counted, found.start())
+        line += text.count("\n", counted, found.start())
         counted = found.start()
-        if not module.lines[line - 1].lstrip().startswith(("#", "from ", "import ")):
+        before = text[text.rfind("\n", 0, counted) + 1 : counted]
+        if not before.lstrip().startswith(("#", "from ", "import ")):
             lines.append(line)
     return lines
 
@@ -198,6 +203,18 @@ def _call_around(text: str, position: int) -> int:
     before = text[text.rfind("\n", 0, opening) + 1 : opening]
     is_call = before[-1:].isalnum() or before[-1:] in ("_", "]", ")")
     return opening if is_call and not before.lstrip().startswith(("def ", "async def ")) else 0
+
+
+def _is_by_name(module: Module, opening: int) -> bool:
+    """Whether a call is through `super()`, or of a name that is no variable in its file."""
+    text = module.text
+    callee = text[text.rfind(" ", 0, opening) + 1 : opening]
+    if not callee.isidentifier():
+        return callee.startswith("super().")
+    if (key := (_is_by_name, callee)) not in module.derived:
+        as_variable = (f"{callee} =", f"{callee}: ", f"as {callee}", f"for {callee}", f"({callee},")
+        module.derived[key] = not any(spelling in text for spelling in as_variable)
+    return module.derived[key]
 
 
 def _is_base(text: str, found: re.Match[str]) -> bool:

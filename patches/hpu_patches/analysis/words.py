@@ -25,24 +25,28 @@ class WordIndex:
 
     def holders(self, word: str) -> list[str]:
         """The names of the modules whose code, strings or comments hold the whole word."""
-        rows, start = self._rows, f"{word} "
-        position = bisect_left(rows, start)
-        if position == len(rows) or not rows[position].startswith(start):
-            return []
-        return [self._names[int(number)] for number in rows[position].split()[1:]]
+        return [self._names[int(number)] for number in self._row(word).split()[1:]]
+
+    def __contains__(self, word: str) -> bool:
+        return bool(self._row(word))
 
     def prepare(self) -> None:
         """Build and store the index, for another process to load."""
         self._build()
 
+    def _row(self, word: str) -> str:
+        rows, start = self._rows, f"{word} "
+        position = bisect_left(rows, start)
+        return rows[position] if position < len(rows) and rows[position].startswith(start) else ""
+
     def _build(self) -> list[str]:
-        holders: dict[bytes, list[bytes]] = defaultdict(list)
+        holders: dict[bytes, bytearray] = defaultdict(bytearray)
         for number, file in enumerate(self._source.file_names.values()):
-            tag = b"%d" % number
-            with suppress(OSError), open(file, "rb") as stream:  # noqa: PTH123
+            tag = b" %d" % number
+            with suppress(OSError), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
                 for word in set(stream.read().translate(_ONLY_WORDS).split()):
-                    holders[word].append(tag)
-        text = b"\n".join([b" ".join([word, *tags]) for word, tags in holders.items()])
+                    holders[word].extend(tag)
+        text = b"\n".join([word + tags for word, tags in holders.items()])
         rows = sorted(text.decode(errors="replace").split("\n"))
         store.save(self._path, rows)
         return rows

@@ -12,7 +12,7 @@ from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import read_lock
 from hpu_patches.manifest import load_manifest
 from hpu_patches.manifest.selection import check_ids, retirement_warnings
-from hpu_patches.repair.advice import advise
+from hpu_patches.repair.advice import advise, still_standing
 from hpu_patches.repair.route import Route
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--bisect needs a release to start from. Name one with --since.")
 
     found = run_checks(context)
-    findings, silenced = apply_ignores(found)
+    findings, silenced = apply_ignores(still_standing(context, found) if args.baseline else found)
     notes = [f"Ignore comments silence {report.counted(silenced, 'place')}."] if silenced else []
     if args.update_baseline:
         rows = baseline.update_baseline(args.baseline, rows, findings, context.plugin)

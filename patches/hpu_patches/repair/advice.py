@@ -4,18 +4,23 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hpu_patches.analysis import Index, store
+from hpu_patches.analysis import Index, store, workers
 from hpu_patches.repair import keywords
 from hpu_patches.repair.route import Route, lineage_of
 from hpu_patches.repair.successors import Lineage, Successor, module_move
+from hpu_patches.rules.checks import room_for_syntax_trees
 from hpu_patches.rules.context import Context, vllm_package
 from hpu_patches.rules.evidence import Evidence, Gone, UnfitCall, UnfitOverride, Unset
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
+
+_Item = Gone | UnfitCall | UnfitOverride
+# Below this many searches, starting processes takes longer than it saves.
+_WORTH_SHARING = 8
 
 
 class _Advice(NamedTuple):
@@ -43,10 +48,26 @@ def advise(
     path = store.stored_path("successors", repr(stamps).encode())
     stored = store.load(path)
     known = dict(stored) if isinstance(stored, dict) else {}
-    advised = [_advised(context, finding, lineage, known) for finding in findings]
-    if known != stored:
+    items = [_item(context, finding) for finding in findings]
+    keys = [f"{item} {finding.message}" for item, finding in zip(items, findings, strict=True)]
+    wanted = {k: item for k, item in zip(keys, items, strict=True) if item and not _read(known, k)}
+    tasks = [partial(_work_out, lineage, item) for item in wanted.values()]
+    # What a route has worked out stays of use to its repairs, so it is kept in this process.
+    is_shared = len(tasks) > _WORTH_SHARING and route is None and workers.processes() > 1
+    with room_for_syntax_trees(), workers.running(tasks, workers.processes() * is_shared) as done:
+        known.update(zip(wanted, map(list, done), strict=True))
+    if wanted:
         store.save(path, known)
+    advised = (
+        _advised(context, finding, item, _read(known, key) or _Advice()) if item else finding
+        for finding, item, key in zip(findings, items, keys, strict=True)
+    )
     return list(filter(None, advised))
+
+
+def still_standing(context: Context, findings: Sequence[Finding]) -> list[Finding]:
+    """Whether an override that vLLM no longer calls is a fault depends on its successor."""
+    return [f for f in findings if f.kind != Kind.OVERRIDE_UNUSED or advise(context, [f])]
 
 
 def evidence_of(context: Context, finding: Finding) -> tuple[Evidence, ...]:
@@ -70,21 +91,30 @@ def heir_of(gone: Gone, successor: str) -> str:
     return f"{gone.target.rpartition('.')[0]}.{successor.rpartition('.')[2]}"
 
 
-def _advised(
-    context: Context, finding: Finding, lineage: Callable[[], Lineage], known: dict[str, object]
-) -> Finding | None:
+def _item(context: Context, finding: Finding) -> _Item | None:
+    """What a finding's advice depends on, wherever in the plugin it is."""
     evidence = evidence_of(context, finding)
     if not evidence or isinstance(evidence[0], Unset):
-        return finding
+        return None
     item = replace(evidence[0], spot=None)
     if isinstance(item, Gone):
         item = replace(item, used=tuple(names_used(evidence, item.target)))
-    advice, key = None, f"{item} {finding.message}"
+    return item
+
+
+def _read(known: dict[str, object], key: str) -> _Advice | None:
     with suppress(TypeError, KeyError):
-        advice = _Advice(*known[key])  # type: ignore[misc]
-    if advice is None:
-        advice = _of_gone(lineage(), item) if isinstance(item, Gone) else _of_call(lineage(), item)
-        known[key] = list(advice)
+        return _Advice(*known[key])  # type: ignore[misc]
+    return None
+
+
+def _work_out(lineage: Callable[[], Lineage], item: _Item) -> _Advice:
+    return _of_gone(lineage(), item) if isinstance(item, Gone) else _of_call(lineage(), item)
+
+
+def _advised(context: Context, finding: Finding, item: _Item, advice: _Advice) -> Finding | None:
+    if isinstance(item, Gone) and item.is_called and not advice.target:
+        return None
     if isinstance(item, Gone) and item.use == "override" and advice.target:
         if _has_heir(context, heir_of(item, advice.target)):
             return None

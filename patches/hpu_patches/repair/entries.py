@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hpu_patches.analysis import Index, Mismatch, Symbol
+from hpu_patches.manifest import Phase
 from hpu_patches.repair import keywords
 from hpu_patches.repair.advice import heir_of, names_used
 from hpu_patches.repair.defaults import default_value
@@ -37,6 +38,11 @@ class Repair:
     def subject(self) -> tuple[str, str | None]:
         """On one release, only one repair can be made to a subject."""
         return self.target, self.keyword
+
+    @property
+    def phase(self) -> Phase:
+        """An entry imports its `impl`, which may ask for the platform that is being registered."""
+        return "load_general_plugins" if self.key == "impl" else "register"
 
 
 def repairs_for(lineage: Lineage, evidence: Sequence[Evidence]) -> Iterator[Repair]:

@@ -77,7 +77,7 @@ def as_entries(route: Route, stops: Sequence[Mended], taken: Collection[str]) ->
             "id": _free_id(repairs[0], ids),
             **_arguments(repairs),
             "vllm": _range(route, first, last),
-            "phase": "register",
+            "phase": repairs[0].phase,
             "reason": _reason(str(route.release(first).version), repairs),
         }
         for (first, last, *_), repairs in sorted(grouped.items(), key=lambda item: item[0][0])
@@ -103,7 +103,7 @@ def _trial_id(repair: Repair) -> str:
 
 
 def _trial(repair: Repair) -> Patch:
-    fields = {"id": _trial_id(repair), "vllm": "*", "phase": "register", "reason": repair.cause}
+    fields = {"id": _trial_id(repair), "vllm": "*", "phase": repair.phase, "reason": repair.cause}
     return Patch(fields | _arguments([repair]), _TRIAL)
 
 

@@ -7,7 +7,7 @@
 It is an error if the code that reads it certainly runs, and else a warning.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
@@ -15,6 +15,8 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import constructors
 from hpu_patches.analysis.relations.providers import set_by_plugin
 from hpu_patches.analysis.relations.reach import has_callers, reach
+from hpu_patches.analysis.scanner import frame_of
+from hpu_patches.analysis.syntax import dotted
 from hpu_patches.analysis.tracing.definitions import function_around
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.tracer import Tracer
@@ -50,7 +52,12 @@ def check(subject: Subject) -> Iterator[Finding]:
                 readers = _new_readers(before, old_cls, name, readers)
             elif not readers:
                 readers = list(filter(None, [constructors.outside_reader(now, cls, name)]))
-            certain = [reader for reader in readers if _surely_runs(now, reader, cls)]
+            certain = [
+                reader
+                for reader in readers
+                if _surely_runs(now, reader, cls)
+                and not _was_unusable(before, old_cls, reader, was_unset)
+            ]
             needs += [_Need(attribute, (certain or readers)[0], bool(certain))] if readers else []
         if needs:
             yield from subject.report(site, _describe(subject, cls, needs))
@@ -83,9 +90,28 @@ def _surely_runs(tracer: Tracer, reader: Site, cls: Symbol) -> bool:
     function = function_around(tracer, reader)
     if function is None or reach(tracer, reader, cls) != Chance.SURELY:
         return False
-    is_plain = not any(guard.kind != "if" or guard.taken for guard in reader.guards)
     holder = cls if function.owner in tracer.index.mro(cls) else None
-    return function.name == "forward" or (is_plain and has_callers(tracer, function, holder))
+    return function.name == "forward" or (
+        _is_plain(reader) and has_callers(tracer, function, holder)
+    )
+
+
+def _was_unusable(before: Tracer, cls: Symbol, reader: Site, unset: Collection[str]) -> bool:
+    """Whether a method read an unset attribute before, so that the plugin got by without it."""
+    name = reader.frame.functions[-1].qualname.rpartition(".")[2]
+    frame = frame_of(before.index.member(cls, name))
+    if frame is None or name == "forward" or any(before.own_sites("reads", name)):
+        return False
+    reads = (
+        dotted(site.node) or "" for site in frame.sites if not site.is_store and _is_plain(site)
+    )
+    names = (read.removeprefix("self.") for read in reads if read.startswith("self."))
+    return any(each in unset and not set_by_plugin(before, cls, each) for each in names)
+
+
+def _is_plain(site: Site) -> bool:
+    """Whether nothing but early exits stands before a site."""
+    return not any(guard.kind != "if" or guard.taken for guard in site.guards)
 
 
 def _describe(subject: Subject, cls: Symbol, needs: list[_Need]) -> Finding:

@@ -15,6 +15,7 @@ from hpu_patches.analysis import Mismatch, Signature
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import entered
 from hpu_patches.analysis.relations.callees import Callee, callees, implementations, reaches_plugin
+from hpu_patches.analysis.relations.stand_ins import has_unseen_heir
 from hpu_patches.analysis.syntax import last_name
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules.evidence import UnfitCall
@@ -72,6 +73,7 @@ def _judge(subject: Subject, site: Site) -> Iterator[Finding]:
             is_for_another = any(not other.mismatch for other in olds)
             # A class that a variable holds need not be the one that its annotation promises.
             is_unsure = new.is_guess or (not new.is_exact and _is_construction(site, new))
+            is_unsure |= bool(new.receiver and has_unseen_heir(now, new.receiver))
             if is_old_news or is_for_another or is_unsure or not others_fail:
                 continue
             if any(not other or not other.mismatch for other in implementations(now, new, site)):

@@ -41,5 +41,14 @@ def _without_repeats(findings: list[Finding]) -> Iterator[Finding]:
     for finding in findings:
         is_repeat = finding.symbol in broken or finding.cause in broken
         is_repeat |= finding.kind == Kind.VALUE_CHANGED and finding.symbol in explained
-        if finding.severity == "error" or not is_repeat:
+        if finding.severity == "error":
+            yield _with_overrides(finding, findings)
+        elif not is_repeat:
             yield finding
+
+
+def _with_overrides(error: Finding, findings: list[Finding]) -> Finding:
+    """To mend the use of a method that has gone is to mend its overrides too."""
+    overrides = (f for f in findings if f.kind == Kind.OVERRIDE_UNUSED and f.cause == error.cause)
+    evidence = [item for finding in overrides for item in finding.evidence]
+    return replace(error, evidence=(*error.evidence, *evidence)) if evidence else error

@@ -15,7 +15,7 @@ _RECURSION_LIMIT = 3000
 
 def run_checks(context: Context) -> list[Finding]:
     """All findings, errors first, then by place."""
-    with _room_for_syntax_trees():
+    with room_for_syntax_trees():
         findings: list[Finding] = []
         if context.manifest.path or context.manifest.entries:
             findings += check_entries(context)
@@ -24,7 +24,7 @@ def run_checks(context: Context) -> list[Finding]:
 
 
 @contextmanager
-def _room_for_syntax_trees() -> Iterator[None]:
+def room_for_syntax_trees() -> Iterator[None]:
     """A run makes millions of nodes and hardly any garbage: collecting it would double the time."""
     was_enabled, limit = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()

@@ -26,7 +26,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         if before is None or not _CLASS_NAME.fullmatch(name):
             continue
         is_asked_for = last_name(site.parent) in ("getattr", "hasattr", "setattr", "object")
-        if is_asked_for or not before.vllm.words.holders(name) or now.vllm.words.holders(name):
+        if is_asked_for or name not in before.vllm.words or name in now.vllm.words:
             continue
         old = next((s for s in before.index.definitions_named(name) if s.kind == "class"), None)
         if old and not any(now.own_sites("defines", name)) and subject.ran_before(site):

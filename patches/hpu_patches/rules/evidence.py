@@ -37,6 +37,8 @@ class Gone:
     #: For a module, the names that the plugin takes from it.
     used: tuple[str, ...] = ()
     use: Use = "import"
+    #: For an override, whether the plugin calls it too. Then only a new name makes it a fault.
+    is_called: bool = False
     #: The import statement, attribute, string or overriding `def`.
     spot: Spot | None = None
 

@@ -87,6 +87,8 @@ def _lost_reads(subject: Subject) -> Iterator[Finding]:
         if finding is None and owners:
             is_new = subject.new_fault(site, partial(_never_there, read), "AttributeError")
             finding = _describe(subject, owners[0], name, None, "read") if is_new else None
+            if finding and _may_be_namesake(subject.now, read, owners[0]):
+                finding = replace(finding, severity="warning")
         if finding:
             yield from subject.report(site, finding, "AttributeError")
 
@@ -207,9 +209,9 @@ def _vanished(subject: Subject, name: str) -> Finding | None:
     """On an object that could not be traced: a member whose very name has left vLLM."""
     now, before = subject.now, subject.before
     is_distinctive = "_" in name.strip("_")
-    if not (before and is_distinctive and before.vllm.words.holders(name)):
+    if not (before and is_distinctive and name in before.vllm.words):
         return None
-    if now.vllm.words.holders(name) or classes_defining(now, name):
+    if name in now.vllm.words or classes_defining(now, name):
         return None
     if any(not is_read_first(now, made) for made in assignments_of(now, name)):
         return None
@@ -252,10 +254,10 @@ def _never_there(read: Read, tracer: Tracer) -> bool:
         return False
     if owners[0].kind == "module":
         return True
-    if providers.set_from_outside(tracer, name) or _is_borrowed(tracer, read, owners):
-        return False
     is_exact = all(getattr(option, "exact", False) for option in options(value))
     if not is_exact and any(providers.subclass_defines(tracer, owner, name) for owner in owners):
+        return False
+    if providers.set_from_outside(tracer, name) or _is_borrowed(tracer, read, owners):
         return False
     if any(providers.may_be_weight(tracer, owner, name) for owner in owners):
         return False
@@ -277,3 +279,12 @@ def _is_annotated_wrongly(tracer: Tracer, read: Read) -> bool:
     home, found = tracer.reaching(owner, site.frame) if isinstance(owner, ast.Name) else (None, [])
     function = defined_by(tracer, home) if home and found[0].origin == "parameter" else None
     return bool(function and tracer.lookup(passed(tracer, function, last_name(owner)), name))
+
+
+def _may_be_namesake(tracer: Tracer, read: Read, cls: Symbol) -> bool:
+    """Only an annotation says what a parameter holds, and people mix up classes of like names."""
+    site, owner, name = read
+    if not isinstance(owner, ast.Name) or owner.id == "self" or cls.kind != "class":
+        return False
+    is_parameter = all(each.origin == "parameter" for each in tracer.reaching(owner, site.frame)[1])
+    return is_parameter and providers.namesake_defines(tracer, cls, name)

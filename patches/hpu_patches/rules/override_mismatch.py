@@ -20,7 +20,7 @@ from hpu_patches.analysis.relations.behaviour import only_raises
 from hpu_patches.analysis.relations.reach import is_worker
 from hpu_patches.analysis.relations.stand_ins import StandIn, replacements_of, upstream_bases
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import dotted
+from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.tracer import Tracer
@@ -62,9 +62,8 @@ class _Comparison:
         self.earlier = subject.earlier(stand_in)
         before = subject.before
         self.old = self.earlier.their_signature(before) if self.earlier and before else None
-        both = self.old and self.theirs
-        #: The parameters that upstream has gained or lost.
-        self.changed = set(self.old.names) ^ set(self.theirs.names) if both else set()  # type: ignore[union-attr]
+        #: The parameters that upstream has gained or lost, or that every call now has to pass.
+        self.changed = _changed(self.old, self.theirs) if self.old and self.theirs else set()
 
     def finding(self) -> Finding | None:
         now, stand_in = self.subject.now, self.stand_in
@@ -144,13 +143,24 @@ class _Comparison:
         assert failure.site is not None
         if stand_in.is_override and not self._concerns_override(failure):
             return failure._replace(chance=Chance.NEVER)
-        if self._is_news(failure) and not self._is_private():
+        if link == Chance.MAYBE and self._builds_another_class(failure):
+            link = Chance.NEVER
+        elif self._is_news(failure) and not self._is_private():
             link = Chance.SURELY
         elif link == Chance.MAYBE and stand_in.name in callers.UNNAMED:
             link = Chance.NEVER  # Many classes have such a method, and this call did not change.
         elif stand_in.is_override and self._serves_plugin():
             link = Chance.MAYBE
         return failure._replace(chance=min(link, callers.caller_runs(now, stand_in, failure.site)))
+
+    def _builds_another_class(self, failure: _Failure) -> bool:
+        """A plugin that worked was not built by a call of its base that it has always refused."""
+        theirs = self.stand_in.theirs
+        if not (failure.site and theirs and self.old and self.stand_in.name == "__init__"):
+            return False
+        is_by_name = last_name(failure.site.node) == (theirs.owner or theirs).name
+        always_passed = {p.name for p in self.old.parameters if p.required}
+        return is_by_name and not always_passed.isdisjoint(failure.mismatch.unexpected)
 
     def _serves_plugin(self) -> bool:
         """Whether an override looks like part of another protocol, which the plugin speaks."""
@@ -277,6 +287,12 @@ class _Comparison:
             evidence=(unfit,),
             cause=f"{(theirs or ours).target} {cause}",
         )
+
+
+def _changed(old: Signature, new: Signature) -> set[str]:
+    required = {p.name for p in new.parameters if p.required}
+    optional = {p.name for p in old.parameters if not p.required}
+    return (set(old.names) ^ set(new.names)) | (required & optional)
 
 
 def _is_own_constructor(tracer: Tracer, stand_in: StandIn) -> bool:

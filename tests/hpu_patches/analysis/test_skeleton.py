@@ -11,6 +11,12 @@ AWKWARD = {
     "brackets that reach the margin": "def f():\n    return [\n1,\n]\ny = 2\n",
     "tabs": "class A:\n\tdef f(self):\n\t\tself.a = 1\n",
     "a global": "\ndef f():\n    global made\n    made = 1\n",
+    "arguments that read what is assigned": (
+        "\nclass A:\n    def f(this):\n        this.a = g(\n            this.a,\n        )\n"
+        "        this.b = g(\n            1,\n        )\n"
+        "        (\n            this.c,\n            this.d,\n        ) = g(\n"
+        "            2,\n        )\n"
+    ),
     "attributes in odd places": (
         "\nclass A:\n    def f(self):\n        self.a, self.b = 1, 2\n"
         "    def g(self):\n        for self.c in []:\n            pass\n"

@@ -159,3 +159,93 @@ def test_an_overlay_clears_only_what_it_mends(source):
     after = labels(source.findings("--overlay", source.overlay, **releases))
     assert {"error[attribute-unset]", "error[override-mismatch]"} <= set(before)
     assert "error[attribute-unset]" in after and "error[override-mismatch]" not in after
+
+
+def test_another_plugin_s_base_may_override_what_vllm_defines(source):
+    code = """
+        import {0}
+        from vllm.v1.core.block_pool import BlockPool
+        class Ours(BlockPool, {0}.Base):
+            def usage(self): return self.get_usage(extra=1)
+    """
+    assert errors(source.write(code.format("torch")), *OWN) == ["error[call-mismatch]"]
+    assert errors(source.write(code.format("other_plugin")), *OWN) == []
+
+
+def test_what_meets_a_protocol_may_have_more(source):
+    code = """
+        from vllm.tokenizers import TokenizerLike
+        def opening(tokenizer: TokenizerLike): return tokenizer.picture_opening
+    """
+    assert source.write(code).run_json("--vllm", OWN[1]) == []
+
+
+def test_an_annotation_may_name_a_namesake(source):
+    code = """
+        from vllm.v1.engine import EngineCoreRequest
+        def tokens(request: EngineCoreRequest): return request.all_token_ids
+    """
+    assert labels(source.write(code).run_json("--vllm", OWN[1])) == ["warning[attribute-missing]"]
+
+
+def test_a_class_that_is_swapped_in_one_importer_gets_only_its_calls(source):
+    code = """
+        import {0}
+        from vllm.v1.core.block_pool import BlockPool
+        class Ours(BlockPool):
+            def __init__(self): ...
+        {0}.BlockPool = Ours
+    """
+    builder, bystander = (
+        "vllm.v1.core.kv_cache_coordinator",
+        "vllm.v1.core.single_type_kv_cache_manager",
+    )
+    assert set(errors(source.write(code.format(builder)), *OWN)) == {"error[override-mismatch]"}
+    assert errors(source.write(code.format(bystander)), *OWN) == []
+
+
+def test_a_field_holds_the_class_that_the_plugin_has_swapped_in(source):
+    code = """
+        from vllm.v1.core import kv_cache_coordinator as module
+        class Pool(module.BlockPool):
+            def evict_blocks(self, block_ids=()): ...
+        def clear(coordinator: module.KVCacheCoordinator):
+            coordinator.block_pool.evict_blocks()
+    """
+    assert errors(source.write(code), *OWN) == ["error[call-mismatch]"]
+    assert errors(source.write(f"{code}    module.BlockPool = Pool"), *OWN) == []
+
+
+def test_a_call_on_another_package_s_object_is_not_cited(source):
+    code = """
+        from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
+        class Ours(KVConnectorBase_V1):
+            def save_kv_layer(self, **kwargs): ...
+    """
+    (finding,) = source.write(code).run_json("--vllm", OWN[1])
+    assert "caller" in finding["message"] and "flexkv" not in finding["message"]
+
+
+def test_a_parameter_that_is_no_longer_optional_is_always_passed(source):
+    code = """
+        from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
+        class Ours(KVConnectorBase_V1):
+            def __init__(self, vllm_config, role): ...
+    """
+    findings = source.write(code).findings(since="0.20.2", vllm="0.21.0")
+    (error,) = (finding for finding in findings if finding["severity"] == "error")
+    assert "with `kv_cache_config`" in error["message"]
+
+
+def test_what_never_worked_on_a_class_is_not_in_use(source):
+    """The runner's call never fitted, and `remove_request` has always read unset attributes."""
+    code = """
+        from vllm.v1.worker.gpu_input_batch import InputBatch
+        class Ours(InputBatch):
+            def __init__(self, max_num_reqs):
+                self.thinking_budget_state_holder = None
+    """
+    releases = "0.20.2", "0.21.0"
+    assert errors(source.write(code), *releases) == []
+    used = f"{code}    def drop(batch): batch.remove_request('a')"
+    assert errors(source.write(used), *releases) == ["error[attribute-unset]"]

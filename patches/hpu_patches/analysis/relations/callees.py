@@ -159,11 +159,30 @@ def reaches_plugin(tracer: Tracing, callee: Callee, site: Site) -> bool:
             takes = not stand_in.refusal(tracer, callee.arguments)
             if is_there and is_fresh and takes and not is_inside:
                 return True
-    if built is None or not is_pluggable(tracer, built):
+    if built is None:
+        return _fits_swapped_class(tracer, callee, site)
+    if not is_pluggable(tracer, built):
         return False
     own = (cls for cls in tracer.index.subclasses(built) if not cls.is_upstream)
     others = (_callee(tracer, Named(cls), callee.arguments, (), anywhere=True) for cls in own)
     return any(other is None or not other.mismatch for other in others)
+
+
+def _fits_swapped_class(tracer: Tracing, callee: Callee, site: Site) -> bool:
+    """Whether the receiver may be of a class that the plugin has vLLM build, which takes it."""
+    cls, receiver = callee.receiver, getattr(getattr(site.node, "func", None), "value", None)
+    if not (cls and cls.is_upstream and callee.is_bound) or last_name(receiver) == "super":
+        return False
+    swapped = [s.ours for s in replacements_of(tracer, cls.name) if s.theirs == cls]
+    if is_pluggable(tracer, cls):
+        swapped += [heir for heir in tracer.index.children(cls) if not heir.is_upstream]
+    methods = ((heir, tracer.index.member(heir, callee.symbol.name)) for heir in swapped)
+    others = (
+        _callee(tracer, Method(method, Instance(heir), True), callee.arguments, (), anywhere=True)
+        for heir, method in methods
+        if method and method.kind == "function" and not method.is_upstream
+    )
+    return any(other and not other.mismatch for other in others)
 
 
 def _callee(

@@ -20,13 +20,22 @@ from hpu_patches.analysis.relations.stand_ins import (
     is_pluggable,
     upstream_bases,
 )
+from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import last_name
 from hpu_patches.analysis.tracing.assignments import assignments_of
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.results import called_on
-from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value, holder_of, options
+from hpu_patches.analysis.tracing.values import (
+    Instance,
+    Method,
+    Named,
+    Value,
+    foreign_path,
+    holder_of,
+    options,
+)
 
 # An untraced call is taken for this function's once it names this many of its parameters.
 _DISTINCTIVE = 3
@@ -154,9 +163,11 @@ def _candidates(
     counts = Counter(name for word in signature.names for name in vllm.words.holders(word))
     related = {name for name, count in counts.items() if count >= _DISTINCTIVE}
     related.update(name for cls in family for name in vllm.words.holders(cls.name))
+    # A class of another name leads here only by inheriting a constructor that is replaced.
+    by_name = stand_in.name == "__init__" and not stand_in.is_override
     for word in parameters:
         modules = [vllm.module(name) for name in vllm.words.holders(word) if name in related]
-        yield from uses.calls_passing(_nearest_first(modules, theirs), word, suits)
+        yield from uses.calls_passing(_nearest_first(modules, theirs), word, suits, by_name)
 
 
 def _nearest_first(modules: Sequence[Module | None], near: Symbol) -> list[Module]:
@@ -185,7 +196,9 @@ def _link(
         return max(
             (_traced(tracer, stand_in, o, site) for o in options(callee)), default=Chance.NEVER
         )
-    if not _looks_alike(tracer, stand_in, call, signature, arguments):
+    if _is_on_foreign_object(tracer, site) or not _looks_alike(
+        tracer, stand_in, call, signature, arguments
+    ):
         return Chance.NEVER
     is_unnamed = last_name(call) != stand_in.name
     holder = last_name(call.func if is_unnamed else getattr(call.func, "value", None))
@@ -239,9 +252,20 @@ def _traced(tracer: Tracing, stand_in: StandIn, callee: Value, site: Site) -> Ch
         tracer, owner
     ):
         return Chance.NEVER
-    swaps = (made.value for made in assignments_of(tracer, receiver.symbol.name))
-    is_swapped = is_pluggable(tracer, owner) or Named(owner) in swaps
-    return Chance.SURELY if is_swapped else Chance.MAYBE
+    if is_pluggable(tracer, owner):
+        return Chance.SURELY
+    assigned = assignments_of(tracer, receiver.symbol.name)
+    swaps = [holder_of(made.owner) for made in assigned if made.value == Named(owner)]
+    seen = (_is_seen_from(site, receiver.symbol, holder) for holder in swaps)
+    return max(seen, default=Chance.MAYBE)
+
+
+def _is_seen_from(site: Site, cls: Symbol, holder: Symbol | None) -> Chance:
+    """A class that is swapped in a module which only imports it is swapped for that one alone."""
+    module = holder.module if holder and holder.kind == "module" else None
+    if module is None or module.is_package or module in (cls.module, site.frame.module):
+        return Chance.SURELY
+    return Chance.NEVER if last_name(site.node) == cls.name else Chance.MAYBE
 
 
 def _stays_with_plugin(tracer: Tracing, cls: Symbol, holder: str) -> bool:
@@ -266,6 +290,19 @@ def _is_held_as(tracer: Tracing, cls: Symbol, attribute: str, on: Symbol | None 
             if any(cls in tracer.index.mro(each) for each in held):
                 return True
     return False
+
+
+def _is_on_foreign_object(tracer: Tracing, site: Site) -> bool:
+    """Whether a call is `self.field.method()`, and the field is built by another package."""
+    receiver = getattr(getattr(site.node, "func", None), "value", None)
+    field = tracer.symbol(receiver, site.frame) if isinstance(receiver, ast.Attribute) else None
+    if not (field and field.owner and field.kind == "attribute" and len(field.bindings) == 1):
+        return False
+    frame = frame_of(tracer.index.own_member(field.owner, field.bindings[0].detail))
+    given = frame.locals.get(f"self.{field.name}", []) if frame else []
+    maker = getattr(given[0].node, "func", None) if given else None
+    is_class = last_name(maker)[:1].isupper()
+    return bool(frame and maker and is_class and foreign_path(tracer.value(maker, frame)))
 
 
 def _looks_alike(

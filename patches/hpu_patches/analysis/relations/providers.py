@@ -95,15 +95,15 @@ def subclass_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
         return False
     # Any class may be the one that meets a protocol, or that a class with no members marks.
     is_open = any(base.name == "Protocol" for base in index.bases(cls))
-    if not any(base.scope for base in index.mro(cls)):
-        return True
-    if is_open and (classes_defining(tracer, name) or any(tracer.own_sites("sets", name))):
+    if is_open or not any(base.scope for base in index.mro(cls)):
         return True
     if not cls.is_upstream:
         return False
-    owners = list(dict.fromkeys(m.owner for m in index.definitions_named(name) if m.owner))
-    if any(is_open or cls in index.mro(owner) for owner in owners):
-        return True
+    owners: list[Symbol] = []
+    for member in index.definitions_named(name, near=cls.name):
+        if member.owner and cls in index.mro(member.owner):
+            return True
+        owners += filter(None, [member.owner])
     # A subclass may also take it from another base: a mixin, or one of Python's containers.
     is_standard = any(name in (foreign_members(base) or ()) for base in _CONTAINERS)
     heirs = index.subclasses(cls) if owners or is_standard else []
@@ -117,6 +117,13 @@ def sibling_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
     ]
     members = tracer.index.definitions_named(name) if parents and cls.is_upstream else ()
     return any(p in tracer.index.mro(m.owner) for m in members if m.owner for p in parents)
+
+
+def namesake_defines(tracer: Tracing, cls: Symbol, name: str) -> bool:
+    """Whether the name is `Request`'s where `EngineCoreRequest` is promised, or the like."""
+    owners = (member.owner for member in tracer.index.definitions_named(name))
+    lineage = upstream_bases(tracer, cls)
+    return any(base.name.endswith(owner.name) for owner in owners if owner for base in lineage)
 
 
 def may_be_weight(tracer: Tracing, cls: Symbol, name: str) -> bool:

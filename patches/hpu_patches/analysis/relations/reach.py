@@ -14,7 +14,7 @@ from hpu_patches.analysis.relations.stand_ins import (
     derives_from,
     replacements_of,
 )
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
@@ -147,6 +147,8 @@ def _callers(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Iterator[
             yield from _operator_callers(tracer, operator, cls)
         elif function.owner is None and (forward := _kept_for_forward(tracer, site)):
             yield runs(tracer, forward, None)
+        elif function.owner and (readers := _readers_of_field(site)):
+            yield from (reach(tracer, reader, cls) for reader in readers)
         else:
             yield reach(tracer, site, cls)
     for site in uses.sites(modules, "spells", name):
@@ -172,6 +174,16 @@ def _kept_for_forward(tracer: Tracing, site: Site) -> Symbol | None:
     method = None if site.is_called else function_around(tracer, site)
     forward = tracer.index.member(method.owner, "forward") if method and method.owner else None
     return forward if forward and forward.is_upstream else None
+
+
+def _readers_of_field(site: Site) -> list[Site]:
+    """A method that `self._field = self.method` keeps runs only where that field is read."""
+    targets = site.parent.targets if isinstance(site.parent, ast.Assign) else []
+    field = dotted(targets[0]) or "" if targets else ""
+    if not field.startswith("self._"):
+        return []
+    reads = uses.sites([site.frame.module], "reads", last_name(targets[0]))
+    return [read for read in reads if dotted(read.node) == field]
 
 
 def _may_mean(tracer: Tracing, site: Site, function: Symbol, cls: Symbol | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from hpu_patches.analysis import Arguments, Mismatch, Signature, Symbol
+from hpu_patches.analysis.foreign import may_extend_vllm
 from hpu_patches.analysis.frames import LAMBDA, Frame, Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.scanner import frame_of, opened_by
@@ -90,6 +91,13 @@ def upstream_bases(tracer: Tracing, cls: Symbol) -> list[Symbol]:
 def derives_from(tracer: Tracing, cls: Symbol, *names: str) -> bool:
     """Whether a class is, or derives from, one of vLLM's with one of these names."""
     return any(base.name in names for base in upstream_bases(tracer, cls))
+
+
+def has_unseen_heir(tracer: Tracing, cls: Symbol) -> bool:
+    """Whether the plugin mixes in another package's class, which may override what vLLM defines."""
+    own = (each for each in tracer.index.mro(cls) if not each.is_upstream)
+    bases = (base for each in own for base in tracer.index.bases(each))
+    return any(base.kind == "unknown" and may_extend_vllm(base.target) for base in bases)
 
 
 def is_pluggable(tracer: Tracing, cls: Symbol) -> bool:

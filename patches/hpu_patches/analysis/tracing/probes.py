@@ -78,7 +78,7 @@ def _member(
             if tracer.index.mentioning("sets", name) or getattr(subject, "is_guess", False):
                 raise UndecidedError
             # The object may be of a subclass, or be given the attribute later.
-            if not is_record(lineage) and tracer.vllm.holding(name):
+            if not is_record(lineage) and name in tracer.vllm.words:
                 raise UndecidedError(True)
         return default[0] if wants_value else False
     is_set_late = found.kind == "attribute" and (

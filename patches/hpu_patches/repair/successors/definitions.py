@@ -42,7 +42,7 @@ def _defined_in(step: Step, old: Symbol, modules: list[Module | None]) -> Iterat
 
 def _newly_imported(step: Step, old: Symbol) -> Iterator[Symbol]:
     """The kindred names that the modules which imported `old` have started to import."""
-    for user in step.old_users(old.name):
+    for user in step.old.packages["vllm"].holding(old.name):
         later = step.new.packages[old.package].module(user.name)
         if later is None or user is old.module or old.name not in user.scope:
             continue
@@ -56,10 +56,11 @@ def _newly_imported(step: Step, old: Symbol) -> Iterator[Symbol]:
                     yield symbol
 
 
-def _richest_modules(step: Step, old: Symbol) -> list[Module]:
+def _richest_modules(step: Step, old: Symbol) -> list[Module | None]:
     """The modules that have gained the most of a definition's rare identifiers."""
-    scores: Counter[Module] = Counter()
+    scores: Counter[str] = Counter()
     for word in sorted(content(old), key=lambda word: (-len(word), word))[:_TELLING_WORDS]:
-        users, had_it = step.new_users(word), {module.name for module in step.old_users(word)}
-        scores.update({module: 1 / len(users) for module in users if module.name not in had_it})
-    return [module for module, _ in scores.most_common(_RICHEST_MODULES)]
+        users, had_it = step.new_users(word), set(step.old_users(word))
+        scores.update({name: 1 / len(users) for name in users if name not in had_it})
+    richest = scores.most_common(_RICHEST_MODULES)
+    return [step.new.packages["vllm"].module(name) for name, _ in richest]

@@ -85,9 +85,9 @@ def _sample(lineage: Lineage, module: Symbol) -> list[str]:
 
 
 def _namesakes(lineage: Lineage, old: Symbol) -> Iterator[str]:
-    for module in lineage.new.packages[old.package].modules:
-        if module.name.endswith(f".{old.name}") and not is_defined(lineage.old.module(module.name)):
-            yield module.name
+    for name in lineage.new.packages[old.package].source.file_names:
+        if name.endswith(f".{old.name}") and not is_defined(lineage.old.module(name)):
+            yield name
 
 
 def _served(lineage: Lineage, host: str, names: dict[str, Successor]) -> list[str] | None:

@@ -16,17 +16,17 @@ class Step:
     #: False if releases may lie between the two. A coincidence is then far more probable.
     is_single: bool = True
 
-    def old_users(self, word: str) -> list[Module]:
-        return self.old.packages["vllm"].holding(word)
+    def old_users(self, word: str) -> list[str]:
+        """The names of the old release's modules that hold a word."""
+        return self.old.packages["vllm"].words.holders(word)
 
-    def new_users(self, word: str) -> list[Module]:
-        return self.new.packages["vllm"].holding(word)
+    def new_users(self, word: str) -> list[str]:
+        return self.new.packages["vllm"].words.holders(word)
 
     def took_over(self, old_word: str, new_word: str) -> bool:
         """Whether the modules that have started to use one word are those that used the other."""
-        had_it = {module.name for module in self.old_users(new_word)}
-        gained = {module.name for module in self.new_users(new_word)} - had_it
-        heirs = gained.intersection(module.name for module in self.old_users(old_word))
+        gained = set(self.new_users(new_word)).difference(self.old_users(new_word))
+        heirs = gained.intersection(self.old_users(old_word))
         return self.is_single and len(heirs) > 1 and len(heirs) >= _TOOK_OVER * len(gained)
 
     def earlier(self, symbol: Symbol) -> Symbol | None:
