@@ -1,8 +1,6 @@
 """`# hpu-patches: ignore[KIND] reason` silences one kind of finding on its line."""
 
-import io
 import re
-import tokenize
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
@@ -12,6 +10,7 @@ import yaml
 
 from hpu_patches.errors import InputError, did_you_mean
 from hpu_patches.manifest.source import read_text
+from hpu_patches.repair.comments import comments_by_line
 from hpu_patches.repair.places import Place, places_of, without
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
@@ -67,16 +66,7 @@ def _comments(file: Path) -> dict[int, str]:
 
 def _python_comments(file: Path) -> dict[int, str]:
     content = file.read_bytes()
-    comments: dict[int, str] = {}
-    if b"hpu-patches" not in content:
-        return comments
-    try:
-        for token in tokenize.tokenize(io.BytesIO(content).readline):
-            if token.type == tokenize.COMMENT:
-                comments[token.start[0]] = token.string.rstrip()
-    except (tokenize.TokenError, SyntaxError, ValueError):
-        pass  # The file has a finding for that. The comments before the fault still count.
-    return comments
+    return comments_by_line(content) if b"hpu-patches" in content else {}
 
 
 def _yaml_comments(file: Path) -> dict[int, str]:

@@ -14,7 +14,7 @@ from hpu_patches.errors import Fault, printable
 from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.scan.draft import Draft, draft_manifest
 from hpu_patches.repair.scan.render import as_yaml, review_notes
-from hpu_patches.sources import open_release
+from hpu_patches.sources import Release, open_release
 from hpu_patches.sources.plugin import PluginSources, find_plugin, real_path
 
 
@@ -55,7 +55,10 @@ def run(args: argparse.Namespace) -> int:
     plugin = find_plugin(args.folder, flag="")
     release = open_release(args.vllm)
     draft = draft_manifest(plugin.packages, real_path(args.folder), release)
-    notes = [*_summary(draft, plugin), *(_write_diff(args.diff, draft) if args.diff else ())]
+    notes = [
+        *_summary(draft, plugin),
+        *(_write_diff(args.diff, draft, release) if args.diff else ()),
+    ]
     unreadable = [str(Fault(m.path, *m.fault)) for m in draft.modules if m.fault]
     if args.format == "json":
         common.print_json(_report(draft, str(release), unreadable))
@@ -84,10 +87,10 @@ def _summary(draft: Draft, plugin: PluginSources) -> Iterator[str]:
     )
 
 
-def _write_diff(path: Path, draft: Draft) -> Iterator[str]:
+def _write_diff(path: Path, draft: Draft, release: Release) -> Iterator[str]:
     from hpu_patches.repair.scan import edits  # libcst is slow to import.
 
-    root = write_patch(path, edits.edited_files(draft))
+    root = write_patch(path, edits.edited_files(draft, release))
     if not draft.entries:
         yield f"There is nothing to change, so {report.shown(path)} is empty."
         return
@@ -97,6 +100,8 @@ def _write_diff(path: Path, draft: Draft) -> Iterator[str]:
         f"The plugin then needs hpu-patches as a dependency, and must ship "
         f"{report.shown(folder / edits.MANIFEST_FILE)} in its wheel."
     )
+    if draft.staying and draft.is_whole:
+        yield "Each patch of vLLM or torch that stays gets an ignore comment, for `verify`."
     if not any(draft.entry_points.values()):
         yield (
             f"No patch applies until an entry point calls "

@@ -9,6 +9,7 @@ GONE = "from vllm.utils.torch_utils import ModuleName"
     "comment",
     [
         "# hpu-patches: ignore[symbol-missing] Only imported on 0.19.",
+        "\\\n  as other  # hpu-patches: ignore[symbol-missing] The line goes on.",
         "#hpu-patches:ignore[call-mismatch, symbol-missing]: see #12",
         "# noqa: F401  # hpu-patches: ignore[symbol-missing] Dead code.  # type: ignore\r",
     ],

@@ -14,6 +14,7 @@ from vllm.utils import math_utils as m
 from vllm.model_executor.layers.layernorm import RMSNorm
 def ours(*args, **kwargs): ...
 """
+STAYS = "  # hpu-patches: ignore[undeclared-patch] the end of the manifest says why this stays"
 ENTRY_POINTS = """
 [project.entry-points]
 "vllm.platform_plugins".acme = "acme:register"
@@ -57,7 +58,10 @@ def migrate(project, monkeypatch):
             "# Ours.\n@RMSNorm.register_oot\n@ours\nclass N(RMSNorm): ...\n",
             "# Ours.\n@ours\nclass N(RMSNorm): ...\n",
         ),
-        ("m.cdiv = ours\nif os.sep:\n  m.round_up = ours\n", "if os.sep:\n  m.round_up = ours\n"),
+        (
+            "m.cdiv = ours\nif os.sep:\n  m.round_up = ours\n",
+            f"if os.sep:\n  m.round_up = ours{STAYS}\n",
+        ),
     ],
 )
 def test_only_the_lines_of_entries_go(project, migrate, before, after):
@@ -178,3 +182,23 @@ def test_the_draft_may_be_redirected_into_the_package(project, migrate):
     (project.package / "patches.yaml").touch()
     migrate()
     assert (project.package / "p.py").read_text() == PRELUDE.rstrip("\n")
+
+
+def test_only_what_comes_after_the_migration_is_reported(project, migrate):
+    (project.root / "pyproject.toml").write_text(ENTRY_POINTS)
+    stays = "if os.sep:\n  m.round_up = \\\n    ours  # noqa\n  m.round_down = ours"
+    project.write(
+        __init__="def register(): return 'acme.card.Acme'\ndef load(): import acme.p",
+        card="from vllm.platforms import Platform\nclass Acme(Platform): ...",
+        p=PRELUDE + f"def unused(): ...\nm.cdiv = ours\n{stays}",
+    )
+    migrate()
+    verify = "verify", "--manifest", project.package / "patches.yaml", "--vllm", RELEASE
+    assert "silence 3 places" in run(*verify, "--strict").out
+    with (project.package / "p.py").open("a") as file:
+        file.write("\nm.next_power_of_2 = ours\ndef later(): ...\n")
+    found = [(each["kind"], each["symbol"]) for each in run_json(*verify)["findings"]]
+    assert found == [
+        ("undeclared-patch", "vllm.utils.math_utils:next_power_of_2"),
+        ("orphan", "acme.p:later"),
+    ]

@@ -44,6 +44,8 @@ class Draft:
     modules: list[Module]
     #: The functions that vLLM calls, by their group of entry points.
     entry_points: dict[str, list[Symbol]]
+    #: False if `modules` are only a part of the plugin.
+    is_whole: bool = True
     platform: Platform | None = None
     entries: list[DraftEntry] = field(default_factory=list)
     staying: dict[Mutation, str] = field(default_factory=dict)
@@ -104,7 +106,8 @@ def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Releas
             raise StaysError(hazard)
         return entry
 
-    draft = Draft([module for module in modules if module.path.is_relative_to(part)], functions)
+    drafted = [module for module in modules if module.path.is_relative_to(part)]
+    draft = Draft(drafted, functions, is_whole=len(drafted) == len(modules))
     if platform and home in draft.modules:
         draft.platform, members = platform, Members(platform, index, startup.frames["register"])
         for override in members.overrides():

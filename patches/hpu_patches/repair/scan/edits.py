@@ -9,8 +9,10 @@ import libcst.matchers as m
 from hpu_patches.analysis import Module
 from hpu_patches.errors import InputError
 from hpu_patches.repair.scan.draft import Draft
+from hpu_patches.repair.scan.leftovers import marked
 from hpu_patches.repair.scan.removal import Removal
 from hpu_patches.repair.scan.render import as_yaml
+from hpu_patches.sources import Release
 from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP
 
 MANIFEST_FILE = "patches.yaml"
@@ -44,7 +46,7 @@ def home_of(draft: Draft) -> tuple[str, Path]:
     return ".".join(parts), folder
 
 
-def edited_files(draft: Draft) -> dict[Path, bytes]:
+def edited_files(draft: Draft, release: Release) -> dict[Path, bytes]:
     """The new content of each file that changes or is added. Nothing is written."""
     if not draft.entries:
         return {}
@@ -72,7 +74,9 @@ def edited_files(draft: Draft) -> dict[Path, bytes]:
             ) from None
         edited = tree.visit(Removal(module, draft.entries))
         files[module.path] = _with_loader(edited, module, draft, package).bytes
-    return files
+    return (
+        files | marked(as_yaml(draft), draft.modules, files, release) if draft.is_whole else files
+    )
 
 
 def _with_loader(tree: cst.Module, module: Module, draft: Draft, package: str) -> cst.Module:
