@@ -11,7 +11,7 @@ from typing import Any
 from hpu_patches.sources.cache import cache_folder
 
 # The files whose code derives what is in a section. Any other section rests on all the facts.
-_OUTLINING = ("modules", "outline", "skeleton", "syntax")
+_OUTLINING = ("generics", "modules", "outline", "skeleton", "syntax")
 _DERIVING = {
     "outlines": _OUTLINING,
     "facts": (*_OUTLINING, "facts", "scanner"),

@@ -1,8 +1,11 @@
 """Small questions about syntax trees."""
 
 import ast
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
+
+from hpu_patches.analysis.generics import without_type_parameters
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -15,10 +18,19 @@ def parse(source: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Somebody else's invalid escape sequences.
         try:
-            return ast.parse(source)
+            return _parse(source)
         except MemoryError as error:
             bytearray(_SPARE_BYTES + 100 * len(source))
             raise RecursionError("too deeply nested") from error
+
+
+def _parse(source: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SyntaxError:
+        if sys.version_info >= (3, 12) or (older := without_type_parameters(source)) == source:
+            raise
+    return ast.parse(older)
 
 
 def parse_expression(source: str) -> ast.expr | None:

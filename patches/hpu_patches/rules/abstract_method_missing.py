@@ -10,7 +10,9 @@ built, such as an attention backend, which fails only when the method is called.
 from collections.abc import Iterator
 
 from hpu_patches.analysis import Symbol
-from hpu_patches.analysis.relations.stand_ins import upstream_bases
+from hpu_patches.analysis.relations.stand_ins import replacements, upstream_bases
+from hpu_patches.analysis.tracing.assignments import candidates_beside, made_at
+from hpu_patches.analysis.tracing.definitions import references
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules import inheritance
 from hpu_patches.rules.findings import Finding
@@ -30,7 +32,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         earlier = subject.earlier_class(subclass)
         known = _abstract(before, earlier) if before and earlier else {}
         is_built = subject.only_new or inheritance.is_handed_over(now, cls)
-        blocks = is_built and _has_instances(now, cls)
+        blocks = is_built and _has_instances(now, cls) and not _replaces_abstract_class(now, cls)
         if subject.only_new or not blocks:
             is_comparable = earlier is not None or (blocks and subject.only_new)
             missing = {n: m for n, m in missing.items() if is_comparable and n not in known}
@@ -62,6 +64,19 @@ def _abstract(tracer: Tracer, cls: Symbol) -> dict[str, Symbol]:
             name,
         )
     }
+
+
+def _replaces_abstract_class(tracer: Tracer, cls: Symbol) -> bool:
+    """A class that is assigned over one that cannot be built is not built either."""
+    sites = references(tracer, cls)
+    made = (
+        m for site in sites for other in candidates_beside(site) for m in made_at(tracer, other)
+    )
+    replaced = [s.theirs for each in made for s in replacements(tracer, each) if s.ours == cls]
+    is_abstract = (
+        theirs and theirs.kind == "class" and _abstract(tracer, theirs) for theirs in replaced
+    )
+    return bool(replaced) and all(is_abstract) and not any(site.is_called for site in sites)
 
 
 def _has_instances(tracer: Tracer, cls: Symbol) -> bool:

@@ -16,7 +16,7 @@ from hpu_patches.analysis.relations.stand_ins import classes_defining, upstream_
 from hpu_patches.analysis.syntax import dotted, last_name, string
 from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.assignments import Assignment, assignments_of, is_read_first
-from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.tracing.definitions import defined_by, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.parameters import passed
 from hpu_patches.analysis.tracing.tracer import Tracer
@@ -284,7 +284,10 @@ def _is_annotated_wrongly(tracer: Tracer, read: Read) -> bool:
 def _may_be_namesake(tracer: Tracer, read: Read, cls: Symbol) -> bool:
     """Only an annotation says what a parameter holds, and people mix up classes of like names."""
     site, owner, name = read
-    if not isinstance(owner, ast.Name) or owner.id == "self" or cls.kind != "class":
+    if not isinstance(owner, ast.Name) or cls.kind != "class":
         return False
+    if owner.id == "self":  # A class that nothing uses may hold methods for vLLM's of its name.
+        definers = (member.owner for member in tracer.index.definitions_named(name))
+        return not references(tracer, cls) and any(c and c.name == cls.name for c in definers)
     is_parameter = all(each.origin == "parameter" for each in tracer.reaching(owner, site.frame)[1])
     return is_parameter and providers.namesake_defines(tracer, cls, name)

@@ -3,7 +3,7 @@
     def broken(:
 
 It is an error, since nothing in the file was checked. The other files still are. Syntax that is
-newer than the Python which runs `verify` gives this finding too.
+newer than the Python which runs `verify` gives this finding too, apart from 3.12's generics.
 """
 
 from collections.abc import Iterator

@@ -249,3 +249,42 @@ def test_what_never_worked_on_a_class_is_not_in_use(source):
     assert errors(source.write(code), *releases) == []
     used = f"{code}    def drop(batch): batch.remove_request('a')"
     assert errors(source.write(used), *releases) == ["error[attribute-unset]"]
+
+
+def test_a_class_in_the_place_of_an_abstract_one_is_not_built(source):
+    code = """
+        from vllm.v1.structured_output import backend_types
+        class Ours(backend_types.StructuredOutputBackend): ...
+        backend_types.StructuredOutputBackend = Ours
+    """
+    assert errors(source.write(code), *OWN) == []
+    assert "error[abstract-method-missing]" in errors(source.write(f"{code}    Ours()"), *OWN)
+
+
+def test_an_unused_class_may_hold_methods_for_its_namesake(source):
+    code = """
+        from vllm.v1.core.sched.interface import SchedulerInterface
+        class Scheduler(SchedulerInterface):
+            def room(self): return self.max_num_running_reqs
+    """
+    assert errors(source.write(code), *OWN) == []
+    assert "error[attribute-missing]" in errors(source.write(f"{code}    Scheduler()"), *OWN)
+
+
+def test_generics_are_read_on_any_python(source):
+    code = """
+        from vllm.v1.request import Request
+        type Batch = list[Request]
+        type Pair[T] = tuple[T, T]
+        class Plain[T: (int, str)]: ...
+        class Ours[T](Request): ...
+        def first[
+            T: list[int],  # Any.
+        ](batch: Batch, ours: Ours, other: T):
+            return batch[0].is_parked, ours.is_asleep
+    """
+    findings = source.write(code).run_json("--vllm", OWN[1])
+    assert {(finding["kind"], finding["line"]) for finding in findings} == {
+        ("attribute-missing", 9)
+    }
+    assert any("is_asleep" in finding["message"] for finding in findings)
