@@ -288,3 +288,16 @@ def test_generics_are_read_on_any_python(source):
         ("attribute-missing", 9)
     }
     assert any("is_asleep" in finding["message"] for finding in findings)
+
+
+def test_a_class_is_not_dead_because_only_dead_code_looks_at_it(source):
+    code = f"from vllm.platforms import Platform\nclass Ours(Platform):\n  def f(self): {GONE}\n"
+    releases = "0.19.1", "0.20.0"
+    assert errors(source.write(code + OLD_ONLY + "Ours.device_count()"), *releases) != []
+    assert errors(source.write(code + OLD_ONLY + "Ours()"), *releases) == []
+
+
+@pytest.mark.parametrize(("caught", "count"), [("RuntimeError", 1), ("TypeError", 0)])
+def test_only_some_handlers_are_the_way_of_another_release(source, caught, count):
+    code = f"def f(call):\n  try: call()\n  except {caught}: {GONE}"
+    assert len(errors(source.write(code), "0.19.1", "0.20.0")) == count

@@ -71,10 +71,19 @@ def _definition(tracer: Tracing, symbol: Symbol, frame: Frame, failure: Failure 
     if is_named or is_registered:
         return Chance.SURELY
     sites = [site for site in references(tracer, symbol) if frame not in site.frame.chain]
+    if symbol.kind == "class" and upstream_bases(tracer, symbol):
+        # vLLM may be told of such a class from outside, so only building it or handing it over
+        # shows how it is entered.
+        sites = [site for site in sites if not _only_looks_at(site)]
     # An attribute of this name on an object that is not known may be the same method.
     named = tracer.own_sites("reads", symbol.name) if symbol.owner else ()
     sites += [site for site in named if tracer.value(site.node, site.frame) is None]
     return _best(tracer, [(site, failure if site.is_called else None) for site in sites])
+
+
+def _only_looks_at(site: Site) -> bool:
+    is_tested = not site.is_called and last_name(site.parent) in ("isinstance", "issubclass")
+    return is_tested or isinstance(site.parent, ast.Attribute)
 
 
 @remembered(Chance.SURELY)

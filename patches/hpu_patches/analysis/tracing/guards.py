@@ -20,6 +20,7 @@ from hpu_patches.analysis.tracing.values import Named
 Failure = Literal["ImportError", "AttributeError", "TypeError", "ValueError"]
 
 _ALSO_CAUGHT_AS = {"ModuleNotFoundError": "ImportError", "RuntimeError": "AttributeError"}
+_OF_ANOTHER_RELEASE = {"AttributeError", "ImportError", "ModuleNotFoundError", "TypeError"}
 _CATCH_ALL = {"Exception", "BaseException"}
 _ABOUT_THE_RELEASE = re.compile(r"vllm\w*ver|ver\w*vllm|^signature$|co_varnames", re.IGNORECASE)
 
@@ -90,21 +91,25 @@ def exposure(tracer: Tracing, guards: Iterable[Guard], failure: Failure | None =
                 chance = Chance.MAYBE
         elif held is None and guard.kind == "except" and guard.taken:  # noqa: SIM102
             # The way of another release: whether the first way fails is not known.
-            if {"AttributeError", "TypeError", "ImportError"}.intersection(caught_by(guard.node)):
+            if _OF_ANOTHER_RELEASE.intersection(_named_by(guard.node)):
                 return Chance.NEVER
     return chance
 
 
 def caught_by(node: ast.AST) -> Iterator[str]:
     """The exceptions that a `try` or a `with suppress(...)` survives."""
+    for name in _named_by(node):
+        yield from (name, _ALSO_CAUGHT_AS.get(name, name))
+
+
+def _named_by(node: ast.AST) -> Iterator[str]:
     types: list[ast.expr] = []
     for item in getattr(node, "items", ()):
         types += getattr(item.context_expr, "args", [])
     for handler in getattr(node, "handlers", ()):
         if not isinstance(handler.body[-1], ast.Raise):
             types += getattr(handler.type, "elts", [handler.type or ast.Name("BaseException")])
-    for name in map(last_name, types):
-        yield from (name, _ALSO_CAUGHT_AS.get(name, name))
+    return map(last_name, types)
 
 
 @remembered()
