@@ -47,18 +47,14 @@ def check(subject: Subject) -> Iterator[Finding]:
                 continue
             if set_by_plugin(now, cls, name):
                 continue
-            readers = list(constructors.inherited_readers(now, cls, name))
-            if name in was_unset:
-                readers = _new_readers(before, old_cls, name, readers)
-            elif not readers:
-                readers = list(filter(None, [constructors.outside_reader(now, cls, name)]))
-            certain = [
-                reader
-                for reader in readers
-                if _surely_runs(now, reader, cls)
-                and not _was_unusable(before, old_cls, reader, was_unset)
-            ]
-            needs += [_Need(attribute, (certain or readers)[0], bool(certain))] if readers else []
+            need = None
+            for reader in _readers(subject, cls, old_cls if name in was_unset else None, name):
+                is_in_use = not _was_unusable(before, old_cls, reader, was_unset)
+                if is_in_use and _surely_runs(now, reader, cls):
+                    need = _Need(attribute, reader, True)
+                    break
+                need = need or _Need(attribute, reader, False)
+            needs += [need] if need else []
         if needs:
             yield from subject.report(site, _describe(subject, cls, needs))
 
@@ -76,6 +72,16 @@ def _constructed(subject: Subject) -> Iterator[tuple[Site, Symbol, Symbol, Symbo
         is_assigned = stand_in.name == "__init__" and not stand_in.is_override
         if is_assigned and stand_in.owner.kind == "class" and (old := subject.earlier(stand_in)):
             yield stand_in.site, stand_in.owner, old.owner, stand_in.ours
+
+
+def _readers(subject: Subject, cls: Symbol, lacked_it: Symbol | None, name: str) -> Iterator[Site]:
+    """`lacked_it` is the class on the earlier release, if the attribute was unset there too."""
+    readers = constructors.inherited_readers(subject.now, cls, name)
+    if subject.before and lacked_it:
+        yield from _new_readers(subject.before, lacked_it, name, list(readers))
+    elif first := next(readers, None) or constructors.outside_reader(subject.now, cls, name):
+        yield first
+        yield from readers
 
 
 def _new_readers(before: Tracer, cls: Symbol, name: str, readers: list[Site]) -> list[Site]:
@@ -98,6 +104,8 @@ def _surely_runs(tracer: Tracer, reader: Site, cls: Symbol) -> bool:
 
 def _was_unusable(before: Tracer, cls: Symbol, reader: Site, unset: Collection[str]) -> bool:
     """Whether a method read an unset attribute before, so that the plugin got by without it."""
+    if not reader.frame.functions:
+        return False
     name = reader.frame.functions[-1].qualname.rpartition(".")[2]
     frame = frame_of(before.index.member(cls, name))
     if frame is None or name == "forward" or any(before.own_sites("reads", name)):

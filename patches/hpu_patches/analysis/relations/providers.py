@@ -64,7 +64,7 @@ def set_by_plugin(tracer: Tracing, owner: Symbol, name: str) -> Chance:
     MAYBE means that it sets such an attribute on some object that could not be traced.
     """
     chance = Chance.NEVER
-    for made in assignments.assignments_of(tracer, name):
+    for made in assignments.each_assignment(tracer, name):
         if assignments.is_read_first(tracer, made):
             continue
         holders = [holder_of(option) for option in options(made.owner)]

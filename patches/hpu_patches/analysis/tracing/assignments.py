@@ -54,15 +54,28 @@ class _Helper(NamedTuple):
 @remembered(())
 def assignments_of(tracer: Tracing, name: str) -> tuple[Assignment, ...]:
     """Every assignment that the plugin makes to an attribute of this name, and that can run."""
-    sites = list(tracer.own_sites("sets", name))
+    return tuple(each_assignment(tracer, name))
+
+
+def each_assignment(tracer: Tracing, name: str) -> Iterator[Assignment]:
+    """The same one by one, so that a caller who stops early leaves other modules unparsed."""
+    seen = set()
+    for site in _sites_that_may_set(tracer, name):
+        if site not in seen:
+            seen.add(site)
+            made = (each for each in made_at(tracer, site) if each.name == name)
+            yield from (each for each in made if tracer.can_run(site.guards))
+
+
+def _sites_that_may_set(tracer: Tracing, name: str) -> Iterator[Site]:
+    yield from tracer.own_sites("sets", name)
     for spelled in tracer.own_sites("spells", name):
-        sites += candidates_beside(spelled)
+        yield from candidates_beside(spelled)
         if not isinstance(spelled.parent, ast.Call):
-            sites += computed_in(tracer, spelled.frame.module)
+            yield from computed_in(tracer, spelled.frame.module)
     # A decorator may set the function that it is given, under that function's name.
-    sites += [s for s in tracer.own_sites("defines", name) if getattr(s.node, "decorator_list", 0)]
-    made = (each for site in dict.fromkeys(sites) for each in made_at(tracer, site))
-    return tuple(each for each in made if each.name == name and tracer.can_run(each.site.guards))
+    defined = tracer.own_sites("defines", name)
+    yield from (site for site in defined if getattr(site.node, "decorator_list", None))
 
 
 def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
