@@ -24,8 +24,7 @@ class Module:
         self.name = name
         self.path = path
         self.is_package = path.name == "__init__.py" or path.suffix != ".py"
-        #: The line and the cause, once the file has turned out to be unreadable.
-        self.fault: tuple[int, str] | None = None
+        self.is_upstream = package.name == "vllm"
         self._statements: dict[tuple[int, int], ast.stmt] = {}
         self._members: dict[int, Scope] = {}
         #: What the layers above have worked out from this file alone, such as its frames.
@@ -35,8 +34,9 @@ class Module:
         return f"<Module {self.name}>"
 
     @property
-    def is_upstream(self) -> bool:
-        return self.package.name == "vllm"
+    def fault(self) -> tuple[int, str] | None:
+        """The line and the cause, once the file has turned out to be unreadable."""
+        return self.package.faults.get(self)
 
     @cached_property
     def file(self) -> str:
@@ -53,7 +53,7 @@ class Module:
             # A search reads thousands of vLLM's files, whose bytes nobody needs again.
             return importlib.util.decode_source(self._read() if self.is_upstream else self.content)
         except (SyntaxError, ValueError, LookupError) as error:
-            self.fault = (1, str(error))
+            self.package.faults[self] = (1, str(error))
             return ""
 
     @cached_property
@@ -119,7 +119,7 @@ class Module:
             with self.path.open("rb", buffering=0) as stream:
                 return stream.read()
         except OSError as error:
-            self.fault = (1, error.strerror or str(error))
+            self.package.faults[self] = (1, error.strerror or str(error))
             return b""
 
     def _stored(self, part: str, make: Callable[[], Scope]) -> Scope:
@@ -141,7 +141,7 @@ class Module:
             return syntax.parse(self.text)
         except syntax.PARSE_ERRORS as error:
             cause = getattr(error, "msg", None) or str(error) or "too deeply nested"
-            self.fault = (getattr(error, "lineno", None) or 1, cause)
+            self.package.faults[self] = (getattr(error, "lineno", None) or 1, cause)
             return ast.Module([], [])
 
     def _parse_alone(
@@ -166,6 +166,8 @@ class Package:
         self.name = name
         self.path = path
         self.source = SourcePackage(name, path)
+        #: The modules that have been needed so far and could not be read, with line and cause.
+        self.faults: dict[Module, tuple[int, str]] = {}
         self._modules: dict[str, Module | None] = {}
 
     @classmethod
@@ -207,8 +209,3 @@ class Package:
     def stamp(self) -> str:
         """Changes when any file of the package does. No file is read for it."""
         return self.source.stamp
-
-    @property
-    def faulty(self) -> list[Module]:
-        """The modules that have been needed so far and could not be read."""
-        return [module for module in self._modules.values() if module and module.fault]

@@ -37,13 +37,19 @@ def load(path: Path) -> Any:
 
 def save(path: Path, data: object) -> None:
     with suppress(OSError):
-        draft, text = path.with_suffix(f".{os.getpid()}"), _encode(data).encode()
+        draft, text = f"{path}.{os.getpid()}", _encode(data).encode()
         try:
-            draft.write_bytes(text)
+            _write(draft, text)
         except FileNotFoundError:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(text)
-        draft.replace(path)
+            _write(draft, text)
+        os.replace(draft, path)  # noqa: PTH105
+
+
+def _write(file: str, content: bytes) -> None:
+    """A first run writes thousands of files, and making a `Path` for each costs as much again."""
+    with open(file, "wb") as stream:  # noqa: PTH123
+        stream.write(content)
 
 
 @cache

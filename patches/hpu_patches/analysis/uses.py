@@ -6,7 +6,10 @@ What is left is scanned. No search stops early, but each is lazy, so its caller 
 
 import ast
 import re
+import sys
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
 
 from hpu_patches.analysis.facts import Role, words_of
 from hpu_patches.analysis.frames import Site
@@ -143,16 +146,17 @@ def _lines(module: Module, matches: Iterable[re.Match[str]]) -> list[int]:
 
 
 def _sites_around(module: Module, lines: list[int]) -> Iterator[Site]:
-    """The sites of the statements that hold these lines."""
+    """The sites of the statements that hold these lines, which are in order."""
     if not lines:
         return
     spans = [b for found in module.scope.values() for b in found if b.kind != "variable"]
     is_outside = any(not any(b.start <= line <= b.end for b in spans) for line in lines)
     frames = filter(None, map(frame_of, functions_at(module, lines)))
+    ahead = [*lines, sys.maxsize]
     for found in (*([top_level_sites(module)] if is_outside else []), *(f.sites for f in frames)):
         for site in found:
-            first, last = site.node.lineno, site.node.end_lineno  # type: ignore[attr-defined]
-            if any(first <= line <= last for line in lines):
+            node: Any = site.node
+            if ahead[bisect_left(ahead, node.lineno)] <= node.end_lineno:
                 yield site
 
 
@@ -212,9 +216,19 @@ def _is_by_name(module: Module, opening: int) -> bool:
     if not callee.isidentifier():
         return callee.startswith("super().")
     if (key := (_is_by_name, callee)) not in module.derived:
-        as_variable = (f"{callee} =", f"{callee}: ", f"as {callee}", f"for {callee}", f"({callee},")
-        module.derived[key] = not any(spelling in text for spelling in as_variable)
+        module.derived[key] = not any(_as_variable(text, callee))
     return module.derived[key]
+
+
+def _as_variable(text: str, name: str) -> Iterator[bool]:
+    """For each place that has a name, whether it may be bound there."""
+    start = text.find(name)
+    while start >= 0:
+        end = start + len(name)
+        is_first = text.startswith(",", end) and text.endswith("(", 0, start)
+        yield is_first or text.startswith((" =", ": "), end)
+        yield text.endswith(("as ", "for "), 0, start)
+        start = text.find(name, end)
 
 
 def _is_base(text: str, found: re.Match[str]) -> bool:

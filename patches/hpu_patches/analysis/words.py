@@ -18,6 +18,7 @@ class WordIndex:
     def __init__(self, source: SourcePackage) -> None:
         self._source = source
         self._path = store.stored_path("words", source.stamp.encode())
+        self._holders: dict[str, list[str]] = {}
 
     @property
     def is_stored(self) -> bool:
@@ -25,7 +26,10 @@ class WordIndex:
 
     def holders(self, word: str) -> list[str]:
         """The names of the modules whose code, strings or comments hold the whole word."""
-        return [self._names[int(number)] for number in self._row(word).split()[1:]]
+        if word not in self._holders:
+            numbers = map(int, self._row(word).split()[1:])
+            self._holders[word] = list(map(self._names.__getitem__, numbers))
+        return self._holders[word].copy()
 
     def __contains__(self, word: str) -> bool:
         return bool(self._row(word))

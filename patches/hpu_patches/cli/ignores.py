@@ -15,7 +15,7 @@ from hpu_patches.repair.places import Place, places_of, without
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
 
-# A reason ends where another tool's comment starts, as in `ignore[x] why  # noqa`.
+# A reason ends where another tool's comment starts, such as a linter's exemption.
 _IGNORE = re.compile(
     r"#\s*hpu-patches\s*:\s*ignore\b\s*(?:\[(?P<kinds>[^\]]*)\])?(?P<reason>.*?)(?=#\s|#noqa|$)"
 )

@@ -16,7 +16,7 @@ from hpu_patches.rules.subject import Subject
 def check(subject: Subject) -> Iterator[Finding]:
     """This rule runs last, since vLLM's files are read only when another rule needs them."""
     upstream = (tracer.vllm for tracer in (subject.now, subject.before) if tracer)
-    for module in (subject.module, *(each for package in upstream for each in package.faulty)):
+    for module in (subject.module, *(each for package in upstream for each in package.faults)):
         if module.fault:
             line, cause = module.fault
             message = f"{module.name} cannot be read, so nothing in it was checked: {cause}."

@@ -38,7 +38,7 @@ def find_mutations(module: Module, index: Index) -> list[Mutation]:
                 for item in _Finder(site, reader, index).mutations():
                     found.setdefault((item.node, item.target, item.name, item.value[:2]), item)
     except RecursionError:
-        module.fault = (1, "too deeply nested")
+        module.package.faults[module] = (1, "too deeply nested")
     return sorted(found.values(), key=lambda mutation: mutation.line)
 
 
