@@ -221,9 +221,11 @@ class _Scanner:
             starred = any(isinstance(item, ast.Starred) for item in target.elts)
             if not local.path and not starred:
                 self._note(target, frame, local.guards, parent)
+            is_placed = True
             for position, item in enumerate(target.elts):
+                is_placed &= not isinstance(item, ast.Starred)
                 inner = local._replace(path=(*local.path, position))
-                inner = inner._replace(origin="other") if starred else inner
+                inner = inner if is_placed else inner._replace(origin="other")
                 plain = item.value if isinstance(item, ast.Starred) else item
                 self._bind(plain, inner, frame, target)
             return
@@ -327,6 +329,11 @@ def _narrow(test: ast.expr, taken: bool, frame: Frame, start: Position, end: Pos
     elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == taken:
         for operand in test.values:
             _narrow(operand, taken, frame, start, end)
+    elif isinstance(test, ast.Compare) and isinstance(call := test.left, ast.Call):
+        passes = (ast.Is, ast.Eq) if taken else (ast.IsNot, ast.NotEq)
+        is_typed = dotted(call.func) == "type" and isinstance(test.ops[0], passes)
+        if name := is_typed and call.args and dotted(call.args[0]):
+            frame.narrowings.setdefault(name, []).append(Narrowing(test.comparators[0], start, end))
     elif taken and isinstance(test, ast.Call) and len(test.args) == 2:
         asked, name = dotted(test.func), dotted(test.args[0])
         if name and asked in ("isinstance", "issubclass"):

@@ -65,6 +65,8 @@ def lost_since(subject: Subject, read: Read) -> Finding | None:
     finding = owners and _removed(subject, owners[0], before.value(owner, site.frame), name, "read")
     if not finding or _is_borrowed(subject.now, read, owners):
         return None
+    if isinstance(value, Named) and providers.set_on_instances_alone(subject.now, name):
+        return finding
     supplied = max(providers.set_by_plugin(subject.now, each, name) for each in owners)
     if supplied == Chance.SURELY:
         return None
@@ -152,7 +154,9 @@ def _is_read_by_plugin(tracer: Tracer, owner: Symbol, name: str) -> bool:
 def _is_probed(subject: Subject, read: Read) -> bool:
     """Whether the code asks first, about this attribute or about another that the class lacks."""
     site, owner, name = read
-    if any(name in frame.probed for frame in site.frame.chain):
+    # A probe of a name that is computed is recorded as "".
+    is_computed = isinstance(site.node, ast.Call) and string(site.node.args[1]) is None
+    if any(name in f.probed or (is_computed and "" in f.probed) for f in site.frame.chain):
         return True
     value = subject.now.value(owner, site.frame)
     if value is None:

@@ -148,9 +148,21 @@ def _is_supplied(subject: Subject, target: str) -> bool:
     if any(map(_is_installed_module, named)):
         return True
     # The name may get to `sys.modules` through a constant and a helper.
+    named = [site for site in named if not name or string(site.node) == path]
     is_constant = any(isinstance(site.parent, ast.Assign) and not name for site in named)
-    tables = subject.now.own_sites("reads", "modules") if is_constant else ()
-    return any(map(_is_installed_module, tables))
+    homes = {site.frame.module for site in named if _leads_a_row(site)}
+    tables = subject.now.own_sites("reads", "modules") if is_constant or homes else ()
+    return any(_is_installed_module(s) for s in tables if is_constant or s.frame.module in homes)
+
+
+def _leads_a_row(site: Site) -> bool:
+    """Whether a string is a table's key, the first of a pair, or a helper's first argument."""
+    parent = site.parent
+    if isinstance(parent, ast.Call):
+        return parent.args[:1] == [site.node] and last_name(parent) not in _IMPORTERS
+    if isinstance(parent, ast.Tuple):
+        return parent.elts[0] is site.node
+    return isinstance(parent, ast.Dict) and site.node in parent.keys
 
 
 def _is_installed_module(site: Site) -> bool:

@@ -18,7 +18,12 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import callers
 from hpu_patches.analysis.relations.behaviour import only_raises
 from hpu_patches.analysis.relations.reach import is_worker
-from hpu_patches.analysis.relations.stand_ins import StandIn, replacements_of, upstream_bases
+from hpu_patches.analysis.relations.stand_ins import (
+    StandIn,
+    may_be_reshaped,
+    replacements_of,
+    upstream_bases,
+)
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.definitions import function_around, references
@@ -278,7 +283,7 @@ class _Comparison:
             calls,
         )
         return Finding(
-            "error" if is_certain else "warning",
+            "error" if is_certain and not may_be_reshaped(self.subject.now, ours) else "warning",
             Kind.OVERRIDE_MISMATCH,
             message,
             symbol=(theirs or ours).target,

@@ -47,6 +47,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 symbol=next((name for name in modules if name.startswith("vllm.")), None),
                 notes=tuple(map(_note, chain)),
                 advice=f"{_ADVICE}.",
+                cause=f"{chain[-1].module.name}:{chain[-1].line}",
             )
             yield from subject.report(site, finding)
 

@@ -18,6 +18,8 @@ from hpu_patches.analysis.relations.callees import only_callee
 from hpu_patches.analysis.relations.shapes import (
     NONE,
     TUPLE,
+    Shape,
+    Shapes,
     declared_result,
     described,
     result_shapes,
@@ -25,7 +27,7 @@ from hpu_patches.analysis.relations.shapes import (
 )
 from hpu_patches.analysis.relations.stand_ins import replacements_of
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Fixed, Instance, Value, element_of, options
@@ -59,9 +61,9 @@ def _unpacked(subject: Subject) -> Iterator[Finding]:
     calls = {site.node: site for site in subject.sites(ast.Call)}
     for site in subject.sites(ast.Tuple, ast.List):
         fault = subject.new_fault(site, partial(_unpacking, site, calls), "ValueError")
-        if not fault or any(
-            s.theirs == fault.source for s in replacements_of(subject.now, fault.source.name)
-        ):
+        if not fault or _is_measured(site):
+            continue
+        if any(s.theirs == fault.source for s in replacements_of(subject.now, fault.source.name)):
             continue
         source, declared = fault.source, declared_result(fault.source)
         given = f"{fault.given} values" if fault.given else f"a single {declared or 'value'}"
@@ -74,6 +76,15 @@ def _unpacked(subject: Subject) -> Iterator[Finding]:
             notes=(Note.at("upstream", source, f"-> {declared}" if declared else ""),),
         )
         yield from subject.report(site, finding, "ValueError")
+
+
+def _is_measured(site: Site) -> bool:
+    """Whether a test on the way asks for the length or the type of what is unpacked."""
+    whole = dotted(getattr(site.parent, "value", None))
+    tests = (node for guard in site.guards if guard.kind == "if" for node in ast.walk(guard.node))
+    calls = (node for node in tests if isinstance(node, ast.Call) and node.args)
+    asked = (dotted(call.args[0]) for call in calls if last_name(call) in ("isinstance", "len"))
+    return whole is not None and whole in asked
 
 
 def _used_whole(subject: Subject) -> Iterator[Finding]:
@@ -101,11 +112,11 @@ def _handed_back(subject: Subject, ours: Symbol, old: Symbol, new: Symbol) -> Fi
     assert subject.before is not None
     was, now = result_shapes(subject.before, old), result_shapes(subject.now, new)
     has_new_detail = any(s.detail for s in now) and not any(s.detail for s in was)
-    if not (was and now and (unlike(was, now) or has_new_detail)) or _passes_on(
-        subject.now, ours, new
-    ):
+    if not (was and now and (unlike(was, now) or has_new_detail)):
         return None
     given = result_shapes(subject.now, ours)
+    if _passes_on(subject.now, ours, new) and not (given := _short_cuts(subject.now, ours) & was):
+        return None
     is_vague = has_new_detail and not any(shape.detail for shape in given)
     if given and not unlike(given, now) and not is_vague:
         return None
@@ -145,6 +156,19 @@ def _passes_on(tracer: Tracer, ours: Symbol, theirs: Symbol) -> bool:
         return False
     is_original = getattr(tracer.value(call.func, frame), "symbol", None) == theirs
     return is_original or last_name(call) == theirs.name or "orig" in last_name(call).lower()
+
+
+def _short_cuts(tracer: Tracer, ours: Symbol) -> Shapes:
+    """The tuples that a stand-in makes itself, where it does not go on to the original."""
+    frame = frame_of(ours)
+    returns = [site for site in frame.returns if tracer.can_run(site.guards)] if frame else []
+    results = (getattr(site.node, "value", None) for site in returns)
+    return frozenset(
+        Shape(TUPLE, str(len(result.elts)))
+        for result in results
+        if isinstance(result, ast.Tuple)
+        if not any(isinstance(item, ast.Starred) for item in result.elts)
+    )
 
 
 def _unpacking(site: Site, calls: dict[ast.AST, Site], tracer: Tracer) -> _Unpacking | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from hpu_patches.analysis import Module, Symbol, uses
-from hpu_patches.analysis.frames import Frame, Site
+from hpu_patches.analysis.frames import Frame, Guard, Site
 from hpu_patches.analysis.memo import Reads
 from hpu_patches.analysis.relations import entered
 from hpu_patches.analysis.relations.stand_ins import (
@@ -20,7 +20,7 @@ from hpu_patches.analysis.relations.stand_ins import (
 from hpu_patches.analysis.scanner import module_frame, opened_by
 from hpu_patches.analysis.syntax import FUNCTIONS
 from hpu_patches.analysis.tracing import guards
-from hpu_patches.analysis.tracing.assignments import Assignment, made_at
+from hpu_patches.analysis.tracing.assignments import Assignment, is_switched_off, made_at
 from hpu_patches.analysis.tracing.base import Live
 from hpu_patches.analysis.tracing.definitions import defined_by, function_around
 from hpu_patches.analysis.tracing.guards import Chance, Failure
@@ -133,6 +133,7 @@ class Subject:
         if not chance or self._is_for_later_releases(site):
             return
         is_error = finding.severity == "error" and chance == Chance.SURELY
+        is_error = is_error and not any(map(self._is_in_doubt, site.guards))
         spot = Spot.of(site.frame.module.path, site.node)
         yield replace(
             finding,
@@ -166,6 +167,16 @@ class Subject:
         for _, body, cls in self._subclasses(tracer):
             found += overrides(tracer, cls, body)
         return [stand_in for stand_in in found if tracer.can_run(stand_in.site.guards)]
+
+    def _is_in_doubt(self, guard: Guard) -> bool:
+        """Whether a test that cannot be decided has to do with the release, or may never pass.
+
+        `getattr(config, "new_name", None)` is decided where the name is missing, and only there.
+        """
+        if guard.kind != "if" or self.now.holds(guard) is not None:
+            return False
+        is_about_release = self.before and self.before.holds(guard) is not None
+        return bool(is_about_release) or is_switched_off(self.now, guard)
 
     def _entry_around(self, site: Site) -> str | None:
         is_definition = isinstance(site.node, (ast.ClassDef, *FUNCTIONS))

@@ -27,6 +27,48 @@ room(CacheConfig())""",
     "a store's value": """
 def note(self, other): other.room = self.GONE
 CacheConfig.note = note""",
+    "a sort key": "def most(all: list[CacheConfig]): return max(all, key=lambda c: c.GONE)",
+    "map": "def rooms(all: list[CacheConfig]): return map(lambda c: c.GONE, all)",
+    "filter and min": "def room(all: list[CacheConfig]): return min(filter(None, all)).GONE",
+    "lists that are joined": """
+from itertools import chain
+def rooms(a: list[CacheConfig]): return [c.GONE for c in chain(a + a, a)]""",
+    "a dict comprehension": "room = {n: CacheConfig() for n in 'ab'}['a'].GONE",
+    "a list that is filled": """
+def rooms(config: VllmConfig):
+    caches = []
+    caches.append(config.cache_config)
+    return [cache.GONE for cache in caches]""",
+    "a field that is filled": """
+class Ours:
+    def __init__(self): self.caches = {}
+    def add(self, name, cache: CacheConfig): self.caches[name] = cache
+    def room(self, name): return self.caches[name].GONE""",
+    "a generator": """
+def caches(config: VllmConfig): yield config.cache_config
+def rooms(config): return [cache.GONE for cache in caches(config)]""",
+    "a context manager": """
+import contextlib
+@contextlib.contextmanager
+def opened(cache: CacheConfig): yield cache
+def room(anything):
+    with opened(anything) as cache: return cache.GONE""",
+    "a test of the exact type": "def room(it): return type(it) is CacheConfig and it.GONE",
+    "layers of one class": """
+from vllm.config import get_layers_from_vllm_config as get
+def rooms(config): return [it.GONE for it in get(config, CacheConfig).values()]""",
+    "a mixin": """
+class Roomy:
+    def room(self): return self.GONE
+class Ours(Roomy, CacheConfig): ...""",
+    "star arguments": """
+def room(*caches: CacheConfig):
+    first, *rest = caches
+    return first.GONE""",
+    "a patch class": """
+from acme_tools import Patch
+class Roomy(Patch[CacheConfig]):
+    def room(self): return self.GONE""",
 }
 MANAGER = """
 import functools
@@ -62,6 +104,27 @@ def patches(cls):
     return decorate
 @patches(Manager)
 def prepare_store(self, keys): return None""",
+    "a class's body": "class Ours(Manager):\n    prepare_store = never",
+    "a swap": "saved, Manager.prepare_store = Manager.prepare_store, never",
+    "a patch class": """
+from acme_tools import Patch
+class Ours(Patch[Manager]):
+    def prepare_store(self, keys): return None""",
+    "a decorated class": """
+def patches(target):
+    def decorate(cls):
+        for name, member in vars(cls).items(): setattr(target, name, member)
+    return decorate
+@patches(Manager)
+class Ours:
+    def prepare_store(self, keys): return None""",
+    "a decorator that hands everything on": """
+def timed(function):
+    def wrapper(*args, **kwargs): return function(*args, **kwargs)
+    return wrapper
+class Ours(Manager):
+    @timed
+    def prepare_store(self, keys): return None""",
 }
 ENGINE = "import functools\nfrom vllm.v1.engine.llm_engine import LLMEngine\n"
 CALLS = {
@@ -73,6 +136,30 @@ def start():
     return LLMEngine(1, 2, 3, **options)""",
     "a table of classes": """
 def start(kind): return {'v1': LLMEngine}[kind](1, 2, 3, use_cached_outputs=True)""",
+    "a dict that is filled": """
+def start(is_cached):
+    options = {}
+    if is_cached:
+        options['use_cached_outputs'] = True
+    return LLMEngine(1, 2, 3, **options)""",
+    "a dict that is updated": """
+def start(**options):
+    options.update(use_cached_outputs=True)
+    return LLMEngine(1, 2, 3, **options)""",
+    "a constant dict": """
+OPTIONS = {'use_cached_outputs': True}
+def start(): return LLMEngine(1, 2, 3, **OPTIONS)""",
+    "a helper that hands keywords on": """
+def make(config, **options): return LLMEngine(config, 2, 3, **options)
+def start(): return make(1, use_cached_outputs=True)""",
+    "a subclass that hands keywords on": """
+class Ours(LLMEngine):
+    def __init__(self, config, **options): super().__init__(config, 2, 3, **options)
+def start(): return Ours(1, use_cached_outputs=True)""",
+    "a default class": "def start(cls=LLMEngine): return cls(1, 2, 3, use_cached_outputs=True)",
+    "another thread": """
+import asyncio
+def start(): return asyncio.to_thread(LLMEngine, 1, 2, 3, use_cached_outputs=True)""",
 }
 
 

@@ -10,9 +10,11 @@ from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations import operators
 from hpu_patches.analysis.relations.stand_ins import is_pluggable, replacements_of
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import dotted, last_name, string
+from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.guards import Chance, exposure
 from hpu_patches.analysis.tracing.results import called_on
+from hpu_patches.analysis.tracing.spreads import gathered_keys, written_keys
 from hpu_patches.analysis.tracing.values import (
     Instance,
     Method,
@@ -28,7 +30,10 @@ from hpu_patches.analysis.tracing.values import (
 
 # After one of these, a function no longer takes the arguments that its definition shows.
 _RESHAPING = {"jit", "overload", "singledispatch", "singledispatchmethod", "validator"}
-_TAKE_SOME_ARGUMENTS = ("functools.partial", "dataclasses.replace", "msgspec.structs.replace")
+_BINDING = {"classmethod", "staticmethod"}
+_TAKE_SOME_ARGUMENTS = {
+    *("asyncio.to_thread", "dataclasses.replace", "functools.partial", "msgspec.structs.replace"),
+}
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,7 @@ def callees(tracer: Tracing, site: Site) -> tuple[Callee | None, ...]:
     """One for each thing that the called expression may be: None if that is not vLLM's."""
     call, frame = site.node, site.frame
     assert isinstance(call, ast.Call)
-    value = tracer.value(call.func, frame)
-    if isinstance(call.func, ast.Attribute) and call.func.attr == "__init__":
-        owner = tracer.value(call.func.value, frame)
-        if isinstance(owner, Super):
-            value = owner
+    value = _called(tracer, call, frame)
     if name := operators.operator_name(value):
         operator = operators.registered(tracer, name)
         value = Named(operator.function) if operator and operator.function else None
@@ -82,7 +83,11 @@ def callees(tracer: Tracing, site: Site) -> tuple[Callee | None, ...]:
         return ()
     arguments = arguments or call_shape(tracer, call, frame)
     known = next((at for at, a in enumerate(given) if isinstance(a, ast.Starred)), len(given))
-    found = tuple(_callee(tracer, o, arguments, tuple(given[:known])) for o in options(value))
+    found = tuple(
+        _callee(tracer, option, arguments, tuple(given[:known]))
+        or _behind_wrapper(tracer, option, arguments)
+        for option in options(value)
+    )
     return found if any(found) else ()
 
 
@@ -103,11 +108,9 @@ def call_shape(tracer: Tracing, call: ast.Call, frame: Frame) -> Arguments:
             shape = replace(shape, positional=shape.positional + count, more_positional=more)
     for keyword in call.keywords:
         table = _literal(tracer, keyword.value, frame) if keyword.arg is None else None
-        if isinstance(table, ast.Dict):
-            names = [string(key) for key in table.keys]
-        elif isinstance(table, ast.Call) and dotted(table.func) == "dict" and not table.args:
-            names = [item.arg for item in table.keywords]
-        else:
+        if (names := written_keys(table)) is None:
+            some = gathered_keys(tracer, keyword.value, frame) if keyword.arg is None else ()
+            shape = replace(shape, keywords=tuple(dict.fromkeys((*shape.keywords, *some))))
             continue
         more = None in names or sum(item.arg is None for item in call.keywords) > 1
         shape = replace(shape, keywords=(*shape.keywords, *filter(None, names)), more_keywords=more)
@@ -166,6 +169,36 @@ def reaches_plugin(tracer: Tracing, callee: Callee, site: Site) -> bool:
     own = (cls for cls in tracer.index.subclasses(built) if not cls.is_upstream)
     others = (_callee(tracer, Named(cls), callee.arguments, (), anywhere=True) for cls in own)
     return any(other is None or not other.mismatch for other in others)
+
+
+def _called(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
+    """What is called. A `Super` stands for its `__init__`."""
+    if isinstance(call.func, ast.Attribute) and call.func.attr == "__init__":
+        owner = tracer.value(call.func.value, frame)
+        if isinstance(owner, Super):
+            return owner
+    return tracer.value(call.func, frame)
+
+
+def _behind_wrapper(tracer: Tracing, value: Value, arguments: Arguments) -> Callee | None:
+    """Where the keywords go that a function of the plugin's only hands on, as `**kwargs`."""
+    wrapper = _definition(tracer, value)[0] if arguments.keywords else None
+    if wrapper is None or wrapper.is_upstream or tracer.index.patches(wrapper):
+        return None
+    function, signature = wrapper.function, tracer.index.signature(wrapper)
+    rest = function.args.kwarg if function else None
+    if not (function and rest and signature) or not set(wrapper.decorators) <= _BINDING:
+        return None
+    extra = tuple(name for name in arguments.keywords if name not in signature.names)
+    frame, uses = frame_of(wrapper), list(_uses(function, rest.arg)) if extra else []
+    for site in frame.sites if frame and len(uses) == 1 else ():
+        spread = [k.value for k in getattr(site.node, "keywords", ()) if k.arg is None]
+        if isinstance(site.node, ast.Call) and uses[0] in spread:
+            if exposure(tracer, site.guards, "TypeError") != Chance.SURELY:
+                return None
+            onward = Arguments(0, extra, more_positional=True, more_keywords=True)
+            return _callee(tracer, _called(tracer, site.node, site.frame), onward, ())
+    return None
 
 
 def _fits_swapped_class(tracer: Tracing, callee: Callee, site: Site) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from hpu_patches.analysis import Arguments, Module, Signature, Symbol, uses
@@ -22,7 +23,7 @@ from hpu_patches.analysis.relations.stand_ins import (
 )
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import last_name
-from hpu_patches.analysis.tracing.assignments import assignments_of
+from hpu_patches.analysis.tracing.assignments import assignments_of, is_switched_off
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
@@ -68,8 +69,10 @@ def callers(
     if signature is None:
         return
 
+    mismatch = cache(signature.check)
+
     def suits(arguments: Arguments) -> bool:
-        return not signature.check(arguments) and (wanted is None or wanted(arguments))
+        return not mismatch(arguments) and (wanted is None or wanted(arguments))
 
     seen = set()
     for site in _candidates(tracer, stand_in, signature, parameters, suits):
@@ -100,13 +103,20 @@ def caller_runs(tracer: Tracing, stand_in: StandIn, site: Site) -> Chance:
     """Whether a call that is linked to a stand-in is made, and sees the stand-in."""
     owner, theirs = stand_in.owner, stand_in.theirs
     if owner.kind == "class":
-        return reach(tracer, site, owner)
+        is_off = any(is_switched_off(tracer, guard) for guard in site.guards)
+        return min(reach(tracer, site, owner), Chance.MAYBE if is_off else Chance.SURELY)
     # Assigning over a name that a module imported changes that module's calls alone.
     is_import = theirs is not None and theirs.module is not owner.module
     is_package = owner.module is not None and owner.module.is_package
     if site.frame.module is owner.module:
         return Chance.SURELY if is_import else reach(tracer, site)
-    return Chance.NEVER if is_import and not is_package else reach(tracer, site)
+    if is_import and not is_package:
+        return Chance.NEVER
+    # A module that took the name on its own import does not see a swap that is undone again.
+    has_copy = isinstance(getattr(site.node, "func", None), ast.Name)
+    has_copy &= stand_in.name in site.frame.module.scope
+    is_missed = has_copy and _is_undone(tracer, stand_in)
+    return min(reach(tracer, site), Chance.MAYBE if is_missed else Chance.SURELY)
 
 
 def is_meant_for_all(tracer: Tracing, stand_in: StandIn, call: Arguments) -> bool:
@@ -139,6 +149,16 @@ def is_built_by_plugin_alone(tracer: Tracing, cls: Symbol) -> bool:
     )
     is_built = any(site.is_called for site in sites) or bool(heirs)
     return is_built and is_kept and all(is_built_by_plugin_alone(tracer, heir) for heir in heirs)
+
+
+def _is_undone(tracer: Tracing, stand_in: StandIn) -> bool:
+    """Whether the function that makes a replacement assigns to the same name again."""
+    frame, line = stand_in.site.frame, stand_in.site.line
+    return bool(frame.function) and any(
+        made.site.frame is frame and made.site.line > line
+        for made in assignments_of(tracer, stand_in.name)
+        if holder_of(made.owner) == stand_in.owner
+    )
 
 
 def _candidates(

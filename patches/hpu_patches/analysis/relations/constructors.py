@@ -34,7 +34,7 @@ def unset(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> dict[str, Sy
                 provided.add(name)
             else:
                 skipped.append(name)
-    if ANY_NAME in provided:
+    if ANY_NAME in provided or any("__getattr__" in c.scope for c in lineage if not c.is_upstream):
         return {}
     # An `add` entry for the name makes it something other than vLLM's attribute.
     found = {name: index.member(cls, name) for name in skipped if name not in provided}

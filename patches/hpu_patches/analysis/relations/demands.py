@@ -147,10 +147,15 @@ def _device(site: Site) -> str | None:
     if isinstance(node.func, ast.Subscript):
         grid = node.func.slice
         is_launch = isinstance(grid, ast.Tuple) or last_name(grid).startswith("grid")
-        return f"the Triton kernel {name}" if is_launch and not name.istitle() else None
+        return f"the Triton kernel {name}" if is_launch and not _is_type(name) else None
     if name in ("mark_unbacked", "mark_dynamic"):
         return name
     return path if _DEVICE_CALL.fullmatch(path) else None
+
+
+def _is_type(name: str) -> bool:
+    """`dict[str, int]()` is spelled like the launch of a kernel."""
+    return name[:1].isupper() or name in ("defaultdict", "dict", "tuple")
 
 
 def _is_cuda(node: ast.AST) -> bool:

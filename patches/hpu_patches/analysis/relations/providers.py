@@ -78,6 +78,13 @@ def set_by_plugin(tracer: Tracing, owner: Symbol, name: str) -> Chance:
     return Chance.SURELY if is_defined else chance
 
 
+def set_on_instances_alone(tracer: Tracing, name: str) -> bool:
+    """Whether all that the plugin sets under this name is on objects, where no class sees it."""
+    owners = (made.owner for made in assignments.each_assignment(tracer, name))
+    is_on_instances = all(isinstance(each, Instance) for owner in owners for each in options(owner))
+    return is_on_instances and not classes_defining(tracer, name)
+
+
 @remembered(False)
 def set_from_outside(tracer: Tracing, name: str, by_assignment: bool = True) -> bool:
     """Whether vLLM puts such an attribute on another object, as quantization does with weights."""

@@ -27,6 +27,7 @@ _GPU_CODE = {
     "vllm.v1.worker.gpu_worker.": GPU_WORKER,
     "vllm.v1.worker.gpu_model_runner.": GPU_RUNNER,
     "vllm.v1.worker.gpu_ubatch_wrapper.": GPU_RUNNER,
+    "vllm.v1.worker.cpu.": "vllm.v1.worker.cpu.standalone_model_runner:StandaloneCPUModelRunner",
     "vllm.v1.worker.gpu.": "vllm.v1.worker.gpu.model_runner:GPUModelRunner",
 }
 _OTHER_DEVICE = re.compile(r"\.(cpu|xpu|tpu)_(worker|model_runner)$|\.(amd|nvidia|xpu)(\.|$)")

@@ -84,6 +84,24 @@ def caller_signature(tracer: Tracing, symbol: Symbol) -> Signature | None:
     return signature.bound() if signature and is_bound else signature
 
 
+def may_be_reshaped(tracer: Tracing, function: Symbol) -> bool:
+    """Whether a decorator of the plugin's takes `**kwargs`, and does not just hand them on."""
+    frame = frame_of(function)
+    if frame is None or frame.parent is None:
+        return False
+    for node in getattr(function.function, "decorator_list", ()):
+        decorator = tracer.symbol(getattr(node, "func", node), frame.parent)
+        outer = decorator.function if decorator and not decorator.is_upstream else None
+        for wrapper in (n for n in ast.walk(outer) if isinstance(n, FUNCTIONS)) if outer else ():
+            if wrapper is not outer and (rest := wrapper.args.kwarg):
+                parts = list(ast.walk(wrapper))
+                reads = sum(isinstance(n, ast.Name) and n.id == rest.arg for n in parts)
+                spread = (n.value for n in parts if isinstance(n, ast.keyword) and n.arg is None)
+                if not 0 < reads == sum(last_name(n) == rest.arg for n in spread):
+                    return True
+    return False
+
+
 def upstream_bases(tracer: Tracing, cls: Symbol) -> list[Symbol]:
     return [base for base in tracer.index.mro(cls) if base.is_upstream]
 
@@ -158,6 +176,28 @@ def overrides(tracer: Tracing, cls: Symbol, body: Frame) -> Iterator[StandIn]:
                 key = site, body
                 yield StandIn(
                     site, ours, cls, name, theirs, True, is_bound, key, None, ours.is_property
+                )
+    for site, name, ours in _assigned_in(tracer, body):
+        if (theirs := index.inherited(upstream, name)) and theirs.kind == "function":
+            yield StandIn(site, ours, cls, name, theirs, True, True, (site, name))
+
+
+def _assigned_in(tracer: Tracing, body: Frame) -> Iterator[tuple[Site, str, Symbol]]:
+    """`name = function` in a class's body, for a plain function of the plugin's."""
+    for site in body.sites:
+        statement = site.statement
+        if (
+            site.frame is body
+            and isinstance(statement, ast.Assign)
+            and site.node is statement.value
+        ):
+            value = tracer.value(site.node, body)
+            if not isinstance(value, Named) or value.symbol.kind != "function":
+                continue
+            if not (value.symbol.is_upstream or value.symbol.decorators) and tracer.is_live(site):
+                names = (last_name(target) for target in statement.targets)
+                yield from (
+                    (site, n, value.symbol) for n in names if len(body.locals.get(n, ())) == 1
                 )
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hpu_patches.analysis import Module, Symbol, facts
-from hpu_patches.analysis.frames import Frame, Site, end_of, start_of
+from hpu_patches.analysis.frames import Frame, Guard, Site, end_of, start_of
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.scanner import frame_of, opened_by
-from hpu_patches.analysis.syntax import FUNCTIONS, dotted, keyword, last_name, string
+from hpu_patches.analysis.syntax import FUNCTIONS, dotted, is_constant, keyword, last_name, string
 from hpu_patches.analysis.tracing import literals, members
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
@@ -74,8 +74,7 @@ def _sites_that_may_set(tracer: Tracing, name: str) -> Iterator[Site]:
         if not isinstance(spelled.parent, ast.Call):
             yield from computed_in(tracer, spelled.frame.module)
     # A decorator may set the function that it is given, under that function's name.
-    defined = tracer.own_sites("defines", name)
-    yield from (site for site in defined if getattr(site.node, "decorator_list", None))
+    yield from (site for site in tracer.own_sites("defines", name) if _may_be_placed(tracer, site))
 
 
 def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
@@ -84,8 +83,34 @@ def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
     if isinstance(node, ast.Call):
         may_set = len(node.args) > 1 or last_name(node) == "patch"
     else:
-        may_set = site.is_store or bool(getattr(node, "decorator_list", None))
+        may_set = site.is_store or _may_be_placed(tracer, site)
     return _made_at(tracer, site) if may_set else ()
+
+
+def patched_by_class(tracer: Tracing, body: Frame) -> Named | None:
+    """The `Cls` of vLLM's that gets the methods of `class P(Patch[Cls])` or of `@patch(Cls)`."""
+    cls = body.node
+    if not isinstance(cls, ast.ClassDef) or body.parent is None:
+        return None
+    generic = (b for b in cls.bases if isinstance(b, ast.Subscript))
+    targets: list[ast.AST] = [b.slice for b in generic if "patch" in last_name(b).lower()]
+    for call in (each for each in cls.decorator_list if isinstance(each, ast.Call)):
+        helper, given = _helper_called(tracer, call, body.parent)
+        sets_members = helper and not any(map(string, given.values()))
+        targets += (
+            [given[helper.owner]] if helper and sets_members and helper.owner in given else []
+        )
+    for value in (tracer.value(target, body.parent) for target in targets):
+        if isinstance(value, Named) and value.symbol.kind == "class" and value.symbol.is_upstream:
+            return value
+    return None
+
+
+def _may_be_placed(tracer: Tracing, site: Site) -> bool:
+    """Whether a definition is decorated, or is a method of a class that stands for a patch."""
+    if getattr(site.node, "decorator_list", None):
+        return True
+    return isinstance(site.node, FUNCTIONS) and patched_by_class(tracer, site.frame) is not None
 
 
 def candidates_beside(site: Site) -> list[Site]:
@@ -103,6 +128,20 @@ def computed_in(tracer: Tracing, module: Module) -> list[Site]:
     """The calls that may set a name which they take from elsewhere, such as a table."""
     tracer.index.bindings(module, facts.COMPUTED)
     return list(filter(tracer.is_live, facts.sites_of(module, "sets", ANY_NAME)))
+
+
+def is_switched_off(tracer: Tracing, guard: Guard) -> bool:
+    """Whether a guard needs a field to be true, and the plugin only ever sets that to False."""
+    test = guard.node
+    if guard.kind != "if" or not guard.taken:
+        return False
+    parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+    for field in (part for part in parts if isinstance(part, ast.Attribute)):
+        if dotted(field.value) == "self":
+            values = [made.value_node for made in assignments_of(tracer, field.attr)]
+            if values and all(is_constant(value, False) for value in values):
+                return True
+    return False
 
 
 def is_read_first(tracer: Tracing, assignment: Assignment) -> bool:
@@ -133,6 +172,10 @@ def is_read_first(tracer: Tracing, assignment: Assignment) -> bool:
 
 @remembered(())
 def _made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
+    if isinstance(site.node, FUNCTIONS) and (patched := patched_by_class(tracer, site.frame)):
+        method = defined_by(tracer, opened_by(site.frame.module, site.node))
+        given = Named(method) if method else None
+        return (Assignment(site, patched, site.node.name, given, site.frame.node, None),)
     if isinstance(site.node, (*FUNCTIONS, ast.ClassDef)):
         return tuple(_by_decorators(tracer, site))
     parts = _parts(tracer, site)
@@ -172,6 +215,11 @@ def _unwrapped(value: Expression) -> Expression:
 def _parts(tracer: Tracing, site: Site) -> _Parts | None:
     node = site.node
     value = site.parent.value if isinstance(site.parent, (ast.Assign, ast.AnnAssign)) else None
+    if isinstance(site.parent, ast.Tuple) and node in site.parent.elts:  # a.x, b.y = f, g
+        values = getattr(getattr(site.statement, "value", None), "elts", ())
+        is_paired = site.parent in getattr(site.statement, "targets", ())
+        if is_paired and len(values) == len(site.parent.elts):
+            value = values[site.parent.elts.index(node)]
     if isinstance(node, ast.Attribute):
         is_bare = isinstance(site.parent, ast.AnnAssign) and value is None
         return None if is_bare else (node.value, ast.Constant(node.attr), value)

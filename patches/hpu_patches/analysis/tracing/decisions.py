@@ -16,7 +16,7 @@ from packaging.version import Version
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Frame, Guard, Local
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import dotted, first_parameter, is_constant, last_name
 from hpu_patches.analysis.tracing import members, probes
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.probes import Opaque, UndecidedError
@@ -45,10 +45,13 @@ _ATTRIBUTES = {
     *("base_version", "contains", "endswith", "is_devrelease", "is_prerelease", "isdigit", "keys"),
     *("lstrip", "major", "micro", "minor", "name", "parameters", "partition", "public", "release"),
     *("removeprefix", "split", "startswith", "strip"),
+    *("kwonlyargs", "varkw"),
 }
 _ASKS_ABOUT_VLLM = re.compile(
     r"(?i:version)|^(hasattr|getattr|find_spec|signature|fields|vars|dir|ImportError|__\w+__)$"
+    r"|^(getfullargspec|supports_kw)$"
 )
+_NO_ARGUMENTS = ast.Call(ast.Name("getter"), [], [])
 _MAX_STEPS = 2000
 _MAX_DEPTH = 40
 Names = dict[str, Any]
@@ -71,7 +74,7 @@ class Decision:
             decisive = isinstance(test.op, ast.Or)
             outcomes = [self.decide(operand, frame) for operand in test.values]
             return decisive if decisive in outcomes else None if None in outcomes else not decisive
-        if last_name(test) == "TYPE_CHECKING":
+        if last_name(test) == "TYPE_CHECKING" or is_constant(test, False):
             return False
         self._uses_release = False
         try:
@@ -108,6 +111,10 @@ class Decision:
             return self._assigned(node.id, *self._tracer.bound_to(node, frame))
         if isinstance(node, ast.Attribute):
             return self._attribute(node, frame, names)
+        if isinstance(node, ast.NamedExpr):
+            return inner(node.value)
+        if isinstance(node, ast.Compare) and dotted(node.comparators[0]) == "sys.modules":
+            return self._is_loaded(inner(node.left)) != isinstance(node.ops[0], ast.NotIn)
         if isinstance(node, ast.Compare):
             sides = [inner(side) for side in (node.left, *node.comparators)]
             if any(isinstance(side, Opaque) for side in sides):
@@ -141,9 +148,45 @@ class Decision:
             return self._probe(node.attr, self._subject(node.value, frame, names))
         if node.attr == "co_varnames" and isinstance(node.value, ast.Attribute):
             return self._probe(node.attr, self._subject(node.value.value, frame, names))
-        if node.attr in _ATTRIBUTES:
+        is_spec = node.attr == "args" and last_name(node.value) == "getfullargspec"
+        if node.attr in _ATTRIBUTES or is_spec:
             return getattr(self._evaluate(node.value, frame, names), node.attr)
-        return self._constant(self._tracer.symbol(node, frame))
+        symbol = self._tracer.symbol(node, frame)
+        if symbol and symbol.owner and symbol.module and not symbol.is_upstream:
+            return self._field(symbol, symbol.owner)
+        return self._constant(symbol)
+
+    def _field(self, field: Symbol, cls: Symbol) -> Any:
+        """A flag in one of the plugin's classes. It counts only if the release decides it."""
+        assert field.module is not None
+        tracer, binding, outer = self._tracer, field.bindings[0], self._uses_release
+        self._uses_release = False
+        try:
+            if field.is_property:
+                result = self._helper(Named(field), _NO_ARGUMENTS, Frame(field.module), {})
+            else:
+                is_late = binding.kind == "attribute"
+                home = frame_of(tracer.index.own_member(cls, binding.detail) if is_late else cls)
+                this = f"{first_parameter(home.function)}." if home and home.function else ""
+                if home is None or (name := this + field.name) not in home.locals:
+                    raise UndecidedError
+                result = self._assigned(name, home, home.locals[name])
+            if not self._uses_release:
+                raise UndecidedError
+        finally:
+            self._uses_release |= outer
+        # Another method, a subclass or other code may give it another value.
+        places = [*tracer.own_sites("sets", field.name), *tracer.own_sites("defines", field.name)]
+        if len(places) > 1 + field.is_property:
+            raise UndecidedError
+        return result
+
+    def _is_loaded(self, module: str) -> bool:
+        """Only a module that the release lacks is known not to be."""
+        if not module.startswith("vllm.") or self._tracer.index.module(module):
+            raise UndecidedError
+        self._uses_release = True
+        return False
 
     def _subject(self, node: ast.AST, frame: Frame, names: Names) -> Value:
         """What is being inspected, which a helper may have been handed."""
@@ -218,7 +261,7 @@ class Decision:
         path = foreign_path(callee)
         if path in _FUNCTIONS:
             return _FUNCTIONS[path](*arguments())
-        if isinstance(call.func, ast.Attribute) and call.func.attr in _ATTRIBUTES:
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _ATTRIBUTES and not path:
             return self._evaluate(call.func, frame, names)(*arguments())
         if path == "builtins.map" and last_name(call.args[0]) == "int":
             return tuple(map(int, *arguments(1)))
@@ -234,9 +277,22 @@ class Decision:
             return self._probe(probes.FUNCTIONS[path], subject, *arguments(1))
         if path.endswith("vllm_version_is"):  # The common helper, from a package not given.
             return self._version() == Version(*arguments())
+        if (
+            isinstance(callee, Named)
+            and callee.symbol.is_upstream
+            and last_name(call) == "supports_kw"
+        ):
+            return self._probe("takes", self._subject(call.args[0], frame, names), *arguments(1))
         if isinstance(callee, (Named, Method)) and callee.symbol.kind == "function":
             return self._helper(callee, call, frame, names)
+        self._look_at(call, frame, names)
         raise UndecidedError
+
+    def _look_at(self, call: ast.Call, frame: Frame, names: Names) -> None:
+        """A call that cannot be followed still concerns the release if it is given the version."""
+        for argument in call.args:
+            with suppress(UndecidedError):
+                self._evaluate(argument, frame, names)
 
     def _helper(self, callee: Named | Method, call: ast.Call, frame: Frame, names: Names) -> Any:
         """Follow a function of the plugin's that looks as if it asked about vLLM."""
@@ -250,6 +306,7 @@ class Decision:
         is_asking = not function.is_upstream and any(map(_ASKS_ABOUT_VLLM.search, function.words))
         body = frame_of(function) if is_asking else None
         if body is None or body.function is None:
+            self._look_at(call, frame, names)
             raise UndecidedError
         spec, values = body.function.args, list(map(given, call.args))
         listed = [p.arg for p in (*spec.posonlyargs, *spec.args)]

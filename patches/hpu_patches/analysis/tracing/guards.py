@@ -22,7 +22,9 @@ Failure = Literal["ImportError", "AttributeError", "TypeError", "ValueError"]
 _ALSO_CAUGHT_AS = {"ModuleNotFoundError": "ImportError", "RuntimeError": "AttributeError"}
 _OF_ANOTHER_RELEASE = {"AttributeError", "ImportError", "ModuleNotFoundError", "TypeError"}
 _CATCH_ALL = {"Exception", "BaseException"}
-_ABOUT_THE_RELEASE = re.compile(r"vllm\w*ver|ver\w*vllm|^signature$|co_varnames", re.IGNORECASE)
+_ABOUT_THE_RELEASE = re.compile(
+    r"vllm\w*ver|ver\w*vllm|^signature$|co_varnames|argspec|supports_kw", re.IGNORECASE
+)
 
 
 class Chance(IntEnum):
@@ -88,6 +90,9 @@ def exposure(tracer: Tracing, guards: Iterable[Guard], failure: Failure | None =
             return Chance.NEVER
         elif held is None and guard.kind == "if":
             if outcome(tracer, guard.node, guard.frame).in_doubt:
+                chance = Chance.MAYBE
+        elif isinstance(guard.node, ast.Match):
+            if outcome(tracer, guard.node.subject, guard.frame) != Outcome():
                 chance = Chance.MAYBE
         elif held is None and guard.kind == "except" and guard.taken:  # noqa: SIM102
             # The way of another release: whether the first way fails is not known.

@@ -10,6 +10,7 @@ from hpu_patches.analysis.scanner import frame_of, module_frame
 from hpu_patches.analysis.syntax import first_parameter, is_constant, last_name
 from hpu_patches.analysis.tracing.annotations import annotated
 from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.containers import yielded
 from hpu_patches.analysis.tracing.values import (
     NOTHING,
     Instance,
@@ -27,7 +28,7 @@ from hpu_patches.analysis.tracing.values import (
 # Decorators that hand back what the function returns.
 _TRANSPARENT = {
     *("cache", "cached_property", "classmethod", "compile", "inference_mode", "lru_cache"),
-    *("no_grad", "override", "property", "staticmethod"),
+    *("contextmanager", "no_grad", "override", "property", "staticmethod"),
 }
 
 
@@ -90,8 +91,10 @@ def _takes_class(tracer: Tracing, function: Symbol) -> bool:
 @remembered()
 def _inferred(tracer: Tracing, function: Symbol) -> Value:
     frame = frame_of(function)
-    if frame is None or frame.yields or not _TRANSPARENT.issuperset(function.decorators):
+    if frame is None or not _TRANSPARENT.issuperset(function.decorators):
         return None
+    if frame.yields:
+        return yielded(tracer, frame)
     live = [site for site in frame.returns if tracer.can_run(site.guards)]
     results = [getattr(site.node, "value", None) for site in live]
     value = some_of(tracer.value(result, frame) for result in results if result)

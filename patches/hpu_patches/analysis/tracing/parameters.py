@@ -21,6 +21,7 @@ from hpu_patches.analysis.tracing.values import (
     Partial,
     Value,
     either,
+    element_of,
     options,
     some_of,
 )
@@ -60,18 +61,20 @@ def parameter(tracer: Tracing, node: ast.arg, frame: Frame) -> Value:
     promised = None if is_bare else tracer.annotation(node.annotation, frame.parent or frame)
     if promised or not (is_bare or node.arg in ("self", "cls")):
         return promised
+    if function.name == LAMBDA and position == 0 and (item := _item_given(tracer, frame)):
+        return item
     if this is None:
         return None
     places = placements(tracer, this, frame)
     if any(position is not None and position < place.skipped for place in places):
         return None
     if receivers := [r for place in places if (r := _receiver(this, place, position, node.arg))]:
-        return either(receivers)
+        return either(_mixed_in(tracer, receiver) for receiver in receivers)
     declared = (_as_declared(tracer, this, place, node.arg, position) for place in places)
     found = next(filter(None, declared), None)
     if found or this.is_upstream:
         return found
-    if found := passed(tracer, this, node.arg):
+    if found := passed(tracer, this, node.arg) or _default_class(tracer, node, frame):
         return found
     usual = tracer.index.resolve(_BY_CONVENTION[node.arg]) if node.arg in _BY_CONVENTION else None
     return Instance(usual, is_guess=True) if usual and usual.kind == "class" else None
@@ -85,6 +88,8 @@ def placements(tracer: Tracing, function: Symbol, frame: Frame) -> tuple[Placeme
         cut = max(target.rfind("."), target.rfind(":"))
         owner = tracer.index.resolve(target[:cut])
         return (Placement(owner, target[cut + 1 :], int(entry.action == "wrap")),) if owner else ()
+    if frame.site and (patched := assignments.patched_by_class(tracer, frame.site.frame)):
+        return (Placement(patched.symbol, function.name),)
     if owner := class_around(tracer, frame):
         return (Placement(owner, function.name),)
     if function.is_upstream:
@@ -132,6 +137,34 @@ def passed(tracer: Tracing, function: Symbol, name: str) -> Value:
     return None if found == NOTHING else found
 
 
+def _item_given(tracer: Tracing, frame: Frame) -> Value:
+    """What `sorted`, `map` and the like hand to a lambda."""
+    site = frame.site
+    if site is None or not isinstance(call := site.parent, ast.Call):
+        return None
+    name, items = last_name(call), None
+    if name in ("filter", "map") and len(call.args) == 2 and call.args[0] is site.node:
+        items = call.args[1]
+    elif name in ("groupby", "max", "min", "sorted") and len(call.args) == 1:
+        items = call.args[0] if keyword(call, "key") is site.node else None
+    elif name == "sort":
+        items = getattr(call.func, "value", None)
+    return element_of(tracer.value(items, site.frame)) if items else None
+
+
+def _default_class(tracer: Tracing, node: ast.arg, frame: Frame) -> Value:
+    """A default of `cls=Loader`. A caller may give a subclass in its place."""
+    assert frame.function is not None
+    spec = frame.function.args
+    defaults = dict(zip([*spec.posonlyargs, *spec.args][::-1], spec.defaults[::-1], strict=False))
+    default = defaults.get(node) or dict(zip(spec.kwonlyargs, spec.kw_defaults, strict=True)).get(
+        node
+    )
+    value = tracer.value(default, frame.parent or frame) if default else None
+    is_class = isinstance(value, Named) and value.symbol.kind == "class"
+    return Named(value.symbol, exact=False) if isinstance(value, Named) and is_class else None
+
+
 def _possible_assignments(tracer: Tracing, function: Symbol, frame: Frame) -> Iterator[Site]:
     assert frame.site is not None
     if function.decorators:
@@ -158,6 +191,20 @@ def _receiver(function: Symbol, place: Placement, position: int | None, name: st
         return Named(place.owner, exact=False)
     is_receiver = name.strip("_") in ("self", "this", "s", "") or place.owner == function.owner
     return Instance(place.owner) if is_receiver else None
+
+
+@remembered()
+def _mixed_in(tracer: Tracing, receiver: Value) -> Value:
+    """In a mixin of the plugin's, `self` is one of the classes that join it to one of vLLM's."""
+
+    def extends_vllm(cls: Symbol) -> bool:
+        return any(base.is_upstream for base in tracer.index.mro(cls))
+
+    if not isinstance(receiver, Instance) or extends_vllm(receiver.symbol):
+        return receiver
+    heirs = list(tracer.index.children(receiver.symbol))
+    is_mixin = heirs and all(map(extends_vllm, heirs))
+    return either(Instance(heir, is_guess=True) for heir in heirs) if is_mixin else receiver
 
 
 def _as_declared(

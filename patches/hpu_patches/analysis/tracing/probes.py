@@ -15,6 +15,7 @@ FUNCTIONS = {
     "builtins.hasattr": "hasattr",
     "builtins.vars": "__dict__",
     "dataclasses.fields": "fields",
+    "inspect.getfullargspec": "argspec",
     "inspect.signature": "signature",
 }
 _FIELD_LISTS = {"__dataclass_fields__", "__struct_fields__", "_fields", "model_fields"}
@@ -49,12 +50,20 @@ def probe(tracer: Tracing, how: str, subject: Value, *arguments: Any) -> Any:
         raise UndecidedError
     if how in ("hasattr", "getattr"):
         return _member(tracer, subject, lineage, how == "getattr", *arguments)
-    if how in ("signature", "co_varnames", "fields", *_FIELD_LISTS):
+    if how in ("argspec", "takes", "signature", "co_varnames", "fields", *_FIELD_LISTS):
         signature = tracer.index.signature(symbol)
         if signature is None:
             raise UndecidedError(True)
         is_bound = how == "signature" and isinstance(subject, Method) and subject.bound
         names = dict.fromkeys((signature.bound() if is_bound else signature).names)
+        if how == "takes":
+            return arguments[0] in names or signature.has("**")
+        if how == "argspec":
+            by_position = [parameter.name for parameter in signature.positional]
+            by_keyword = [name for name in names if name not in by_position]
+            return SimpleNamespace(
+                args=by_position, kwonlyargs=by_keyword, varkw=signature.has("**") or None
+            )
         if how == "fields":
             return tuple(SimpleNamespace(name=name) for name in names)
         return SimpleNamespace(parameters=names) if how == "signature" else names

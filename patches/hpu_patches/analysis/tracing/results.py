@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hpu_patches.analysis import Arguments, Index, Symbol
 from hpu_patches.analysis.frames import Frame
+from hpu_patches.analysis.syntax import keyword
 from hpu_patches.analysis.tracing import literals, members
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import super_in
@@ -36,8 +37,9 @@ _PLAIN_DECORATORS = {
 }
 _SAME_ELEMENTS = {
     *(f"builtins.{name}" for name in ("iter", "list", "reversed", "set", "sorted", "tuple")),
-    *("itertools.islice", "torch.nn.ModuleList"),
+    *("builtins.frozenset", "collections.deque", "itertools.islice", "torch.nn.ModuleList"),
 }
+_EXTREMES = ("builtins.max", "builtins.min")
 
 
 def result_of_call(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
@@ -54,6 +56,9 @@ def result_of_call(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
     if isinstance(callee, Named) and callee.symbol.name == "resolve_obj_by_qualname" and call.args:
         name = literals.text(tracer, call.args[0], frame)
         return members.value_of(tracer, resolve_dotted(tracer.index, name)[1]) if name else None
+    if isinstance(callee, Named) and callee.symbol.name == "get_layers_from_vllm_config":
+        wanted = call.args[1] if len(call.args) > 1 else keyword(call, "layer_type")
+        return Items(None, instance_of(tracer.value(wanted, frame))) if wanted else None
     return some_of(_result(tracer, option) for option in options(callee))
 
 
@@ -123,8 +128,14 @@ def _foreign(tracer: Tracing, path: str, call: ast.Call, frame: Frame) -> Value:
     if path in ("functools.partial", "functools.partialmethod"):
         given = Arguments.of(call)
         return argument(0) and Partial(argument(0), replace(given, positional=given.positional - 1))
-    if path == "builtins.next":
+    if path == "builtins.next" or (path in _EXTREMES and len(call.args) == 1):
         return element_of(argument(0))
+    if path == "builtins.filter":
+        return Items(element_of(argument(1)), None)
+    if path == "itertools.chain":
+        return Items(some_of(element_of(argument(n)) for n in range(len(call.args))), None)
+    if path == "itertools.chain.from_iterable":
+        return Items(element_of(element_of(argument(0))), None)
     if path == "builtins.enumerate":
         return Items(Fixed((None, element_of(argument(0)))), None)
     if path == "builtins.zip" and not any(isinstance(item, ast.Starred) for item in call.args):

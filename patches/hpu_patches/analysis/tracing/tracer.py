@@ -6,7 +6,7 @@ from hpu_patches.analysis import Module
 from hpu_patches.analysis.frames import Frame, Guard, Local, Narrowing, start_of
 from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.syntax import dotted, is_constant
-from hpu_patches.analysis.tracing import guards, literals, members
+from hpu_patches.analysis.tracing import containers, guards, literals, members
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
 from hpu_patches.analysis.tracing.parameters import parameter
@@ -30,8 +30,9 @@ from hpu_patches.analysis.tracing.values import (
 )
 
 _TRACED = {
-    *(ast.Attribute, ast.Await, ast.BoolOp, ast.Call, ast.Dict, ast.GeneratorExp, ast.IfExp),
-    *(ast.Lambda, ast.List, ast.ListComp, ast.Name, ast.NamedExpr, ast.Subscript, ast.Tuple),
+    *(ast.Attribute, ast.Await, ast.BinOp, ast.BoolOp, ast.Call, ast.Dict, ast.DictComp),
+    *(ast.GeneratorExp, ast.IfExp, ast.Lambda, ast.List, ast.ListComp, ast.Name, ast.NamedExpr),
+    *(ast.SetComp, ast.Subscript, ast.Tuple),
 }
 
 
@@ -87,7 +88,16 @@ class Tracer(Tracing):
     def _container(self, node: ast.AST, frame: Frame) -> Value:
         if isinstance(node, ast.Dict):
             return Items(None, some_of(self.value(item, frame) for item in node.values))
-        if isinstance(node, (ast.GeneratorExp, ast.ListComp)):
+        if isinstance(node, ast.BinOp):
+            left = self.value(node.left, frame) if isinstance(node.op, ast.Add) else None
+            if not isinstance(left, Items):
+                return None
+            each = some_of([left.each, element_of(self.value(node.right, frame))])
+            return Items(each, each)
+        if isinstance(node, ast.DictComp):
+            inner = frame.module.derived.get(node)
+            return inner and Items(self.value(node.key, inner), self.value(node.value, inner))
+        if isinstance(node, (ast.GeneratorExp, ast.ListComp, ast.SetComp)):
             inner = frame.module.derived.get(node)
             each = self.value(node.elt, inner) if inner else None
             return Items(each, each)
@@ -140,13 +150,18 @@ class Tracer(Tracing):
             return members.value_of(self, self.imported(local.source, frame))
         if isinstance(node, ast.arg) and local.origin == "parameter":
             return parameter(self, node, frame)
+        if isinstance(node, ast.arg) and frame.function:  # `*items: Item`, or `**items: Item`.
+            item = self.annotation(node.annotation, frame.parent or frame)
+            return item and Items(item if node is frame.function.args.vararg else None, item)
         if isinstance(node, ast.AnnAssign):
             has_value = node.value and not is_constant(node.value, None)
             promised = self.annotation(node.annotation, frame)
             return promised or (self.value(node.value, frame) if node.value and has_value else None)
         if local.origin == "def":
             return self._defined(node, frame)
-        if local.origin == "value":
+        if local.origin == "value" and containers.is_empty(node) and not frame.module.is_upstream:
+            value = containers.filled(self, local, frame)
+        elif local.origin == "value":
             value = self.value(node, frame)
         elif local.origin == "element":
             value = element_of(self.value(node, frame))
