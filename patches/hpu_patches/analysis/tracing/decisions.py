@@ -261,7 +261,8 @@ class Decision:
         path = foreign_path(callee)
         if path in _FUNCTIONS:
             return _FUNCTIONS[path](*arguments())
-        if isinstance(call.func, ast.Attribute) and call.func.attr in _ATTRIBUTES and not path:
+        is_method = isinstance(call.func, ast.Attribute) and call.func.attr in _ATTRIBUTES
+        if is_method and not path.startswith("re."):
             return self._evaluate(call.func, frame, names)(*arguments())
         if path == "builtins.map" and last_name(call.args[0]) == "int":
             return tuple(map(int, *arguments(1)))
