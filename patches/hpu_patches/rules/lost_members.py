@@ -192,6 +192,9 @@ def _removed(
             return None
     if owner.kind != "class":
         return _describe(subject, owner, name, old_owner, use)
+    still = now.index.resolve(old_owner.target)
+    if still and owner in now.index.mro(still)[1:] and now.index.member(still, name):
+        return None  # An annotation was widened to a base class, and the objects are as they were.
     having = (cls for cls in upstream_bases(before, old_owner) if before.index.member(cls, name))
     old_owner = next(having, old_owner)
     finding = _describe(subject, owner, name, old_owner, use)

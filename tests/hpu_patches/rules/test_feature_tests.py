@@ -237,6 +237,17 @@ def test_what_is_set_on_an_object_does_not_supply_its_class(source):
     assert errors(source, code.replace("OWNER", "Attention"), **releases) == []
 
 
+def test_an_annotation_that_is_widened_removes_nothing(source):
+    code = """
+        from vllm.multimodal.processing import BaseDummyInputsBuilder
+        class Ours(BaseDummyInputsBuilder):
+            def _get_dummy_images(self, *, width, height, num_images, overrides=None):
+                return overrides.width
+    """
+    found = labels(source.write(code).findings(since="0.26.0", vllm="0.28.0"))
+    assert [label for label in found if "attribute-missing" in label] == []
+
+
 def test_a_generic_dict_is_no_kernel(source):
     findings = source.write(HEADER + "def load(self): return Loader(self)").findings(**RELEASES)
     assert "warning[device-call]" not in labels(findings)
