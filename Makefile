@@ -21,7 +21,7 @@ endif
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: setup run test test-all test-core test-engine test-releases test-upstream prove bench lint verify pin
+.PHONY: setup run test test-all test-core test-engine test-releases test-upstream sweep prove bench lint verify pin
 .NOTPARALLEL:
 
 setup: $(VENV)/.installed
@@ -30,13 +30,13 @@ run: setup
 	$(BIN)/python examples/generate.py
 
 test: setup
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not sweep" $(ARGS)
 
 test-all: setup
 	$(PYTEST) $(ARGS)
 
 test-engine: setup
-	$(PYTEST) -m "engine or release" $(ARGS)
+	$(PYTEST) -m "(engine or release) and not sweep" $(ARGS)
 
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
@@ -49,6 +49,9 @@ test-releases:
 	  $(MAKE) test-engine VLLM=$$release || failed="$$failed $$release"; \
 	done; \
 	[ -z "$$failed" ] || { echo "Failed on vLLM$$failed"; exit 1; }
+
+sweep: setup
+	$(BIN)/python -m tests.sweep -n $(JOBS) $(ARGS)
 
 prove: setup
 	$(BIN)/python -m tests.prove $(ARGS)

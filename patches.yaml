@@ -129,6 +129,44 @@ patches:
     reason: It leaves the absorbed weights as strided views, which a card gathers on every call.
     proof: tests/hpu_runtime/attention/test_mla.py::test_absorbed_weights_are_contiguous
 
+  - id: sparse-mla-indexer
+    target: vllm.model_executor.models.deepseek_v2:Indexer.forward
+    action: replace
+    impl: hpu_runtime.attention.sparse:forward
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Upstream quantizes its queries, and picks the keys, with CUDA kernels.
+    proof: tests/hpu_runtime/attention/test_sparse.py::test_selection_is_exact
+
+  - id: sparse-mla-key-format
+    target: vllm.model_executor.models.deepseek_v2:Indexer.__init__
+    action: wrap
+    impl: hpu_runtime.attention.sparse:unquantized_keys
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The indexer's cache is sized for a CUDA kernel's FP8 keys and scales.
+    proof: tests/hpu_runtime/attention/test_sparse.py::test_selection_is_exact
+
+  - id: sparse-mla-key-backend
+    target: vllm.model_executor.models.deepseek_v2:DeepseekV32IndexerCache.get_attn_backend
+    action: replace
+    impl: hpu_runtime.attention.sparse:get_attn_backend
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It names a CUDA backend without asking the platform, and that would set the block size.
+    proof: tests/hpu_runtime/attention/test_sparse.py::test_selection_is_exact
+
+  # ---- Particular models ----
+
+  - id: gemma4-any-backend
+    target: vllm.model_executor.models.config:Gemma4Config.verify_and_update_config
+    action: noop
+    vllm: ">=0.26"
+    phase: register
+    reason: >-
+      It forces Triton's attention because the layers' heads differ in width, which ours allows.
+    proof: tests/hpu_runtime/models/test_families.py::test_gemma4_needs_no_backend_flag
+
   # ---- Mixture of experts ----
 
   - id: moe-traceable
@@ -221,13 +259,135 @@ patches:
   - id: fp8-dequantized-weight
     target: vllm.model_executor.layers.quantization.utils.quant_utils:get_and_maybe_dequant_weights
     action: wrap
-    impl: hpu_runtime.quantization.fp8:dequantized_weight
+    impl: hpu_runtime.quantization.weight:dequantized_weight
     vllm: ">=0.20"
     phase: load_general_plugins
     reason: >-
-      MLA reads a weight through it, and it knows neither padding to whole blocks nor scales for
-      channels.
+      MLA reads a weight through it, and it does not know how ours are packed and padded.
     proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_dequantized_weight
+
+  # ---- Other quantization ----
+
+  - id: compressed-tensors-formats
+    target: vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors:CompressedTensorsConfig.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.compressed:get_quant_method
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_compressed_tensors
+
+  - id: modelopt-formats
+    target: vllm.model_executor.layers.quantization.modelopt:ModelOptQuantConfigBase.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:modelopt
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_modelopt
+
+  - id: modelopt-dtypes
+    target: vllm.model_executor.layers.quantization.modelopt:ModelOptFp8Config.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_modelopt
+
+  - id: awq-formats
+    target: vllm.model_executor.layers.quantization.auto_awq:AutoAWQConfig.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:awq
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_awq
+
+  - id: awq-dtypes
+    target: vllm.model_executor.layers.quantization.auto_awq:AutoAWQConfig.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_awq
+
+  - id: gptq-formats
+    target: vllm.model_executor.layers.quantization.auto_gptq:AutoGPTQConfig.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:gptq
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_gptq
+
+  - id: gptq-dtypes
+    target: vllm.model_executor.layers.quantization.auto_gptq:AutoGPTQConfig.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_gptq
+
+  - id: mxfp4-formats
+    target: vllm.model_executor.layers.quantization.mxfp4:Mxfp4Config.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:gpt_oss
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_gpt_oss
+
+  - id: mxfp4-dtypes
+    target: vllm.model_executor.layers.quantization.mxfp4:Mxfp4Config.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_gpt_oss
+
+  - id: load-time-fp8-formats
+    target: vllm.model_executor.layers.quantization.online.base:OnlineQuantizationConfig.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:while_loading
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its methods for linear layers and for experts choose among CUDA's kernels, and experts have no
+      registry for platforms.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading
+
+  - id: load-time-fp8-dtypes
+    target: vllm.model_executor.layers.quantization.online.base:OnlineQuantizationConfig.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading
+
+  - id: fp8-while-loading
+    target: vllm.model_executor.layers.quantization.fp8:Fp8Config.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:fp8_while_loading
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: >-
+      For a checkpoint that is not quantized, it picks methods that quantize with a CUDA kernel.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_plain_fp8_quantizes_while_loading
 
   # ---- KV offloading ----
 
@@ -317,6 +477,24 @@ patches:
     phase: load_general_plugins
     reason: A request whose logits are NaN would go on, and return noise as a success.
     proof: tests/hpu_runtime/test_overflow.py::test_the_request_that_overflows_fails
+
+  - id: mla-cache-scales-found
+    target: vllm.model_executor.model_loader.weight_utils:maybe_remap_kv_scale_name
+    action: wrap
+    impl: hpu_runtime.mends.cache_scales:find_in_mla_too
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It drops the scales that compressed-tensors stores for an MLA layer's cache.
+    proof: tests/hpu_runtime/quantization/test_fp8_cache.py::test_latent_attention
+
+  - id: gemma4-unused-norms
+    target: vllm.model_executor.models.gemma4:Gemma4Model.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.gemma:without_unused_norms
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: It demands a key norm for layers that never use one, and transformers saves none.
+    proof: tests/hpu_runtime/models/test_families.py::test_agrees_with_transformers[gemma4_text]
 
   - id: offload-only-computed
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler._calc_num_offloadable_tokens
@@ -467,6 +645,14 @@ patches:
     reason: ParallelConfig has no assigned_physical_gpu_ids.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
+  - id: load-time-schemes-absent
+    target: hpu_runtime.compat.config:quantizes_on_load
+    action: noop
+    vllm: "<0.20"
+    phase: register
+    reason: ModelConfig has no quantization_config.
+    proof: tests/hpu_runtime/platform/test_features.py::test_fp8
+
   - id: logprob-token-ids-absent
     target: hpu_runtime.compat.config:logprob_tokens
     action: noop
@@ -511,6 +697,50 @@ patches:
     phase: load_general_plugins
     reason: The runner does not hold the experts, and takes their layer as an argument.
     proof: tests/hpu_runtime/ops/test_moe.py::test_top_k
+
+  - id: page-tokens-in-spec
+    target: hpu_runtime.compat.cache:page_tokens
+    action: replace
+    impl: hpu_runtime.compat.cache:page_tokens_before_0_35
+    vllm: "<0.35"
+    phase: load_general_plugins
+    reason: A cache group has one spec, which holds its block size.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: page-copies-absent
+    target: hpu_runtime.compat.cache:page_copies
+    action: noop
+    vllm: "<0.26"
+    phase: load_general_plugins
+    reason: The scheduler never asks for a copy of a block.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: delta-rule-unscaled
+    target: hpu_runtime.compat.recurrent:largest_beta
+    action: replace
+    impl: hpu_runtime.compat.recurrent:largest_beta_before_scaling
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: The gated delta rule has no beta_scale.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_delta_rule
+
+  - id: states-cached-by-step
+    target: hpu_runtime.compat.recurrent:keep_states_by_step
+    action: replace
+    impl: hpu_runtime.compat.recurrent:keep_states_by_step_with_modes
+    vllm: ">=0.26,<0.35"
+    phase: register
+    reason: By default, vLLM expects Mamba 2 to store a state at every block boundary inside a step.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
+
+  - id: load-time-scheme-by-kind
+    target: hpu_runtime.compat.quantization:load_time_scheme
+    action: replace
+    impl: hpu_runtime.compat.quantization:load_time_scheme_by_kind
+    vllm: ">=0.26,<0.32"
+    phase: load_general_plugins
+    reason: The configuration cannot say what it would do with a layer without building the method.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading
 
   - id: cache-bound-per-virtual-engine
     target: hpu_runtime.compat.cache:bind_cache
@@ -576,6 +806,42 @@ patches:
     phase: register
     reason: The linear kernels have no bridge in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_fp8
+
+  - id: quantization-unavailable
+    target: hpu_runtime.compat.features:QUANTIZATION
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The methods other than fp8 have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_quantization
+
+  - id: fp8-cache-unavailable
+    target: hpu_runtime.compat.features:FP8_CACHE
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The cache's scales have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_fp8_cache
+
+  - id: hybrids-unavailable
+    target: hpu_runtime.compat.features:HYBRIDS
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: Recurrent layers have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_hybrids
+
+  - id: sparse-mla-unavailable
+    target: hpu_runtime.compat.features:SPARSE_MLA
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The indexer has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_sparse_mla
 
   - id: offloading-unavailable
     target: hpu_runtime.compat.features:OFFLOADING
@@ -678,6 +944,26 @@ kernels:
     reason: The fused rotary kernel. vLLM picks an override by the exact class.
     proof: tests/hpu_runtime/ops/test_rotary.py::test_yarn_rotary
 
+  # ---- Recurrent layers ----
+
+  - id: mamba2
+    target: vllm.model_executor.layers.mamba.mamba_mixer2:MambaMixer2
+    registry: custom_op
+    impl: hpu_runtime.recurrent.mamba:HPUMambaMixer2
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Upstream's convolution and scan are Triton kernels.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
+
+  - id: gated-delta-rule
+    target: vllm.model_executor.layers.mamba.gdn.qwen_gdn_linear_attn:QwenGatedDeltaNetAttention
+    registry: custom_op
+    impl: hpu_runtime.recurrent.delta:HPUGatedDeltaNet
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Upstream's convolution and scan are Triton kernels, also on its native path.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_delta_rule
+
   # ---- DeepSeek, experts and FP8 ----
 
   - id: rotary-deepseek
@@ -735,7 +1021,7 @@ platform:
     vllm: "*"
     phase: register
     reason: Makes vLLM's custom ops dispatch to forward_oot.
-    proof: tests/hpu_runtime/ops/test_norm.py::test_rms_norm
+    proof: tests/hpu_runtime/platform/test_members.py::test_custom_ops_take_their_own_path
 
   - id: platform-device-name
     target: vllm.platforms.interface:Platform.device_name
@@ -771,7 +1057,7 @@ platform:
     vllm: "*"
     phase: register
     reason: Habana's collective library.
-    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+    proof: tests/hpu_runtime/platform/test_members.py::test_collectives_run_on_hccl
 
   - id: platform-simple-compile-backend
     target: vllm.platforms.interface:Platform.simple_compile_backend
@@ -813,7 +1099,9 @@ platform:
   - id: platform-supported-quantization
     target: vllm.platforms.interface:Platform.supported_quantization
     action: set
-    value: [fp8]
+    value:
+      [auto_awq, auto_gptq, compressed-tensors, fp8, fp8_per_block, fp8_per_channel, fp8_per_tensor,
+       gpt_oss_mxfp4, modelopt, online]
     vllm: "*"
     phase: register
     reason: vLLM refuses any other method at start-up.
@@ -844,6 +1132,17 @@ platform:
     phase: register
     reason: Selects our attention backends.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
+
+  - id: platform-support-hybrid-kv-cache
+    target: vllm.platforms.interface:Platform.support_hybrid_kv_cache
+    action: replace
+    impl: hpu_runtime.platform.config:support_hybrid_kv_cache
+    vllm: ">=0.26"
+    phase: register
+    reason: >-
+      Without it all layers share one block table, so sliding layers keep every block, and hybrids
+      cannot run.
+    proof: tests/hpu_runtime/cache/test_groups.py::test_sliding_layers_hold_only_a_window
 
   - id: platform-get-mla-prefill-backend-cls
     target: vllm.platforms.interface:Platform.get_mla_prefill_backend_cls
@@ -924,6 +1223,7 @@ moved:
   hpu_runtime.offload.host_cache: hpu_runtime.connectors.host_cache
   hpu_runtime.offload.host_cache:host_chunks: null
   hpu_runtime.ops.fp8: hpu_runtime.quantization.fp8
+  hpu_runtime.ops.fp8:dequantized_weight: hpu_runtime.quantization.weight:dequantized_weight
   hpu_runtime.ops.fp8_linear: hpu_runtime.quantization.fp8_linear
   hpu_runtime.ops.fp8_method: hpu_runtime.quantization.fp8_method
   hpu_runtime.ops.moe_runner:entry_of: hpu_runtime.compat.experts:entry_of

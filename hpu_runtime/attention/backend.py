@@ -3,13 +3,23 @@
 from typing import ClassVar, NoReturn
 
 import torch
-from vllm.v1.attention.backend import AttentionBackend
+from vllm.v1.attention.backend import AttentionBackend, AttentionMetadataBuilder
 
 from hpu_runtime.settings import BLOCK_SIZE
 
 
+class _NoBuilder(AttentionMetadataBuilder):
+    """Layers such as chunked local attention subclass their backend's builder when constructed."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        """No runner of ours makes one."""
+
+    def build(self, *args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError("On HPU, the cache groups build the metadata.")
+
+
 class HPUBackend(AttentionBackend):
-    """Subclasses name an implementation, which also allocates its layer's cache: `new_cache`."""
+    """Subclasses name an implementation, whose `format` says what its layer's cache holds."""
 
     supported_dtypes: ClassVar[list[torch.dtype]] = [torch.bfloat16, torch.float16, torch.float32]
 
@@ -18,9 +28,8 @@ class HPUBackend(AttentionBackend):
         return "CUSTOM"  # vLLM looks the name up in a closed enum.
 
     @staticmethod
-    def get_builder_cls() -> NoReturn:
-        # Only layers that rewrite the metadata ask for it, such as chunked local attention.
-        raise ValueError("This model's kind of attention is not supported on HPU.")
+    def get_builder_cls() -> type[_NoBuilder]:
+        return _NoBuilder
 
     @classmethod
     def get_preferred_block_size(cls, default_block_size: int) -> int:

@@ -6,10 +6,9 @@ from vllm.v1.attention.backend import AttentionImpl, AttentionType
 
 from hpu_runtime.attention import kernels, paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
+from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
 from hpu_runtime.attention.containment import seal
-from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
-
-KVCache = tuple[torch.Tensor, torch.Tensor]
+from hpu_runtime.attention.metadata import DecodeMetadata, PagedMetadata, PrefillMetadata
 
 
 class HPUAttentionBackend(HPUBackend):
@@ -31,15 +30,16 @@ class HPUAttentionImpl(AttentionImpl):
         logits_soft_cap: float | None = None,
         attn_type: str = AttentionType.DECODER,
         kv_sharing_target_layer_name: str | None = None,
+        sinks: torch.Tensor | None = None,
         **extras: object,
     ) -> None:
         unsupported = [name for name, value in extras.items() if value is not None]
         if attn_type != AttentionType.DECODER:
             unsupported.append(f"{attn_type} layers")
-        if kv_sharing_target_layer_name is not None:
-            unsupported.append("a KV cache shared between layers")
-        if kv_cache_dtype not in ("auto", "bfloat16", "float16"):
+        if kv_cache_dtype not in CACHE_DTYPES:
             unsupported.append(f"a KV cache in {kv_cache_dtype}")
+        if sinks is not None and logits_soft_cap:
+            unsupported.append("sinks together with capped scores")
         if unsupported:
             raise ValueError(f"HPU attention does not support: {', '.join(unsupported)}.")
         self.num_heads = num_heads
@@ -48,14 +48,17 @@ class HPUAttentionImpl(AttentionImpl):
         self.num_kv_heads = num_kv_heads or num_heads
         self.sliding_window = sliding_window
         self.kv_cache_dtype = kv_cache_dtype
+        self.format = paged.Format(2 * self.num_kv_heads, head_size, CACHE_DTYPES[kv_cache_dtype])
+        self.writes = kv_sharing_target_layer_name is None
         self.soft_cap = logits_soft_cap or None
+        self.sinks = sinks
         self.alibi_slopes = None
         if alibi_slopes is not None:
             self.alibi_slopes = torch.tensor(alibi_slopes, dtype=torch.float32, device="hpu")
 
-    def new_cache(self, blocks: int, block_size: int, dtype: torch.dtype) -> KVCache:
-        shape = (blocks, block_size, self.num_kv_heads, self.head_size)
-        return paged.new_cache(*shape, dtype), paged.new_cache(*shape, dtype)
+    def take_scales(self, owner: Attention) -> None:
+        """From the layer that writes this one's cache, which is mostly its own."""
+        self.codec = codec_for(self.format.dtype, self.num_kv_heads, owner._k_scale, owner._v_scale)
 
     def forward(
         self,
@@ -63,57 +66,70 @@ class HPUAttentionImpl(AttentionImpl):
         query: torch.Tensor,
         key: torch.Tensor,
         value: torch.Tensor,
-        kv_cache: KVCache,
-        attn_metadata: Metadata,
+        kv_cache: torch.Tensor,
+        attn_metadata: PagedMetadata,
         output: torch.Tensor | None = None,
         output_scale: torch.Tensor | None = None,
         output_block_scale: torch.Tensor | None = None,
     ) -> torch.Tensor:
         refuse_output_quantization(output_scale, output_block_scale)
-        query, key, value = (x.reshape(x.shape[0], -1, self.head_size) for x in (query, key, value))
-        key, value = seal(key, value)
-        # Writing first lets one sequence of a pass read the prefix that another one computes.
-        paged.write(kv_cache[0], key, attn_metadata)
-        paged.write(kv_cache[1], value, attn_metadata)
+        query, stored = self._by_head(query), None
+        if self.writes:
+            stored = self.codec.encode(torch.cat(seal(*map(self._by_head, (key, value))), dim=1))
+            # Writing first lets one sequence of a pass read the prefix that another one computes.
+            paged.write(kv_cache, stored, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
             return deliver(self._decode(query, kv_cache, attn_metadata), output)
         assert isinstance(attn_metadata, PrefillMetadata)
-        return deliver(self._prefill(query, key, value, kv_cache, attn_metadata), output)
+        if stored is None:
+            stored = paged.read(kv_cache, self.format.heads, attn_metadata)
+        # New keys are rounded as cached ones are, so that no answer depends on the chunks.
+        new = self.codec.decode(stored, query.dtype)
+        return deliver(self._prefill(query, new, kv_cache, attn_metadata), output)
+
+    def _by_head(self, x: torch.Tensor) -> torch.Tensor:
+        return x.reshape(x.shape[0], -1, self.head_size)
+
+    def _gather(
+        self, cache: torch.Tensor, blocks: torch.Tensor, size: int, dtype: torch.dtype
+    ) -> list[torch.Tensor]:
+        """The blocks' keys, then their values. Each is gathered alone, to be contiguous."""
+        heads = self.num_kv_heads
+        return [
+            self.codec.part(slice(half * heads, (half + 1) * heads)).decode(
+                paged.gather(cache, 2 * blocks + half, heads, size), dtype
+            )
+            for half in range(2)
+        ]
 
     def _decode(
-        self, query: torch.Tensor, kv_cache: KVCache, metadata: DecodeMetadata
+        self, query: torch.Tensor, cache: torch.Tensor, metadata: DecodeMetadata
     ) -> torch.Tensor:
-        keys, values = (
-            paged.gather(cache, metadata.blocks, self.num_kv_heads, metadata.block_size)
-            for cache in kv_cache
+        keys, values = self._gather(cache, metadata.blocks, metadata.block_size, query.dtype)
+        options = (self.scale, self.soft_cap, self.alibi_slopes, self.sinks)
+        return kernels.decode_attention(
+            query, keys, paged.finite(values, metadata), metadata, *options
         )
-        options = (self.scale, self.sliding_window, self.soft_cap, self.alibi_slopes)
-        return kernels.decode_attention(query, keys, values, metadata, *options)
 
     def _prefill(
-        self,
-        query: torch.Tensor,
-        key: torch.Tensor,
-        value: torch.Tensor,
-        kv_cache: KVCache,
-        metadata: PrefillMetadata,
+        self, query: torch.Tensor, new: torch.Tensor, cache: torch.Tensor, metadata: PrefillMetadata
     ) -> torch.Tensor:
+        blocks, size = metadata.context_blocks, metadata.block_size
+        contexts = (None, None) if blocks is None else self._gather(cache, blocks, size, new.dtype)
+        key, value = (
+            paged.with_context(context, own, metadata)
+            for context, own in zip(contexts, new.chunk(2, dim=1), strict=True)
+        )
         query = paged.by_sequence(query, metadata)
-        key = paged.with_context(kv_cache[0], key, metadata)
-        value = paged.with_context(kv_cache[1], value, metadata)
         bias = self._prefill_bias(query, metadata)
+        options = (self.scale, self.soft_cap, self.sinks)
         return kernels.prefill_attention(
-            query, key, value, bias, metadata, self.scale, self.soft_cap
+            query, key, paged.finite(value, metadata), bias, metadata, *options
         )
 
     def _prefill_bias(self, query: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor | None:
         """None where FusedSDPA's own causal mask is all that is needed."""
-        bias = metadata.biases[self.sliding_window]
         if self.alibi_slopes is not None:
-            return (bias - self.alibi_slopes.view(-1, 1, 1) * metadata.distance()).to(query.dtype)
-        only_causal = (
-            metadata.context_blocks is None
-            and self.soft_cap is None
-            and (self.sliding_window is None or self.sliding_window >= query.shape[2])
-        )
-        return None if only_causal else bias
+            slopes = self.alibi_slopes.view(-1, 1, 1)
+            return (metadata.bias - slopes * metadata.distance()).to(query.dtype)
+        return None if metadata.only_causal and self.soft_cap is None else metadata.bias

@@ -4,7 +4,7 @@ import torch
 from habana_frameworks.torch.hpex.kernels import FusedSDPA
 
 from hpu_runtime.attention.containment import defuse
-from hpu_runtime.attention.metadata import DecodeMetadata, PrefillMetadata, Window
+from hpu_runtime.attention.metadata import DecodeMetadata, PrefillMetadata
 
 # With a mask of this many bytes or more, FusedSDPA silently gives NaN.
 MASK_LIMIT = 2**31
@@ -22,14 +22,16 @@ def prefill_attention(
     metadata: PrefillMetadata,
     scale: float,
     cap: float | None = None,
+    sinks: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """From `[batch, heads, tokens, width]` to `[batch * query, heads, width]`.
 
-    `key` and `value` must be sealed. Without a `bias`, attention is causal.
+    `key` and `value` must be sealed. Without a `bias`, attention is causal. A sink is one more
+    score for each head, which takes its share of the softmax and has no value.
     """
     key, spoiled = defuse(key, metadata)
     if cap is None:
-        result = _fused(query, key, value, bias, scale)
+        result = _fused(query, key, value, bias, scale, sinks)
     else:
         assert bias is not None
         result = _capped(query, key, value, bias, scale, cap)
@@ -42,15 +44,19 @@ def _fused(
     value: torch.Tensor,
     bias: torch.Tensor | None,
     scale: float,
+    sinks: torch.Tensor | None,
 ) -> torch.Tensor:
     # Otherwise the kernel rounds scores to bfloat16. It takes this mode for that dtype alone.
     softmax = "fp32" if query.dtype == torch.bfloat16 else "None"
+    options: tuple[object, ...] = (scale, softmax, True)
+    if sinks is not None:  # It comes last, after defaults that older bridges do not have.
+        options += (None, "left", False, False, (-1, -1), sinks.to(query.dtype))
     if bias is None:
-        return FusedSDPA.apply(query, key, value, None, 0.0, True, scale, softmax, True)
+        return FusedSDPA.apply(query, key, value, None, 0.0, True, *options)
     bytes_per_query = bias.numel() // bias.shape[2] * bias.element_size()
     most = max((MASK_LIMIT - 1) // bytes_per_query, 1)
     parts = [
-        FusedSDPA.apply(queries, key, value, mask, 0.0, False, scale, softmax, True)
+        FusedSDPA.apply(queries, key, value, mask, 0.0, False, *options)
         for queries, mask in zip(query.split(most, 2), bias.split(most, 2), strict=True)
     ]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
@@ -66,13 +72,13 @@ def _capped(
 ) -> torch.Tensor:
     """For models that cap their scores, which FusedSDPA cannot."""
     batch, heads, tokens, width = query.shape
-    scores = _scores(query.reshape(batch, key.shape[1], -1, width), key)
+    scores = scores_of(query.reshape(batch, key.shape[1], -1, width), key)
     scores = cap * torch.tanh(scores.view(batch, heads, tokens, -1) * (scale / cap))
     weights = (scores + bias).softmax(-1).to(value.dtype)
     return (weights.view(batch, key.shape[1], -1, key.shape[2]) @ value).view(*query.shape[:3], -1)
 
 
-def _scores(queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
+def scores_of(queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor:
     """Their products in fp32. Near 100, bfloat16 would be off by a quarter."""
     if queries.dtype != torch.bfloat16:
         return (queries @ keys.mT).float()
@@ -86,9 +92,9 @@ def decode_attention(
     values: torch.Tensor,
     metadata: DecodeMetadata,
     scale: float,
-    window: Window = None,
     cap: float | None = None,
     slopes: torch.Tensor | None = None,
+    sinks: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Attend each row of `query`, `[rows, heads, width]`, to its own blocks.
 
@@ -98,24 +104,31 @@ def decode_attention(
     rows, heads, _ = query.shape
     blocks, kv_heads = keys.shape[:2]
     queries = query.index_select(0, metadata.readers).unflatten(1, (kv_heads, -1))
-    scores = _scores(queries, keys) * scale  # [blocks, kv_heads, group, block_size]
+    scores = scores_of(queries, keys) * scale  # [blocks, kv_heads, group, block_size]
     if cap is not None:
         scores = cap * torch.tanh(scores / cap)
     if slopes is not None:
         scores = scores - slopes.view(kv_heads, -1, 1) * metadata.distance
-    scores = scores.masked_fill(metadata.unseen[window], _UNSEEN)
+    unseen = metadata.unseen
+    if metadata.passed_over is not None:
+        unseen = unseen | metadata.passed_over
+    scores = scores.masked_fill(unseen, _UNSEEN)
 
     def by_block(of_rows: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
         return of_rows.index_select(0, index).view(blocks, kv_heads, -1, 1)
 
     # One softmax spans all of a row's blocks, so they share the row's maximum and its total.
     row_max = scores.new_full((rows + 1, heads), -torch.inf)
+    if sinks is not None:
+        row_max = row_max.maximum(sinks)
     row_max.index_reduce_(0, metadata.owners, scores.amax(-1).view(blocks, heads), "amax")
     weights = (scores - by_block(row_max, metadata.owners)).exp()
 
     # The sums over blocks are products that span all rows, so nothing in them may be NaN.
     block_totals = weights.sum(-1).view(blocks, heads).nan_to_num(_SPOILED)
     totals = metadata.ownership[torch.float32] @ block_totals
+    if sinks is not None:
+        totals = totals + (sinks - row_max[:rows]).exp().nan_to_num(_SPOILED)
     shares = (weights / by_block(totals, metadata.readers)).to(values.dtype)
     mixed = metadata.ownership[values.dtype] @ (shares @ values).view(blocks, -1).nan_to_num()
     return mixed.view(rows, heads, -1).masked_fill(totals.unsqueeze(-1) < 0, torch.nan)

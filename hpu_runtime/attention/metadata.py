@@ -1,11 +1,13 @@
 """What attention needs to know of one pass. It is built once, and a cache group's layers share it.
 
-A key's *distance* is its query's position minus its own. A query sees the keys at a distance from
-0 to below its layer's sliding window.
+A key's *distance* is its query's position minus its own. Which keys a query sees follows from its
+layer's `Reach`.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
 # vLLM never hands out block 0, so it takes the writes and the reads of padding.
@@ -13,40 +15,66 @@ PADDING_BLOCK = 0
 # The position of a cached slot that holds nothing of this sequence. No query reaches it.
 NEVER = 2**30
 
-Window = int | None
+
+class Reach(NamedTuple):
+    """How far back a layer's queries see. By default, to the start of their sequence."""
+
+    window: int | None = None  # The last so many tokens, the query's own among them.
+    chunk: int | None = None  # The tokens of the query's own chunk, of this length.
+
+    @property
+    def most(self) -> int | None:
+        """The number of keys that a query sees at most, if there is a limit."""
+        return self.window or self.chunk
+
+    def first(self, positions: np.ndarray) -> np.ndarray:
+        """For each query, the position of the first key that it sees."""
+        if self.window:
+            return np.maximum(positions - (self.window - 1), 0)
+        return positions - positions % self.chunk if self.chunk else np.zeros_like(positions)
 
 
 @dataclass
 class Metadata:
-    block_size: int
-    slot_blocks: torch.Tensor  # [tokens, 1]: the block that takes each token's key and value
-    slot_offsets: torch.Tensor  # [tokens, 1]: its place in that block
+    """What the layers of one cache group know of the pass."""
 
 
 @dataclass
-class PrefillMetadata(Metadata):
+class PagedMetadata(Metadata):
+    block_size: int
+    # Layers of another format share the cache's memory, so unwritten slots may hold any bits.
+    overlaid: bool
+    slot_blocks: torch.Tensor  # [tokens, 1]: the block that takes each token's key and value
+    slot_offsets: torch.Tensor  # [tokens, 1]: its place in that block
+    # Sparse attention's indexer leaves its choice here: true for the keys that it passes over.
+    passed_over: torch.Tensor | None
+
+
+@dataclass
+class PrefillMetadata(PagedMetadata):
     """A padded `[batch, query]` pass. Each sequence's keys are its cached blocks, then its own."""
 
     batch: int
     context_blocks: torch.Tensor | None  # [batch * blocks], or None if nothing is cached yet
     query_positions: torch.Tensor  # [batch, 1, query, 1]
     key_positions: torch.Tensor  # [batch, 1, keys, 1]
-    biases: dict[Window, torch.Tensor]  # [batch, 1, query, keys]: 0 where seen, otherwise -inf
+    bias: torch.Tensor  # [batch, 1, query, keys]: 0 where seen, otherwise -inf
+    only_causal: bool  # The bias is a plain triangle, which FusedSDPA can make itself.
 
     def distance(self) -> torch.Tensor:
         return self.query_positions - self.key_positions.mT
 
 
 @dataclass
-class DecodeMetadata(Metadata):
-    """One token a row, over the rows' block tables joined into one list."""
+class DecodeMetadata(PagedMetadata):
+    """One token a row, over the blocks that the rows see, joined into one list."""
 
     blocks: torch.Tensor  # [blocks]
     owners: torch.Tensor  # [blocks]: each block's row. Padding belongs to a spare one, the last.
     readers: torch.Tensor  # [blocks]: the same, but always a row that exists
     ownership: dict[torch.dtype, torch.Tensor]  # [rows, blocks]: the owners, one-hot
     distance: torch.Tensor  # [blocks, 1, 1, block_size]
-    unseen: dict[Window, torch.Tensor]  # The same shape: true where the row does not see the key
+    unseen: torch.Tensor  # The same shape: true where the row does not see the key
 
 
 class Current:

@@ -15,8 +15,9 @@ from vllm.v1.attention.backend import MLAAttentionImpl
 
 from hpu_runtime.attention import kernels, paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
+from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
 from hpu_runtime.attention.containment import seal
-from hpu_runtime.attention.metadata import DecodeMetadata, Metadata, PrefillMetadata
+from hpu_runtime.attention.metadata import DecodeMetadata, PagedMetadata, PrefillMetadata
 
 if TYPE_CHECKING:
     from vllm.model_executor.layers.attention.mla_attention import MLAAttention
@@ -34,6 +35,8 @@ class HPUMLABackend(HPUBackend):
 
 class HPUMLAImpl(MLAAttentionImpl):
     sliding_window = None
+    writes = True
+    is_sparse = True  # It heeds an indexer's choice, if the model has one.
 
     def __init__(
         self,
@@ -49,7 +52,6 @@ class HPUMLAImpl(MLAAttentionImpl):
         kv_sharing_target_layer_name: str | None,
         kv_lora_rank: int,
         qk_nope_head_dim: int,
-        indexer: object = None,
         **dimensions: object,
     ) -> None:
         features = {
@@ -57,10 +59,9 @@ class HPUMLAImpl(MLAAttentionImpl):
             "a sliding window": sliding_window,
             "capped scores": logits_soft_cap,
             "a KV cache shared between layers": kv_sharing_target_layer_name,
-            "a sparse indexer": indexer,
         }
         unsupported = [name for name, value in features.items() if value is not None]
-        if kv_cache_dtype not in ("auto", "bfloat16", "float16"):
+        if kv_cache_dtype not in CACHE_DTYPES:
             unsupported.append(f"a KV cache in {kv_cache_dtype}")
         if unsupported:
             raise ValueError(f"MLA on HPU does not support: {', '.join(unsupported)}.")
@@ -69,9 +70,13 @@ class HPUMLAImpl(MLAAttentionImpl):
         self.scale = scale
         self.kv_lora_rank = kv_lora_rank
         self.qk_nope_head_dim = qk_nope_head_dim
+        self.format = paged.Format(1, head_size, CACHE_DTYPES[kv_cache_dtype])
 
-    def new_cache(self, blocks: int, block_size: int, dtype: torch.dtype) -> torch.Tensor:
-        return paged.new_cache(blocks, block_size, 1, self.head_size, dtype)
+    def take_scales(self, owner: MLAAttention) -> None:
+        self.codec = codec_for(self.format.dtype, 1, owner._k_scale)
+
+    def record_logical_topk_ready(self) -> None:
+        """The indexer runs on the same stream, so there is nothing to wait for."""
 
     def forward(
         self,
@@ -80,7 +85,7 @@ class HPUMLAImpl(MLAAttentionImpl):
         latent: torch.Tensor,
         rotary_key: torch.Tensor,
         kv_cache: torch.Tensor,
-        attn_metadata: Metadata,
+        attn_metadata: PagedMetadata,
         output: torch.Tensor | None = None,
         output_scale: torch.Tensor | None = None,
         output_block_scale: torch.Tensor | None = None,
@@ -88,18 +93,24 @@ class HPUMLAImpl(MLAAttentionImpl):
         """`layer` has the expansion: `W_UK_T`, `[heads, key, latent]`, and `W_UV`, the reverse."""
         refuse_output_quantization(output_scale, output_block_scale)
         rotary_key, latent = seal(rotary_key, latent.unsqueeze(1))
-        rows = torch.cat((latent, rotary_key), dim=-1)
+        stored = self.codec.encode(torch.cat((latent, rotary_key), dim=-1))
         # Writing first lets one sequence of a pass read the prefix that another one computes.
-        paged.write(kv_cache, rows, attn_metadata)
+        paged.write(kv_cache, stored, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
             return deliver(self._decode(layer, query, kv_cache, attn_metadata), output)
         assert isinstance(attn_metadata, PrefillMetadata)
+        rows = self.codec.decode(stored, query.dtype)
         return deliver(self._prefill(layer, query, rows, kv_cache, attn_metadata), output)
 
     def forward_mha(self, *args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError("On HPU a pass is all prefill or all decode: call forward.")
 
     forward_mqa = forward_mha
+
+    def _gather(
+        self, cache: torch.Tensor, blocks: torch.Tensor, size: int, dtype: torch.dtype
+    ) -> torch.Tensor:
+        return self.codec.decode(paged.gather(cache, blocks, 1, size), dtype)
 
     def _decode(
         self,
@@ -110,8 +121,8 @@ class HPUMLAImpl(MLAAttentionImpl):
     ) -> torch.Tensor:
         plain, rotary = query[..., : self.qk_nope_head_dim], query[..., self.qk_nope_head_dim :]
         absorbed = torch.cat((torch.einsum("thk,hkl->thl", plain, layer.W_UK_T), rotary), dim=-1)
-        rows = paged.gather(kv_cache, metadata.blocks, 1, metadata.block_size)
-        latents = rows[..., : self.kv_lora_rank]
+        rows = self._gather(kv_cache, metadata.blocks, metadata.block_size, query.dtype)
+        latents = paged.finite(rows[..., : self.kv_lora_rank], metadata)
         mixed = kernels.decode_attention(absorbed, rows, latents, metadata, self.scale)
         return torch.einsum("thl,hlv->thv", mixed, layer.W_UV)
 
@@ -123,7 +134,9 @@ class HPUMLAImpl(MLAAttentionImpl):
         kv_cache: torch.Tensor,
         metadata: PrefillMetadata,
     ) -> torch.Tensor:
-        rows = paged.with_context(kv_cache, rows, metadata)
+        blocks, size = metadata.context_blocks, metadata.block_size
+        context = None if blocks is None else self._gather(kv_cache, blocks, size, query.dtype)
+        rows = paged.with_context(context, rows, metadata)
         latents = rows[:, 0, :, : self.kv_lora_rank]
         rotary = rows[..., self.kv_lora_rank :].expand(-1, self.num_heads, -1, -1)
         key = torch.cat((torch.einsum("btl,hkl->bhtk", latents, layer.W_UK_T), rotary), dim=-1)
@@ -135,7 +148,9 @@ class HPUMLAImpl(MLAAttentionImpl):
         q, k, v = (
             x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1])) for x in operands
         )
-        bias = None if metadata.context_blocks is None else metadata.biases[None]
+        bias = None if metadata.only_causal else metadata.bias
+        if metadata.passed_over is not None:
+            bias = metadata.bias.masked_fill(metadata.passed_over, -torch.inf)
         return kernels.prefill_attention(q, k, v, bias, metadata, self.scale)[
             ..., : value.shape[-1]
         ]

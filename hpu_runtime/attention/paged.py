@@ -2,27 +2,37 @@
 
 A cache is one flat `[blocks * heads * block_size, width]` tensor. Heads come before positions, so
 that gathered blocks are matrix operands as they lie; it is flat so that a compiled graph writes
-to the tensor itself, not to a view of it.
+to the tensor itself, not to a view of it. Values are stored as further heads, after the keys.
 """
+
+from typing import NamedTuple
 
 import torch
 
-from hpu_runtime.attention.metadata import Metadata, PrefillMetadata
+from hpu_runtime.attention.metadata import PagedMetadata, PrefillMetadata
 
 
-def new_cache(
-    blocks: int, block_size: int, heads: int, width: int, dtype: torch.dtype
-) -> torch.Tensor:
-    # Zeros, because values must be finite even where nothing has been written.
-    return torch.zeros(blocks * heads * block_size, width, dtype=dtype, device="hpu")
+class Format(NamedTuple):
+    """What a layer stores for each token. Without a dtype, it is in the model's."""
+
+    heads: int
+    width: int
+    dtype: torch.dtype | None = None
 
 
-def write(cache: torch.Tensor, new: torch.Tensor, metadata: Metadata) -> None:
+def _rows(heads: int, metadata: PagedMetadata) -> torch.Tensor:
+    pages = metadata.slot_blocks * heads + torch.arange(heads, device=metadata.slot_blocks.device)
+    return (pages * metadata.block_size + metadata.slot_offsets).flatten()
+
+
+def write(cache: torch.Tensor, new: torch.Tensor, metadata: PagedMetadata) -> None:
     """Store `new`, `[tokens, heads, width]`, in the tokens' slots."""
-    heads = new.shape[1]
-    pages = metadata.slot_blocks * heads + torch.arange(heads, device=cache.device)
-    rows = pages * metadata.block_size + metadata.slot_offsets
-    cache.index_copy_(0, rows.flatten(), new.flatten(0, 1))
+    cache.index_copy_(0, _rows(new.shape[1], metadata), new.flatten(0, 1))
+
+
+def read(cache: torch.Tensor, heads: int, metadata: PagedMetadata) -> torch.Tensor:
+    """What an earlier layer has written in this pass, as `[tokens, heads, width]`."""
+    return cache.index_select(0, _rows(heads, metadata)).unflatten(0, (-1, heads))
 
 
 def gather(cache: torch.Tensor, blocks: torch.Tensor, heads: int, block_size: int) -> torch.Tensor:
@@ -30,17 +40,22 @@ def gather(cache: torch.Tensor, blocks: torch.Tensor, heads: int, block_size: in
     return cache.view(-1, heads, block_size, cache.shape[-1]).index_select(0, blocks)
 
 
-def with_context(cache: torch.Tensor, new: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor:
-    """Each sequence's cached blocks, then its `new` tokens: `[batch, heads, keys, width]`."""
-    heads = new.shape[1]
+def with_context(
+    context: torch.Tensor | None, new: torch.Tensor, metadata: PrefillMetadata
+) -> torch.Tensor:
+    """Each sequence's gathered blocks, then its `new` tokens: `[batch, heads, keys, width]`."""
     new = by_sequence(new, metadata)
-    if metadata.context_blocks is None:
+    if context is None:
         return new
-    blocks = gather(cache, metadata.context_blocks, heads, metadata.block_size)
-    context = blocks.unflatten(0, (metadata.batch, -1)).transpose(1, 2).flatten(2, 3)
+    context = context.unflatten(0, (metadata.batch, -1)).transpose(1, 2).flatten(2, 3)
     return torch.cat((context, new), dim=2)
 
 
 def by_sequence(tokens: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor:
     """`[tokens, heads, width]` as `[batch, heads, query, width]`."""
     return tokens.unflatten(0, (metadata.batch, -1)).transpose(1, 2)
+
+
+def finite(values: torch.Tensor, metadata: PagedMetadata) -> torch.Tensor:
+    """Values from the cache that a weight of zero hides, also in slots that nobody has written."""
+    return values.nan_to_num() if metadata.overlaid else values

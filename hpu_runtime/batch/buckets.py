@@ -37,10 +37,10 @@ class Limits(NamedTuple):
     decode_blocks: int  # How many blocks one pass may gather.
 
     @classmethod
-    def of(cls, config: VllmConfig, decode_blocks: int) -> Limits:
+    def of(cls, config: VllmConfig, block_size: int, decode_blocks: int) -> Limits:
         speculation = config.speculative_config
         return cls(
-            block_size=config.cache_config.block_size,
+            block_size=block_size,
             model_len=config.model_config.max_model_len,
             sequences=config.scheduler_config.max_num_seqs,
             tokens=config.scheduler_config.max_num_batched_tokens,

@@ -17,6 +17,7 @@ class Request:
     tokens: list[int]  # The prompt, then the output. Never a draft.
     blocks: list[list[int]]  # A block table for each cache group.
     computed: int  # How many tokens are in the KV cache before this step.
+    scheduled: int = 0  # How many follow in this step, drafts included.
 
 
 class Follower:
@@ -48,6 +49,8 @@ class Requests:
             request.tokens = list(all_tokens or request.tokens)
             request.blocks = [[] for _ in request.blocks]
         self._advance(step.scheduled_cached_reqs)
+        for id_, count in step.num_scheduled_tokens.items():
+            self.live[id_].scheduled = count
         return {data.req_id for data, _ in new} | resumed.keys()
 
     def _admit(self, data: NewRequestData, tokens: list[int]) -> None:

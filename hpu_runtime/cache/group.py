@@ -1,19 +1,25 @@
 """What every kind of cache group does, and the set of groups that one worker has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import torch
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
-from hpu_runtime.attention.metadata import Current, Metadata
+from hpu_runtime.attention.metadata import PADDING_BLOCK, Current, Metadata
 from hpu_runtime.batch.passes import Pass
-from hpu_runtime.compat import cache as compat
-from hpu_runtime.compat.cache import Cache
+from hpu_runtime.transfer import padded, upload
+
+#: What the groups have built for a pass so far, for those that differ only in their tables.
+Built = dict[Hashable, Metadata]
+
+# Every copy moves this many pages, so that it has one shape.
+_PAGES_AT_ONCE = 4
 
 
 class CacheGroup(ABC):
-    """Layers, by name, that share the block table at index `table` of each request."""
+    """Layers, by name, that read the block table at index `table` of each request in one way."""
 
     def __init__(self, layers: Mapping[str, AttentionLayerBase], table: int) -> None:
         self.layers = layers
@@ -23,33 +29,37 @@ class CacheGroup(ABC):
             layer.current_pass = self.current
 
     @abstractmethod
-    def new_cache(self, layer: AttentionLayerBase, blocks: int) -> Cache:
-        """One layer's storage for that many blocks."""
-
-    @abstractmethod
-    def metadata(self, batch: Pass) -> Metadata:
+    def metadata(self, batch: Pass, built: Built) -> Metadata:
         """Where the pass's tokens read and write."""
 
 
 class Caches:
-    def __init__(self, groups: Sequence[CacheGroup]) -> None:
-        self.groups = groups
+    """`pools` is their memory, with a row, or *page*, for each of vLLM's blocks."""
 
-    def allocate(self, blocks: int) -> dict[str, Cache]:
-        """Give each layer a new cache. Returns them by the layer's name."""
-        caches = {}
-        for group in self.groups:
-            for name, layer in group.layers.items():
-                caches[name] = group.new_cache(layer, blocks)
-                compat.bind_cache(layer, caches[name])
-        return caches
+    def __init__(
+        self, groups: Sequence[CacheGroup], pools: list[torch.Tensor], block_size: int
+    ) -> None:
+        self.groups = groups
+        self.pools = pools
+        self.block_size = block_size  # Of the blocks that attention gathers. A page may hold more.
+
+    def copy(self, pairs: Sequence[tuple[int, int]]) -> None:
+        """Copy pages, from the first of each pair to the second."""
+        for first in range(0, len(pairs), _PAGES_AT_ONCE):
+            sources, targets = (
+                upload(padded(pages, _PAGES_AT_ONCE, PADDING_BLOCK))
+                for pages in zip(*pairs[first : first + _PAGES_AT_ONCE], strict=True)
+            )
+            for pool in self.pools:
+                pool.index_copy_(0, targets, pool.index_select(0, sources))
 
     @contextmanager
     def serving(self, batch: Pass) -> Iterator[dict[str, Metadata]]:
         """Show each layer its metadata for one pass. It is also given by name, as vLLM wants it."""
         by_name: dict[str, Metadata] = {}
+        built: Built = {}
         for group in self.groups:
-            group.current.metadata = group.metadata(batch)
+            group.current.metadata = group.metadata(batch, built)
             by_name |= dict.fromkeys(group.layers, group.current.metadata)
         try:
             yield by_name

@@ -1,6 +1,8 @@
-"""The cache group of attention layers, which keep every token of a sequence in blocks."""
+"""The cache group of attention layers, which keep the tokens that they can still see in blocks."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,97 +14,138 @@ from hpu_runtime.attention.metadata import (
     DecodeMetadata,
     Metadata,
     PrefillMetadata,
-    Window,
+    Reach,
 )
-from hpu_runtime.batch.passes import Pass
-from hpu_runtime.cache.group import CacheGroup
-from hpu_runtime.compat.cache import Cache
+from hpu_runtime.batch.passes import Chunk, Pass
+from hpu_runtime.cache.group import Built, CacheGroup
 from hpu_runtime.transfer import DEVICE, padded, upload
 
 
+class Paging(NamedTuple):
+    """How the blocks that attention gathers lie in vLLM's pages."""
+
+    block_size: int
+    used: int = 1  # The blocks of a page that hold tokens.
+    stride: int = 1  # The blocks that a page has room for.
+    overlaid: bool = False  # Layers of another format use the same pages.
+
+
 class PagedGroup(CacheGroup):
+    """It never reads a block that has left its reach, which vLLM may have given to another."""
+
     def __init__(
         self,
         layers: Mapping[str, AttentionLayerBase],
         table: int,
-        block_size: int,
+        paging: Paging,
+        reach: Reach,
         dtype: torch.dtype,
     ) -> None:
         super().__init__(layers, table)
-        self.block_size = block_size
-        self.dtype = dtype
-        windows = (layer.impl.sliding_window for layer in layers.values())
-        self._windows: list[Window] = list(dict.fromkeys(windows))
+        self._paging, self._reach, self._dtype = paging, reach, dtype
 
-    def new_cache(self, layer: AttentionLayerBase, blocks: int) -> Cache:
-        return layer.impl.new_cache(blocks, self.block_size, self.dtype)
+    def metadata(self, batch: Pass, built: Built) -> Metadata:
+        alike = built.get(self._reach)
+        if batch.shape.decode:
+            assert alike is None or isinstance(alike, DecodeMetadata)
+            built[self._reach] = self._decode(batch, alike)
+        else:
+            assert alike is None or isinstance(alike, PrefillMetadata)
+            built[self._reach] = self._prefill(batch, alike)
+        return built[self._reach]
 
-    def metadata(self, batch: Pass) -> Metadata:
-        return self._decode(batch) if batch.shape.decode else self._prefill(batch)
+    def _blocks(self, chunk: Chunk, first: int, end: int) -> list[int]:
+        """The ids of the request's blocks from number `first` to before `end`."""
+        pages, (_, used, stride, _) = chunk.request.blocks[self.table], self._paging
+        if stride == 1:
+            return pages[first:end]
+        return [pages[number // used] * stride + number % used for number in range(first, end)]
 
-    def _decode(self, batch: Pass) -> DecodeMetadata:
-        shape, size, table = batch.shape, self.block_size, self.table
+    def _most_blocks(self, blocks: int, sequences: int) -> int:
+        """Of a bucket's `blocks`, how many that many queries can see."""
+        if self._reach.most is None:
+            return blocks
+        return min(blocks, sequences * (-(-(self._reach.most - 1) // self._paging.block_size) + 1))
+
+    def _decode(self, batch: Pass, alike: DecodeMetadata | None) -> DecodeMetadata:
+        shape, size, starts = batch.shape, self._paging.block_size, batch.starts
+        length = self._most_blocks(shape.blocks, shape.batch)
+        earliest = self._reach.first(starts)
+        firsts, ends = earliest // size, starts // size + 1
         joined: list[int] = []
-        for chunk in batch.chunks:
-            joined += chunk.request.blocks[table][: chunk.start // size + 1]
-        blocks = padded(joined, shape.blocks, PADDING_BLOCK)
-        counts = batch.starts // size + 1
-        ends = counts.cumsum()
-        owners = np.repeat(np.arange(len(counts)), counts)
-        # The distance of each block's first key.
-        reach = batch.starts[owners] - (np.arange(len(joined)) - (ends - counts)[owners]) * size
+        for chunk, first, end in zip(batch.chunks, firsts.tolist(), ends.tolist(), strict=True):
+            joined += self._blocks(chunk, first, end)
+        listed = padded(joined, length, PADDING_BLOCK)
+        totals = (ends - firsts).cumsum()
+        blocks = upload(listed)
+        slot_blocks = upload(padded(listed[totals - 1], shape.batch, PADDING_BLOCK).reshape(-1, 1))
+        if alike is not None:
+            return replace(alike, blocks=blocks, slot_blocks=slot_blocks)
 
+        def by_block(values: np.ndarray, fill: int) -> torch.Tensor:
+            return upload(padded(values, length, fill, np.int32).reshape(-1, 1, 1, 1))
+
+        owners = np.repeat(np.arange(len(starts)), ends - firsts)
+        numbers = np.arange(len(joined)) - (totals - ends)[owners]
         offsets = torch.arange(size, dtype=torch.int32, device=DEVICE)
-        distance = upload(padded(reach, shape.blocks, -1, np.int32).reshape(-1, 1, 1, 1)) - offsets
-        device_owners = upload(padded(owners, shape.blocks, shape.batch))
+        distance = by_block(starts[owners] - numbers * size, -1) - offsets
+        unseen = distance < 0
+        if self._reach.most is not None:
+            unseen |= distance > by_block((starts - earliest)[owners], 0)
+        device_owners = upload(padded(owners, length, shape.batch))
         ownership = torch.arange(shape.batch, device=DEVICE).unsqueeze(1) == device_owners
         return DecodeMetadata(
             block_size=size,
-            slot_blocks=upload(padded(blocks[ends - 1], shape.batch, PADDING_BLOCK).reshape(-1, 1)),
+            overlaid=self._paging.overlaid,
+            slot_blocks=slot_blocks,
             slot_offsets=upload((batch.positions % size).reshape(-1, 1)),
-            blocks=upload(blocks),
+            passed_over=None,
+            blocks=blocks,
             owners=device_owners,
-            readers=upload(padded(owners, shape.blocks, 0)),
-            ownership={dtype: ownership.to(dtype) for dtype in {torch.float32, self.dtype}},
+            readers=upload(padded(owners, length, 0)),
+            ownership={dtype: ownership.to(dtype) for dtype in {torch.float32, self._dtype}},
             distance=distance,
-            unseen={
-                window: distance < 0 if window is None else (distance < 0) | (distance >= window)
-                for window in self._windows
-            },
+            unseen=unseen,
         )
 
-    def _prefill(self, batch: Pass) -> PrefillMetadata:
-        shape, size = batch.shape, self.block_size
-        context = np.full((shape.batch, shape.blocks), PADDING_BLOCK, np.int64)
+    def _prefill(self, batch: Pass, alike: PrefillMetadata | None) -> PrefillMetadata:
+        shape, size = batch.shape, self._paging.block_size
+        length = self._most_blocks(shape.blocks, 1)
+        context = np.full((shape.batch, length), PADDING_BLOCK, np.int64)
         # Padding queries continue the sequence: each sees itself, and no real query sees them.
         queries = np.tile(np.arange(shape.query, dtype=np.int32), (shape.batch, 1))
-        cached_keys = np.full((shape.batch, shape.blocks * size), NEVER, np.int32)
+        cached_keys = np.full((shape.batch, length * size), NEVER, np.int32)
         slots = []
-        for index, chunk in enumerate(batch.chunks):
-            table, cached_blocks = chunk.request.blocks[self.table], -(-chunk.start // size)
-            queries[index] += chunk.start
-            slots.append(np.take(table, queries[index, : len(chunk.tokens)] // size))
-            context[index, :cached_blocks] = table[:cached_blocks]
-            cached_keys[index, : chunk.start] = np.arange(chunk.start)
+        for index, first in enumerate((self._reach.first(batch.starts) // size).tolist()):
+            chunk = batch.chunks[index]
+            start, count = chunk.start, len(chunk.tokens)
+            blocks = self._blocks(chunk, first, (start + count - 1) // size + 1)
+            queries[index] += start
+            slots.append(np.take(blocks, queries[index, :count] // size - first))
+            cached = -(-start // size) - first
+            context[index, :cached] = blocks[:cached]
+            cached_keys[index, : start - first * size] = np.arange(first * size, start)
+        slot_blocks = upload(batch.spread(slots, PADDING_BLOCK).reshape(-1, 1))
+        context_blocks = upload(context.ravel()) if length else None
+        if alike is not None:
+            return replace(alike, slot_blocks=slot_blocks, context_blocks=context_blocks)
 
         keys = np.concatenate((cached_keys, queries), axis=1)
         query_positions, key_positions = (upload(x[:, None, :, None]) for x in (queries, keys))
+        unseen = key_positions.mT > query_positions
+        most = self._reach.most
+        if most is not None:
+            unseen |= key_positions.mT < upload(self._reach.first(queries)[:, None, :, None])
         return PrefillMetadata(
             block_size=size,
-            slot_blocks=upload(batch.spread(slots, PADDING_BLOCK).reshape(-1, 1)),
+            overlaid=self._paging.overlaid,
+            slot_blocks=slot_blocks,
             slot_offsets=upload((batch.positions % size).reshape(-1, 1)),
+            passed_over=None,
             batch=shape.batch,
-            context_blocks=upload(context.ravel()) if shape.blocks else None,
+            context_blocks=context_blocks,
             query_positions=query_positions,
             key_positions=key_positions,
-            biases={
-                window: self._bias(query_positions, key_positions.mT, window)
-                for window in self._windows
-            },
+            bias=torch.zeros_like(unseen, dtype=self._dtype).masked_fill_(unseen, -torch.inf),
+            only_causal=not length and (most is None or most >= shape.query),
         )
-
-    def _bias(self, queries: torch.Tensor, keys: torch.Tensor, window: Window) -> torch.Tensor:
-        unseen = keys > queries
-        if window is not None:
-            unseen |= keys <= queries - window
-        return torch.zeros_like(unseen, dtype=self.dtype).masked_fill_(unseen, -torch.inf)

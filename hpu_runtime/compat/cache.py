@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,17 @@ from vllm.config import VllmConfig, get_layers_from_vllm_config
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
 if TYPE_CHECKING:
-    from vllm.v1.kv_cache_interface import KVCacheLayerConfig, KVCacheSpec
+    from vllm.v1.core.sched.output import SchedulerOutput
+    from vllm.v1.kv_cache_interface import (
+        KVCacheGroup,
+        KVCacheGroupSpec,
+        KVCacheLayerConfig,
+        KVCacheSpec,
+    )
     from vllm.v1.worker.worker_base import WorkerBase
 
-#: One layer's storage: a tensor, or one for keys and one for values.
-Cache = torch.Tensor | tuple[torch.Tensor, ...]
+#: One layer's storage.
+Cache = torch.Tensor
 
 
 def layer_configs(self: WorkerBase) -> dict[str, KVCacheLayerConfig]:
@@ -26,13 +33,31 @@ def layer_configs(self: WorkerBase) -> dict[str, KVCacheLayerConfig]:
 
 def layer_specs_before_0_35(self: WorkerBase) -> dict[str, KVCacheSpec]:
     """Stands in for `WorkerBase.get_kv_cache_spec`, which only raises."""
+    from vllm.v1.kv_cache_interface import SlidingWindowSpec
+
     config: VllmConfig = self.vllm_config
-    # A layer with a sliding window may ask for smaller blocks, but all share one block table.
-    block_size = config.cache_config.block_size
-    return {
-        name: replace(layer.get_kv_cache_spec(config), block_size=block_size)
-        for name, layer in get_layers_from_vllm_config(config, AttentionLayerBase).items()
-    }
+    specs = {}
+    for name, layer in get_layers_from_vllm_config(config, AttentionLayerBase).items():
+        if vars(layer).get("kv_sharing_target_layer_name"):  # Only some kinds of layer have it.
+            continue
+        specs[name] = layer.get_kv_cache_spec(config)
+        if isinstance(specs[name], SlidingWindowSpec):  # It asks for the smallest blocks possible.
+            specs[name] = replace(specs[name], block_size=config.cache_config.block_size)
+    return specs
+
+
+def page_tokens(group: KVCacheGroup) -> int:
+    """The tokens that an entry of the group's block table stands for."""
+    return group.block_size
+
+
+def page_tokens_before_0_35(group: KVCacheGroupSpec) -> int:
+    return group.kv_cache_spec.block_size
+
+
+def page_copies(step: SchedulerOutput) -> Sequence[tuple[int, int]] | None:
+    """The pages that a request must get a copy of before it writes, each as source and target."""
+    return step.kv_cache_block_copies
 
 
 def bind_cache(layer: AttentionLayerBase, cache: Cache) -> None:

@@ -41,6 +41,10 @@ def masked_tokens(model: ModelConfig) -> list[int] | None:
     return model.masked_token_ids
 
 
+def quantizes_on_load(model: ModelConfig) -> bool | None:
+    return model.quantization_config is not None
+
+
 def raises_on_nan() -> bool | None:
     from vllm import envs
 

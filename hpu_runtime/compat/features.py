@@ -6,7 +6,11 @@ Read them as `features.NAME`, never by a from-import, which would keep the value
 MODELS = True
 MLA = True
 FP8 = True
+QUANTIZATION = True
+FP8_CACHE = True
 EXPERTS = True
+HYBRIDS = True
+SPARSE_MLA = True
 OFFLOADING = True
 SPECULATION = True
 RAY = True

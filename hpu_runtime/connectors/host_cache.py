@@ -101,11 +101,7 @@ class HostCache(OffloadingWorker):
 
 def register_kv_caches(self: OffloadingConnectorWorker, kv_caches: dict[str, Cache]) -> None:
     """Replaces the method of vLLM's OffloadingConnectorWorker."""
-    caches = [
-        tensor
-        for cache in kv_caches.values()
-        for tensor in (cache if isinstance(cache, tuple) else (cache,))
-    ]
+    caches = list(kv_caches.values())
     blocks, chunks = self.kv_cache_config.num_blocks, connector.host_chunks(self.spec)
     self.worker = HostCache(caches, blocks, chunks, self.spec.blocks_per_chunk)
     self._kv_caches = None  # Only ever passed to `keep_block_ids`.

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from torch import nn
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
+from hpu_runtime.cache.layout import reach_of
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.recurrent.state import Recurrent
 
 
 def attention_layers(model: nn.Module) -> list[AttentionLayerBase]:
@@ -14,18 +16,19 @@ def attention_layers(model: nn.Module) -> list[AttentionLayerBase]:
 
 
 def _decoder_layers(module: nn.Module) -> Iterator[nn.Module]:
+    """Some hybrids have layers that are only an MLP. Another stage's layers have no weights."""
+    if isinstance(module, nn.ModuleList) and attention_layers(module):
+        yield from (layer for layer in module if list(layer.parameters()))
+        return
     for child in module.children():
-        if not isinstance(module, nn.ModuleList):
-            yield from _decoder_layers(child)
-        elif attention_layers(child):
-            yield child
+        yield from _decoder_layers(child)
 
 
 def _kind(layer: nn.Module) -> tuple[object, ...]:
     return (
         tuple(type(module) for module in layer.modules()),
-        tuple((weight.shape, weight.dtype) for weight in layer.parameters()),
-        tuple(attention.impl.sliding_window for attention in attention_layers(layer)),
+        tuple((weight.shape, weight.dtype) for weight in (*layer.parameters(), *layer.buffers())),
+        tuple(map(reach_of, attention_layers(layer))),
     )
 
 
@@ -40,7 +43,7 @@ class Layers:
         self._compiler = compiler
         self._rehearsing = False
         self._last_output: object = None
-        layers = list(_decoder_layers(model))
+        layers = list(dict.fromkeys(_decoder_layers(model)))  # Gemma 4 lists each layer twice.
         self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
         for layer in layers:
             layer.forward = self._dispatcher(layer)
@@ -57,12 +60,17 @@ class Layers:
 
     def _dispatcher(self, layer: nn.Module) -> Callable[..., object]:
         compiled = self._compiler(layer.forward)
+        recurrent = [module for module in layer.modules() if isinstance(module, Recurrent)]
 
         def forward(*args: object, **kwargs: object) -> object:
             if self._rehearsing and layer not in self._distinct:
                 return self._last_output
             graphs = self._compiler.graphs
+            for module in recurrent:
+                module.fetch()
             output = compiled(*args, **kwargs)
+            for module in recurrent:
+                module.fetched = None
             # It only looked like an earlier layer: the first has no residual, for example.
             if self._compiler.graphs != graphs:
                 self._distinct.add(layer)

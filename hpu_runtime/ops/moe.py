@@ -2,46 +2,57 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import (
     UnquantizedFusedMoEMethod,
 )
 
+from hpu_runtime.transfer import DEVICE
+
 if TYPE_CHECKING:
     from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 
 # vLLM's names, and Habana's. Its gelu is the tanh form, so vLLM's exact one is not here.
 _ACTIVATIONS = {"silu": "silu", "gelu_tanh": "gelu", "gelu_pytorch_tanh": "gelu"}
+# gpt-oss's, whose gate and up rows alternate. The op has it only with biases, and those only so.
+_CLAMPED = "swigluoai"
+
+
+class Operands(NamedTuple):
+    """For the op. torch picks its overload by the names in `weights`."""
+
+    tokens: torch.Tensor
+    dtype: torch.dtype  # Of the result.
+    weights: dict[str, object]
+    transposed: bool = False  # The weights are `[inputs, outputs]`.
 
 
 class Experts:
     """What vLLM's MoE methods have in common on HPU. A subclass calls `prepare` after loading."""
 
     is_monolithic = False  # vLLM's router chooses the experts.
+    dtypes: tuple[torch.dtype, ...] = (torch.bfloat16, torch.float32)
 
     def create_weights(self, layer: RoutedExperts, *args: object, **kwargs: object) -> None:
-        if unsupported := list(_faults(layer)):
+        if unsupported := list(self._faults(layer)):
             raise ValueError(f"Experts on HPU do not support: {', '.join(unsupported)}.")
         super().create_weights(layer, *args, **kwargs)  # type: ignore[misc]
 
     def get_fused_moe_quant_config(self, layer: RoutedExperts) -> None:
         """Only vLLM's own kernels read one."""
 
-    def prepare(self, layer: RoutedExperts, **operands: object) -> None:
-        """`operands` are the op's further arguments, by which torch picks its overload."""
-        self._activation = _ACTIVATIONS[layer.activation.value]
+    def prepare(self, layer: RoutedExperts) -> None:
+        self.biased = layer.moe_config.has_bias
+        self._activation = _ACTIVATIONS.get(layer.activation.value)
         self._local = _local_experts(layer)
-        self._weights = {
-            "w12": list(layer.w13_weight.data),
-            "w3": list(layer.w2_weight.data),
-            **operands,
-        }
 
-    def weights(self, layer: RoutedExperts) -> dict[str, object]:
-        return self._weights
+    @abstractmethod
+    def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
+        """For the tokens `x`."""
 
     def apply(
         self,
@@ -54,41 +65,55 @@ class Experts:
     ) -> torch.Tensor:
         """The runner computes the shared experts itself, and sums over the ranks."""
         experts = topk_ids.long()
+        if layer.apply_router_weight_on_input:
+            x, topk_weights = (x * topk_weights).to(x.dtype), torch.ones_like(topk_weights)
         if self._local is not None:
             experts, topk_weights = _on_this_rank(
                 experts, topk_weights, self._local, layer.global_num_experts
             )
+        tokens, dtype, weights, transposed = self.operands(layer, x)
+        form: dict[str, object] = {"activation": self._activation}
+        if self.biased:
+            form = {
+                "w12_bias": list(layer.w13_bias.to(dtype)),
+                "w3_bias": list(layer.w2_bias.to(dtype)),
+            }
         return torch.ops.hpu.mixture_of_experts(
-            x,
+            tokens,
             experts,
-            topk_weights.to(x.dtype),
-            **self.weights(layer),
-            permuted_weights=True,
-            activation=self._activation,
+            topk_weights.to(dtype),
+            **weights,
+            **form,
+            permuted_weights=not transposed,
             experts_min=0,
-            experts_max=len(layer.w2_weight) - 1,
-        )
+            experts_max=layer.local_num_experts - 1,
+        ).to(x.dtype)
+
+    def _faults(self, layer: RoutedExperts) -> Iterator[str]:
+        activation = layer.activation.value
+        if layer.params_dtype not in self.dtypes:
+            yield f"{layer.params_dtype} (use --dtype bfloat16)"
+        if layer.moe_config.has_bias:
+            if activation != _CLAMPED:
+                yield f"biases with the activation {activation}"
+        elif activation not in _ACTIVATIONS or not layer.moe_config.is_act_and_mul:
+            yield f"the activation {activation}"
+        for option in ("swiglu_limit", "swiglu_alpha", "swiglu_beta"):
+            if getattr(layer, option, None) is not None:
+                yield option
+        if layer.apply_router_weight_on_input and layer.top_k > 1:
+            yield "router weights on the input of several experts"
+        if getattr(layer, "expert_substitution", None) is not None:
+            yield "substituted experts"
 
 
 class HPUUnquantizedFusedMoEMethod(Experts, UnquantizedFusedMoEMethod):
     def process_weights_after_loading(self, layer: RoutedExperts) -> None:
         self.prepare(layer)
+        self._weights = {"w12": list(layer.w13_weight.data), "w3": list(layer.w2_weight.data)}
 
-
-def _faults(layer: RoutedExperts) -> Iterator[str]:
-    if layer.params_dtype not in (torch.bfloat16, torch.float32):
-        yield f"{layer.params_dtype} (use --dtype bfloat16)"
-    if layer.activation.value not in _ACTIVATIONS or not layer.moe_config.is_act_and_mul:
-        yield f"the activation {layer.activation.value}"
-    if layer.moe_config.has_bias:
-        yield "biases"
-    for option in ("swiglu_limit", "swiglu_alpha", "swiglu_beta"):
-        if getattr(layer, option, None) is not None:
-            yield option
-    if layer.apply_router_weight_on_input:
-        yield "router weights on the input"
-    if getattr(layer, "expert_substitution", None) is not None:
-        yield "substituted experts"
+    def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
+        return Operands(x, x.dtype, {**self._weights})
 
 
 def _local_experts(layer: RoutedExperts) -> torch.Tensor | None:
@@ -99,7 +124,7 @@ def _local_experts(layer: RoutedExperts) -> torch.Tensor | None:
     local = [experts[place] for place in sorted(experts) if place >= 0]
     if not local:
         raise ValueError("Expert parallelism on HPU needs one or more experts on each card.")
-    return torch.tensor(local, device=layer.w2_weight.device)
+    return torch.tensor(local, device=DEVICE)
 
 
 def _on_this_rank(

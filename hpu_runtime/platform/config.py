@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
-from hpu_runtime.compat import config
+from hpu_runtime.compat import config, recurrent
+from hpu_runtime.platform.features import keeps_states
 from hpu_runtime.platform.review import refuse_unsupported_config
 
 if TYPE_CHECKING:
@@ -44,10 +45,34 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     compilation.ir_enable_torch_wrap = False
 
     if vllm_config.model_config is not None:
+        _fit_caches(vllm_config)
         refuse_unsupported_config(vllm_config)
     settings.validate()
     for message in settings.ignored_settings():
         logger.warning_once(message)
+
+
+def _fit_caches(vllm_config: VllmConfig) -> None:
+    cache, model = vllm_config.cache_config, vllm_config.model_config
+    if keeps_states(model):
+        recurrent.keep_states_by_step(cache)
+        # A page has one dtype, and vLLM must budget for that.
+        if cache.mamba_ssm_cache_dtype not in ("auto", cache.mamba_cache_dtype):
+            cache.mamba_cache_dtype = cache.mamba_ssm_cache_dtype = "float32"
+    elif (
+        vllm_config.kv_transfer_config or cache.kv_offloading_size or _has_draft_model(vllm_config)
+    ):
+        # Transfers follow one block table, and a draft model's pages need not match the target's.
+        vllm_config.scheduler_config.disable_hybrid_kv_cache_manager = True
+
+
+def _has_draft_model(vllm_config: VllmConfig) -> bool:
+    speculation = vllm_config.speculative_config
+    return speculation is not None and speculation.method != "ngram"
+
+
+def support_hybrid_kv_cache(cls: type) -> bool:
+    return True
 
 
 def get_attn_backend_cls(
@@ -63,8 +88,8 @@ def get_attn_backend_cls(
             f"The attention backend {selected_backend.name} does not run on HPU. "
             "Leave --attention-backend unset."
         )
-    if attn_selector_config.use_sparse:
-        raise ValueError("Sparse attention is not supported on HPU.")
+    if attn_selector_config.use_sparse and not attn_selector_config.use_mla:
+        raise ValueError("Sparse attention is supported on HPU only with MLA.")
     if attn_selector_config.use_mla:
         return MLA_BACKEND
     return AttentionBackendEnum.CUSTOM.get_path()

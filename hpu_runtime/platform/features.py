@@ -8,16 +8,28 @@ from typing import TYPE_CHECKING
 from hpu_runtime.compat import features
 
 if TYPE_CHECKING:
-    from vllm.config import VllmConfig
+    from vllm.config import ModelConfig, VllmConfig
+
+
+def keeps_states(model: ModelConfig) -> bool:
+    """Whether it has recurrent layers."""
+    return model.is_hybrid or model.is_attention_free
 
 
 def unavailable_features(config: VllmConfig) -> Iterator[str]:
     model = config.model_config
     offloads = config.kv_transfer_config or config.cache_config.kv_offloading_size
+    stored = getattr(model.hf_config, "quantization_config", None)
+    other_quantization = model.quantization and not (model.quantization == "fp8" and stored)
+    fp8_cache = config.cache_config.cache_dtype.startswith("fp8")
     for available, used, title, first_release in (
         (features.MODELS, True, "running a model", "0.14"),
         (features.MLA, model.use_mla, "MLA", "0.20"),
         (features.FP8, model.quantization, "FP8", "0.20"),
+        (features.QUANTIZATION, other_quantization, f"{model.quantization} weights", "0.26"),
+        (features.FP8_CACHE, fp8_cache, "an FP8 KV cache", "0.26"),
+        (features.HYBRIDS, keeps_states(model), "state-space and hybrid models", "0.26"),
+        (features.SPARSE_MLA, hasattr(model.hf_text_config, "index_topk"), "sparse MLA", "0.26"),
         (features.EXPERTS, model.is_moe, "mixture of experts", "0.20"),
         (features.OFFLOADING, offloads, "KV offloading", "0.26"),
         (features.SPECULATION, config.speculative_config, "speculative decoding", "0.26"),

@@ -13,8 +13,9 @@ config:
   served: >
     ec_events_config instance_id kv_events_config logging_config performance_mode quant_config
     reasoning_config shutdown_timeout structured_outputs_config watchdog_config
-  unused: ec_manager_config mamba_config
+  unused: ec_manager_config
   ignored:
+    recurrent layers have one implementation: mamba_config
     the HPU runtime has no settings there: additional_config
     layers are compiled unless --enforce-eager is given: optimization_level
   refused:
@@ -30,7 +31,8 @@ config.model_config:
     allow_deprecated_quantization code_revision config_format convert disable_sliding_window dtype
     enforce_eager generation_config hf_config_path hf_overrides hf_token io_processor_plugin
     logprobs_mode masked_token_ids max_logprobs max_model_len model model_class_overrides
-    model_impl model_weights override_generation_config quantization renderer_num_workers
+    model_impl model_weights override_generation_config quantization quantization_config
+    renderer_num_workers
     return_sampling_mask revision runner seed served_model_name skip_tokenizer_init
     spec_target_max_model_len tokenizer tokenizer_mode tokenizer_revision trust_remote_code
   unused: >
@@ -45,7 +47,6 @@ config.model_config:
     custom logits processors: logits_processors
     process checkpoints: checkpoint_prepare_on_startup
     prompt embeddings: enable_prompt_embeds
-    quantizing a model while it loads: quantization_config
     returning the routed experts: enable_return_routed_experts
     sleep mode: enable_sleep_mode
 
@@ -64,16 +65,18 @@ config.cache_config:
     block_size cache_dtype enable_prefix_caching gpu_memory_utilization hash_block_size
     kv_cache_memory_bytes kv_offloading_backend kv_offloading_size num_gpu_blocks_override
     prefix_cache_retention_interval prefix_caching_hash_algo prefix_match_unit sliding_window
+    enable_mamba_fine_grained_prefix_cache enable_mamba_shared_prefix_checkpoint
+    kv_cache_dtype_skip_layers mamba_block_size mamba_cache_dtype mamba_cache_mode
+    mamba_ssm_cache_dtype
   unused: >
-    cpu_kvcache_space_bytes cpu_offload_params enable_mamba_fine_grained_prefix_cache
-    enable_mamba_shared_prefix_checkpoint is_attention_free kv_cache_dtype_skip_layers
-    mamba_block_size mamba_cache_dtype mamba_cache_mode mamba_page_size_padded mamba_ssm_cache_dtype
-    replayssm_buffer_len skip_page_size_padded swa_bounded_replay swap_space use_replayssm
+    cpu_kvcache_space_bytes cpu_offload_params is_attention_free mamba_page_size_padded
+    replayssm_buffer_len skip_page_size_padded swa_bounded_replay swap_space
   ignored:
     the KV cache is allocated once: enable_extensible_kv_cache
+    a recurrent layer stores its whole state in each step: use_replayssm
   refused:
-    a KV cache shared between layers: kv_sharing_fast_prefill
-    a quantized KV cache: calculate_kv_scales
+    skipping the prefill of layers that share a KV cache: kv_sharing_fast_prefill
+    scales for the KV cache that follow from the first request: calculate_kv_scales
     offloading weights to the host: cpu_offload_gb
 
 config.offload_config:
@@ -124,9 +127,9 @@ config.scheduler_config:
     max_long_partial_prefills max_num_active_seqs max_num_batched_tokens max_num_inflight_kv_loads
     max_num_partial_prefills max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens
     max_num_seqs policy pp_microbatch_min_tokens prefill_schedule_interval runner_type scheduler_cls
-    scheduler_reserve_full_isl stream_interval watermark
+    disable_hybrid_kv_cache_manager scheduler_reserve_full_isl stream_interval watermark
   unused: >
-    disable_chunked_mm_input disable_hybrid_kv_cache_manager encoder_cache_size is_multimodal_model
+    disable_chunked_mm_input encoder_cache_size is_multimodal_model
   ignored:
     each step's tokens are read before the next is planned: async_scheduling async_scheduling_depth
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from vllm.logger import init_logger
 
+from hpu_runtime.compat import config as compat
 from hpu_runtime.platform import options
-from hpu_runtime.platform.features import unavailable_features
+from hpu_runtime.platform.features import keeps_states, unavailable_features
 
 if TYPE_CHECKING:
     from transformers import PretrainedConfig
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 logger = init_logger("vllm.hpu")
 
+_CACHE_DTYPES = ("auto", "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_inc")
 _STATEFUL_LAYERS = {"conv", "hybrid", "linear_attention", "mamba", "recurrent"}
 
 
@@ -67,12 +69,10 @@ def _model_faults(model: ModelConfig) -> Iterator[str]:
         yield "multimodal models"
     elif model.uses_mrope:
         yield "multimodal rotary positions"
-    if model.is_hybrid or model.is_attention_free or _has_stateful_layers(model.hf_text_config):
-        yield "state-space and hybrid models"
-    if model.attention_chunk_size is not None:
-        yield "chunked local attention"
-    if model.quantization and not getattr(model.hf_config, "quantization_config", None):
-        yield "quantizing a model while it loads (use an FP8 checkpoint)"
+    if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
+        yield "state-space and hybrid models in transformers' own code"
+    if getattr(model.hf_config, "quantization_config", None) and compat.quantizes_on_load(model):
+        yield "quantizing a checkpoint that is quantized already"
 
 
 def _has_stateful_layers(config: PretrainedConfig) -> bool:
@@ -85,7 +85,7 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
     for option in (*options.config_options(config), *options.environment_options()):
         if option.verdict.kind == "refused" and option.asks_for_something:
             yield f"{option.verdict.reason} ({option})"
-    if config.cache_config.cache_dtype not in ("auto", str(config.model_config.dtype)[6:]):
+    if config.cache_config.cache_dtype not in (*_CACHE_DTYPES, str(config.model_config.dtype)[6:]):
         yield f"a KV cache in {config.cache_config.cache_dtype}"
     if config.parallel_config.use_ray and _executor_name(config) == "RayDistributedExecutor":
         yield "vLLM's first Ray executor (leave VLLM_USE_RAY_V2_EXECUTOR_BACKEND unset)"
@@ -106,6 +106,8 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
         return
     if speculation.method not in ("ngram", "eagle"):
         yield f"speculation by {speculation.method} (use ngram or eagle)"
+    if keeps_states(config.model_config):
+        yield "speculation with a state-space or hybrid model"
     if config.parallel_config.pipeline_parallel_size > 1:
         yield "speculation with pipeline parallelism"
     if speculation.method == "eagle" and (
@@ -116,6 +118,8 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
 
 def _transfer_faults(config: VllmConfig) -> Iterator[str]:
     cache, transfer = config.cache_config, config.kv_transfer_config
+    if (transfer or cache.kv_offloading_size) and keeps_states(config.model_config):
+        yield "moving the cache of a state-space or hybrid model off the card"
     # vLLM turns --kv-offloading-size into a connector only after it has asked the platform.
     if cache.kv_offloading_size:
         if cache.kv_offloading_backend != "native":

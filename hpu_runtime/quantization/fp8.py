@@ -4,12 +4,9 @@ Checkpoints use e4m3 up to 448, as Gaudi 3 does. Gaudi 2 has the same encoding b
 though torch gives both one dtype, and `torch.finfo` says 448 for either.
 """
 
-from collections.abc import Callable
-
 import torch
 from habana_frameworks.torch.utils import experimental
 from torch.nn.functional import pad
-from vllm.model_executor.layers.linear import LinearBase
 
 FP8 = torch.float8_e4m3fn
 CHECKPOINT_LIMIT = 448.0
@@ -19,6 +16,11 @@ _GAUDI2_LIMIT = 240.0
 def card_limit() -> float:
     gaudi2 = experimental._get_device_type() == experimental.synDeviceType.synDeviceGaudi2
     return _GAUDI2_LIMIT if gaudi2 else CHECKPOINT_LIMIT
+
+
+def headroom() -> float:
+    """What a checkpoint's scales must be multiplied by, for its numbers to fit the card."""
+    return 1.0 if card_limit() == CHECKPOINT_LIMIT else 2.0
 
 
 def fit_to_card(weight: torch.Tensor, *scales: torch.Tensor | None) -> None:
@@ -69,12 +71,3 @@ def scales_by_channel(
     parts = zip(logical_widths, scales, strict=True)
     channels = [scale for width, scale in parts for _ in range(width)]
     return torch.tensor(channels, dtype=torch.float32, device=weight.device), weight
-
-
-def dequantized_weight(
-    original: Callable[..., torch.Tensor], layer: LinearBase, out_dtype: torch.dtype = torch.float32
-) -> torch.Tensor:
-    """Wraps `get_and_maybe_dequant_weights`, since only our kernels know their layouts."""
-    if layer.weight.dtype != FP8:
-        return original(layer, out_dtype)
-    return layer.quant_method.fp8_linear.dequantize(layer).to(out_dtype)

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
+from vllm.model_executor.layers.attention.mla_attention import MLAAttention
 from vllm.model_executor.layers.quantization.base_config import QuantizeMethodBase
-from vllm.model_executor.layers.quantization.fp8 import Fp8Config, Fp8MoEMethod
+from vllm.model_executor.layers.quantization.fp8 import Fp8Config, Fp8KVCacheMethod, Fp8MoEMethod
 
-from hpu_runtime.ops.moe import Experts
-from hpu_runtime.quantization import bridge, fp8
+from hpu_runtime.quantization import fp8
+from hpu_runtime.quantization.experts import QuantizedExperts
+from hpu_runtime.quantization.fp8_weight import BlockWeight
 
 if TYPE_CHECKING:
     from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
@@ -32,11 +34,13 @@ def get_quant_method(
     """Wraps `Fp8Config.get_quant_method`."""
     if getattr(self, "store_dtype", None) not in (None, "fp8"):
         raise ValueError(f"Experts stored as {self.store_dtype} are not supported on HPU.")
+    if isinstance(layer, MLAAttention):  # vLLM would drop the scales of its cache.
+        return Fp8KVCacheMethod(self)
     method = original(self, layer, prefix)
     return HPUFp8MoEMethod(self, layer) if isinstance(method, Fp8MoEMethod) else method
 
 
-class HPUFp8MoEMethod(Experts, Fp8MoEMethod):
+class HPUFp8MoEMethod(QuantizedExperts, Fp8MoEMethod):
     """The weights stay FP8, and are dequantized on each call. Activations are not quantized."""
 
     def __init__(self, quant_config: Fp8Config, layer: RoutedExperts) -> None:
@@ -54,25 +58,11 @@ class HPUFp8MoEMethod(Experts, Fp8MoEMethod):
         _, hidden, width = layer.w2_weight.shape
         if not self.block_quant:
             w13_scale, w2_scale = _as_block_scales(w13_scale, w2_scale, hidden, width)
-        # The op computes in the dtype of the scales.
-        self._scales = w13_scale.to(layer.params_dtype), w2_scale.to(layer.params_dtype)
         # vLLM may have divided the checkpoint's blocks, so that they fit this rank's shard.
-        self._block = width // w2_scale.shape[2]
-        self._op_dequantizes = bridge.mixes_block_experts(self._block)
-        self.prepare(
-            layer,
-            d_scale_w12=list(self._scales[0]),
-            d_scale_w3=list(self._scales[1]),
-            block_size=self._block,
-        )
-
-    def weights(self, layer: RoutedExperts) -> dict[str, object]:
-        if self._op_dequantizes:
-            return super().weights(layer)
-        return {
-            "w12": list(fp8.dequantize_blocks(layer.w13_weight, self._scales[0], self._block)),
-            "w3": list(fp8.dequantize_blocks(layer.w2_weight, self._scales[1], self._block)),
-        }
+        block = width // w2_scale.shape[2]
+        layer.gate_up = BlockWeight(layer.w13_weight.data, w13_scale, block, rounds=False)
+        layer.down = BlockWeight(layer.w2_weight.data, w2_scale, block, rounds=False)
+        self.prepare(layer)
 
 
 def _as_block_scales(

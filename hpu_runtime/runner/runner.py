@@ -1,5 +1,6 @@
 """Runs the scheduler's steps: forward passes, then the head, then drafts for the next step."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import torch
@@ -15,8 +16,8 @@ from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
 from hpu_runtime.batch.requests import Requests
 from hpu_runtime.batch.rows import Rows
-from hpu_runtime.cache.layout import group_layers
-from hpu_runtime.compat import outputs, scheduler
+from hpu_runtime.cache import layout
+from hpu_runtime.compat import cache, outputs, scheduler
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.generation import Generation
 from hpu_runtime.heads.head import Head
@@ -40,20 +41,34 @@ class Runner:
         self.config = config
         self.pipeline = get_pp_group()
         self.compiler = Compiler(enabled=not config.model_config.enforce_eager)
+        layout.cached_layers(config)  # It refuses the layers that cannot be compiled below.
         self.model = Model(module, config, self.compiler)
         self.drafter = load_drafter(config, self.model, self.compiler)
         self.models = [self.model, *(self.drafter.models if self.drafter else ())]
-        self.caches = group_layers(config)
+        self.cached_layers = layout.cached_layers(config)
         self.providers = [Tokens(), EarlierStage()]
         self.head: Head = Generation(self.model, config.model_config, self.compiler)
         self.requests = Requests([*self.providers, self.head])
         self._executed: _Executed | None = None
         self._drafts: dict[str, list[int]] = {}
-        self.set_limits(decode_blocks)
+        # vLLM may yet raise the configuration's, until a block holds a recurrent layer's state.
+        self._block_size = config.cache_config.block_size
+        self._decode_blocks = decode_blocks
+        self.allocate(layout.one_table(self.cached_layers, self._block_size), None)
 
-    def set_limits(self, decode_blocks: int) -> None:
-        """Fix the buckets. They narrow once the size of the KV cache is known."""
-        self.buckets = Buckets(Limits.of(self.config, decode_blocks))
+    def allocate(self, tables: Sequence[layout.Table], pages: int | None) -> None:
+        """Make the caches and fix the buckets. Without `pages`, they serve only for profiling."""
+        dtype = self.config.model_config.dtype
+        self.caches = layout.allocate(
+            self.cached_layers, tables, pages or 1, self._block_size, dtype
+        )
+        limits = Limits.of(self.config, self.caches.block_size, self._decode_blocks)
+        if pages is not None and tables:
+            blocks = pages * -(-max(table.page_tokens for table in tables) // limits.block_size)
+            limits = limits._replace(
+                decode_blocks=min(limits.decode_blocks, blocks * (1 + limits.drafts))
+            )
+        self.buckets = Buckets(limits)
         self.planner = Planner(self.buckets)
         self.rows = Rows(self.planner.spare_row)
         if self.drafter is not None:
@@ -62,6 +77,7 @@ class Runner:
     def execute(self, step: SchedulerOutput) -> None:
         """Run the step's forward passes. `finish` must follow if it has any tokens."""
         admitted = self.requests.update(step)
+        self.caches.copy(cache.page_copies(step) or ())
         if step.total_num_scheduled_tokens:
             plan = self.planner.plan(step, self.requests.live, admitted)
             self._executed = _Executed(step, plan, self.forward(plan.passes))

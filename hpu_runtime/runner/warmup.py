@@ -10,6 +10,7 @@ from functools import partial
 from tqdm import tqdm
 from vllm.distributed import get_world_group
 
+from hpu_runtime.attention.metadata import PADDING_BLOCK
 from hpu_runtime.batch.buckets import Shape
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.runner.runner import Runner
@@ -21,6 +22,7 @@ def warm_up(runner: Runner) -> None:
     forms = {(shape.decode, shape.blocks > 0): shape for shape in reversed(shapes)}
     for shape in forms.values():
         run_padding(runner, shape)
+    runner.caches.copy([(PADDING_BLOCK, PADDING_BLOCK)])
     _rehearse(runner, shapes, runner.buckets.draws.sizes, "Warming up HPU buckets")
 
 

@@ -51,12 +51,14 @@ def must_fit(what: str) -> Iterator[None]:
 def most_decode_blocks(config: VllmConfig) -> int:
     """From the configuration alone, so that every rank has the same buckets."""
     model, cache, parallel = config.model_config, config.cache_config, config.parallel_config
+    if model.is_attention_free:  # Nothing is gathered.
+        return config.scheduler_config.max_num_seqs * -(-model.max_model_len // cache.block_size)
     width = 2 * model.get_num_kv_heads(parallel) * model.get_head_size()
     block = cache.block_size * width * model.dtype.itemsize
     # No cache can have more blocks than this, so profiling a larger gather would waste memory.
     layers = max(model.get_total_num_hidden_layers() // parallel.pipeline_parallel_size, 1)
     cached = cache.num_gpu_blocks_override or _card_size() // (layers * block)
-    drafts = Limits.of(config, 0).drafts
+    drafts = Limits.of(config, cache.block_size, 0).drafts
     return min(int(_GATHER_SHARE * _card_size() // block), cached * (1 + drafts))
 
 
@@ -68,7 +70,6 @@ def kv_cache_budget(runner: Runner) -> int:
     idle = torch.hpu.memory_allocated()
     torch.hpu.reset_peak_memory_stats()
     with must_fit("running its largest step"):
-        runner.caches.allocate(blocks=1)
         run_largest(runner)
     torch.hpu.synchronize()
     peak = idle + (torch.hpu.max_memory_allocated() - idle) * _STEP_MARGIN

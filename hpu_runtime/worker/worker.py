@@ -18,8 +18,8 @@ from vllm.v1.outputs import DraftTokenIds, KVConnectorOutput, ModelRunnerOutput
 from vllm.v1.worker.worker_base import WorkerBase
 
 from hpu_runtime import settings
-from hpu_runtime.cache.layout import check_layout
-from hpu_runtime.compat import features, outputs
+from hpu_runtime.cache.layout import tables_of
+from hpu_runtime.compat import cache, features, outputs
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import run_padding, warm_up
@@ -82,15 +82,15 @@ class HPUWorker(WorkerBase):
         self.model_config.max_model_len = max_model_len
 
     def initialize_from_config(self, kv_cache_config: KVCacheConfig) -> None:
-        check_layout(self.runner.caches, kv_cache_config)
         blocks = self.cache_config.num_gpu_blocks = kv_cache_config.num_blocks
-        limits = self.runner.buckets.limits
-        self.runner.set_limits(min(limits.decode_blocks, blocks * (1 + limits.drafts)))
+        tables = tables_of(kv_cache_config)
         with memory.must_fit(f"adding a KV cache of {blocks} blocks"):
-            caches = self.runner.caches.allocate(blocks)
+            self.runner.allocate(tables, blocks)
         if features.OFFLOADING and self.vllm_config.kv_transfer_config is not None:
             from hpu_runtime.connectors.hooks import Hooks
 
+            layers = self.runner.cached_layers
+            caches = {name: cache.cache_of(layers[name]) for each in tables for name in each.layers}
             self._connector = Hooks(self.vllm_config, kv_cache_config, caches)
 
     def get_kv_connector_handshake_metadata(self) -> None:

@@ -16,7 +16,7 @@ def test_greedy_output_equals_transformers(llama):
         assert_agrees(llama.reference, generate(llm, random_prompts(LENGTHS), max_tokens=20))
 
         model = worker_of(llm).runner.model
-        caches = [tensor for layer in model.attention for tensor in cache_of(layer)]
+        caches = [cache_of(layer) for layer in model.attention]
         assert {t.device.type for t in [*model.module.parameters(), *caches]} == {"hpu"}
 
 

@@ -4,13 +4,16 @@ Each seed mixes requests with random options, shared prefixes, cancellations and
 overflow, in a cache so small that requests are preempted.
 """
 
+import math
 import random
 from typing import NamedTuple
 
 import pytest
 
+from tests.support import quantized
 from tests.support.engines import engine, generate, metric
-from tests.support.models import healthy_prompts, overflowing, random_model, save_model
+from tests.support.families import random_family
+from tests.support.models import OVERFLOWING, healthy_prompts, overflowing, random_model, save_model
 
 pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release("0.35.0", "0.26.0")]
 
@@ -70,17 +73,21 @@ def model(plugin, tmp_path_factory):
     return save_model(overflowing(random_model("llama")), tmp_path_factory.mktemp("isolation"))
 
 
-@pytest.fixture(scope="module")
-def workloads(model):
+def workloads_of(model, seeds, **options):
     """For each seed, the jobs with what each gets on an engine that does nothing else."""
     workloads = {}
-    with engine(model, enable_prefix_caching=False) as llm:
-        for seed in SEEDS:
+    with engine(model, **{**options, "enable_prefix_caching": False}) as llm:
+        for seed in seeds:
             choose = random.Random(seed)
             prefixes = [[], *healthy_prompts([16, 35, 50], seed)]
             jobs = [random_job(choose, prefixes) for _ in range(REQUESTS)]
             workloads[seed] = [(job, *generate(llm, [job.prompt], params_of(job))) for job in jobs]
     return workloads
+
+
+@pytest.fixture(scope="module")
+def workloads(model):
+    return workloads_of(model, SEEDS)
 
 
 def run_together(front, jobs, seed):
@@ -114,12 +121,11 @@ def assert_same(result, alone):
     assert actual == [pytest.approx(row, abs=1e-3) for row in wanted]
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_healthy_requests_get_what_they_get_alone(model, workloads, mode):
+def assert_isolated(model, workloads, **options):
     reasons = []
-    with engine(model, **LIMITS, **MODES[mode]) as llm:
+    with engine(model, **{**LIMITS, **options}) as llm:
         for seed, workload in workloads.items():
-            if mode == "speculation":  # vLLM 0.26.0 refuses these two options there.
+            if "speculative_config" in options:  # vLLM 0.26.0 refuses these two options there.
                 workload = [
                     w for w in workload if not w[0].options.keys() & {"min_p", "logit_bias"}
                 ]
@@ -130,4 +136,39 @@ def test_healthy_requests_get_what_they_get_alone(model, workloads, mode):
                 if result is not None:
                     assert_same(result, alone)
         assert metric(llm, "vllm:num_preemptions") > 0
-    assert min(reasons.count(reason) for reason in (None, "error", "stop", "length")) >= 3
+    endings = (None, "error", "stop", "length")
+    assert min(reasons.count(reason) for reason in endings) >= len(workloads)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_healthy_requests_get_what_they_get_alone(model, workloads, mode):
+    assert_isolated(model, workloads, **MODES[mode])
+
+
+# Each has a family, a maker of its checkpoint, and engine options.
+FEATURES = {
+    "AWQ": ("qwen3_moe", quantized.awq, {}),
+    "GPTQ": ("qwen3", quantized.gptq, {}),
+    "INT8": ("qwen3", lambda: quantized.compressed("W8A8"), {}),
+    "FP8": ("qwen3_moe", lambda: quantized.compressed("FP8_DYNAMIC"), {}),
+    "FP8 cache": ("qwen3", None, {"kv_cache_dtype": "fp8"}),
+    "gpt-oss": ("gpt_oss", quantized.gpt_oss, {"num_gpu_blocks_override": 20}),
+    "Llama 4": ("llama4_text", None, {"num_gpu_blocks_override": 36}),
+    "Gemma 4": ("gemma4_text", None, {"num_gpu_blocks_override": 36}),
+    "Mamba 2": ("granitemoehybrid", None, {"num_gpu_blocks_override": 14}),
+    "delta rule": ("qwen3_next", None, {"num_gpu_blocks_override": 16}),
+    "sparse MLA": ("deepseek_v32", None, {}),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+@pytest.mark.parametrize("feature", FEATURES)
+def test_with_each_kind_of_layer(plugin, tmp_path, feature):
+    family, maker, options = FEATURES[feature]
+    model = random_family(family, tie_word_embeddings=False)
+    model.get_input_embeddings().weight.data[OVERFLOWING, 0] = math.inf
+    path = quantized.Checkpoint(model, tmp_path, *maker()).path if maker else None
+    path = path or save_model(model, tmp_path)
+    workloads = workloads_of(path, SEEDS[:1], **{**options, "num_gpu_blocks_override": 128})
+    assert_isolated(path, workloads, enable_prefix_caching=True, **options)

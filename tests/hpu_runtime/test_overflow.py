@@ -40,7 +40,8 @@ def saved(plugin, tmp_path_factory):
 def test_neighbours_and_successors_are_unharmed(saved, kind):
     model = overflowing(MODELS[kind]())
     several = {"VLLM_PROMPT_BS_BUCKET_MAX": "4"}
-    with engine(saved(model), env=several, num_gpu_blocks_override=17) as llm:
+    blocks = {"num_gpu_blocks_override": 17, "disable_hybrid_kv_cache_manager": True}
+    with engine(saved(model), env=several, **blocks) as llm:
         bad, *beside = generate(llm, [BAD, *GOOD], max_tokens=6)
         (sharing,) = generate(llm, [[*PREFIX, 8]], max_tokens=6)
         generate(llm, [[7] * 250], max_tokens=1)  # Every block now holds its NaNs.

@@ -123,8 +123,8 @@ def graphs_of(calls):
     return graphs, [compiled(*arguments) for arguments in calls]
 
 
-def assert_stays_warm(path, simulator, **options):
-    """A model of three layers serves mixed requests on no new shape. Returns their results."""
+def assert_stays_warm(path, simulator, kinds=(1, 2), **options):
+    """A model with that many `kinds` of layer serves mixed requests on no new shape. Gives them."""
     from torch._dynamo.utils import counters
 
     limits = {"max_model_len": 64, "max_num_batched_tokens": 32, "max_num_seqs": 2}
@@ -133,7 +133,7 @@ def assert_stays_warm(path, simulator, **options):
     with engine(path, enforce_eager=False, env=FEW_BUCKETS, **options) as llm:
         assert not counters["graph_break"]
         # In vLLM's own models the first layer has no residual. All others share their graphs.
-        assert len(worker_of(llm).runner.model.layers._distinct) in (1, 2)
+        assert kinds is None or len(worker_of(llm).runner.model.layers._distinct) in kinds
         before = simulator.counters()
         results = generate(llm, random_prompts([1, 31, 32, 33, 50]), max_tokens=6)
         after = simulator.counters()

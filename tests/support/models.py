@@ -86,6 +86,17 @@ def assert_agrees(model, results, tolerance=1e-3):
             assert values == pytest.approx(row[list(reported)].tolist(), abs=tolerance)
 
 
+def logprob_errors(reference, results):
+    """How far each reported logprob is from the reference's for the same tokens."""
+    found = []
+    for result in results:
+        prompt, (output,) = list(result.prompt_token_ids), result.outputs
+        logits = reference_logits(reference, prompt + list(output.token_ids))[len(prompt) - 1 : -1]
+        for row, reported in zip(logits.log_softmax(-1), output.logprobs, strict=True):
+            found += [each.logprob - row[token].item() for token, each in reported.items()]
+    return torch.tensor(found).abs()
+
+
 # A model from `overflowing` overflows on these tokens. The first is also the runtime's padding.
 OVERFLOWING = (0, 7)
 

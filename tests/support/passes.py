@@ -6,12 +6,10 @@ import torch
 
 
 def caches_for(layers, blocks, block_size, dtype=torch.float32):
-    from hpu_runtime.cache.group import Caches
-    from hpu_runtime.cache.paged import PagedGroup
+    from hpu_runtime.cache import layout
 
-    caches = Caches([PagedGroup({each.layer_name: each for each in layers}, 0, block_size, dtype)])
-    caches.allocate(blocks)
-    return caches
+    layers = {each.layer_name: each for each in layers}
+    return layout.allocate(layers, layout.one_table(layers, block_size), blocks, block_size, dtype)
 
 
 def chunk(table, start, end):

@@ -11,6 +11,7 @@ import pytest
 FAILING = {
     "test_prompt_logprob_token_ids_with_chunking": "prompt_logprob_token_ids is refused.",
     "test_prompt_logprob_token_ids_preserve": "It and VLLM_BATCH_INVARIANT are refused.",
+    "test_bad_words": "The stand-in's tokenizer gives a word more tokens after a space.",
     "test_trace_replay_with_spec_decode": "trace_decode_token_ids is refused.",
 }
 NOT_RUN = {

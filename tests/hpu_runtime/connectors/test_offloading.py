@@ -37,6 +37,18 @@ def test_evicted_prefix_comes_back(llama):
         evict_and_repeat(llm, llama.reference, length=200, hit=192)
 
 
+@pytest.mark.slow
+def test_fp8_blocks_come_back(llama):
+    options = {"kv_cache_dtype": "fp8", "num_gpu_blocks_override": 18}
+    with engine(llama.path, kv_offloading_size=0.01, **options) as llm:
+        prompt, *others = random_prompts([200] * 3)
+        first = generate(llm, [prompt], max_tokens=4)
+        generate(llm, others, max_tokens=1)
+        second, hits = hits_during(llm, lambda: generate(llm, [prompt], max_tokens=4))
+    assert hits >= 192
+    assert tokens_of(second) == tokens_of(first)
+
+
 def test_chunks_of_several_blocks_under_preemption(llama):
     from vllm.config import KVTransferConfig
 

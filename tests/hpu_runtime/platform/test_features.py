@@ -8,6 +8,7 @@ import pytest
 from hpu_patches.manifest import default_manifest_path, load_manifest
 from tests.support.engines import configure
 from tests.support.experts import DEEPSEEK
+from tests.support.families import FAMILIES
 
 pytestmark = pytest.mark.engine
 before_0_20 = pytest.mark.release("0.19.1", "0.15.1", "0.14.1")
@@ -42,6 +43,31 @@ def test_fp8(llama):
     fp8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
     with refused("FP8", "0.20"):
         configure(llama.path, hf_overrides={"quantization_config": fp8})
+
+
+@before_0_26
+def test_quantization(llama):
+    scheme = {"quant_method": "compressed-tensors", "format": "pack-quantized", "config_groups": {}}
+    with refused("compressed-tensors weights", "0.26"):
+        configure(llama.path, hf_overrides={"quantization_config": scheme})
+
+
+@before_0_26
+def test_fp8_cache(llama):
+    with refused("an FP8 KV cache", "0.26"):
+        configure(llama.path, kv_cache_dtype="fp8")
+
+
+@before_0_26
+def test_hybrids(checkpoint):
+    with refused("state-space and hybrid models", "0.26"):
+        configure(checkpoint("mamba2", **FAMILIES["mamba2"].config).path)
+
+
+@before_0_26
+def test_sparse_mla(checkpoint):
+    with refused("sparse MLA", "0.26"):
+        configure(checkpoint("deepseek_v3", **DEEPSEEK, index_topk=8).path)
 
 
 @before_0_26

@@ -34,9 +34,24 @@ def test_simple_compile_backend(checkpoint, simulator):
 
 def test_other_quantization_is_refused(checkpoint):
     model = checkpoint("llama")
-    awq = {"quant_method": "awq", "bits": 4, "group_size": 32, "zero_point": True}
-    with pytest.raises(ValueError, match="awq quantization is currently not supported"):
-        configure(model.path, dtype="float16", hf_overrides={"quantization_config": awq})
+    fbgemm = {"quant_method": "fbgemm_fp8", "activation_scale_ub": 1200.0}
+    with pytest.raises(ValueError, match="fbgemm_fp8 quantization is currently not supported"):
+        configure(model.path, dtype="bfloat16", hf_overrides={"quantization_config": fbgemm})
+
+
+def test_custom_ops_take_their_own_path(vllm_config, hpu, monkeypatch):
+    from vllm.model_executor.layers.layernorm import RMSNorm
+
+    monkeypatch.setattr(RMSNorm, "forward_native", None)
+    with hpu:
+        assert RMSNorm(4, eps=0)(torch.full((1, 4), 3.0)).tolist() == [[1.0] * 4]
+
+
+def test_collectives_run_on_hccl(llama):
+    from vllm.distributed import get_world_group
+
+    with engine(llama.path):
+        assert torch.distributed.get_backend(get_world_group().device_group) == "hccl"
 
 
 def test_import_kernels(hpu):

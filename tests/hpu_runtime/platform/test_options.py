@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.engines import configure, logged
+from tests.support.engines import configure, engine, logged
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]
 newer = pytest.mark.release("0.35.0", "0.26.0")
@@ -92,7 +92,7 @@ def test_field_of_a_later_release_is_refused_unless_it_has_its_default(llama):
     [
         ({"enable_lora": True}, "LoRA"),
         ({"runner": "pooling"}, "pooling models"),
-        ({"kv_cache_dtype": "fp8"}, "a KV cache in fp8"),
+        pytest.param({"kv_cache_dtype": "nvfp4"}, "a KV cache in nvfp4", marks=newer),
         ({"data_parallel_size": 2}, "data_parallel_size=2"),
         ({"enable_prompt_embeds": True}, "enable_prompt_embeds"),
         ({"cpu_offload_gb": 1}, "cpu_offload_gb"),
@@ -123,9 +123,11 @@ def test_first_ray_executor_is_refused(llama, monkeypatch):
         configure(llama.path, distributed_executor_backend="ray")
 
 
-def test_state_space_model_is_refused(checkpoint):
-    with pytest.raises(ValueError, match="state-space"):
-        configure(checkpoint("jamba", num_experts=1, use_mamba_kernels=False).path)
+def test_other_kind_of_state_is_refused(checkpoint):
+    """Jamba's layers are Mamba 1."""
+    path = checkpoint("jamba", num_experts=1, use_mamba_kernels=False).path
+    with pytest.raises(ValueError, match=r"does not support.* state"), engine(path):
+        pass
 
 
 @newer

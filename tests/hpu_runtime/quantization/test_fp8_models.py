@@ -9,7 +9,6 @@ from itertools import product
 from pathlib import Path
 
 import pytest
-import torch
 from packaging.version import Version
 
 from tests.support.engines import engine, generate, import_architecture
@@ -21,7 +20,7 @@ from tests.support.experts import (
     random_mixtral,
 )
 from tests.support.fp8 import LIMITS, Fp8Checkpoint
-from tests.support.models import random_model, random_prompts, reference_logits
+from tests.support.models import logprob_errors, random_model, random_prompts
 
 pytestmark = MARKS
 
@@ -49,17 +48,6 @@ def checkpoints(plugin, tmp_path_factory):
     }
 
 
-def errors(reference, results):
-    """How far each reported logprob is from the reference's for the same tokens."""
-    found = []
-    for result in results:
-        prompt, (output,) = list(result.prompt_token_ids), result.outputs
-        logits = reference_logits(reference, prompt + list(output.token_ids))[len(prompt) - 1 : -1]
-        for row, reported in zip(logits.log_softmax(-1), output.logprobs, strict=True):
-            found += [each.logprob - row[token].item() for token, each in reported.items()]
-    return torch.tensor(found).abs()
-
-
 @pytest.mark.parametrize(
     ("name", "generation"),
     [*product(["dense", "experts"], LIMITS), ("tensor scales", "gaudi2")],
@@ -69,7 +57,7 @@ def test_agrees_with_the_reference(checkpoints, simulator, name, generation):
     with simulator.simulate(generation), engine(checkpoint.path, max_num_batched_tokens=23) as llm:
         assert llm.llm_engine.vllm_config.model_config.quantization == "fp8"
         results = generate(llm, random_prompts([1, 3, 5, 16, 17, 40]), max_tokens=8)
-    found = errors(checkpoint.reference(generation), results)
+    found = logprob_errors(checkpoint.reference(generation), results)
     # Now and then an activation lies between two FP8 numbers, and the two sides round it apart.
     assert found.median() < 1e-4
     assert found.mean() < 0.05
@@ -82,7 +70,7 @@ def test_bfloat16_stays_warm(checkpoints, simulator, name):
     with simulator.simulate("gaudi2"):
         results = assert_stays_warm(checkpoint.path, simulator, dtype="bfloat16")
     # Here the two sides round activations apart all the time. The layers' tests are the tight ones.
-    assert errors(checkpoint.reference("gaudi2"), results).median() < 0.5
+    assert logprob_errors(checkpoint.reference("gaudi2"), results).median() < 0.5
 
 
 @pytest.mark.parametrize("name", ["dense", "experts"])
@@ -133,15 +121,3 @@ def test_loading_fails_without_the_kernel(checkpoints):
     )
     assert child.returncode != 0
     assert "in choose_scaled_mm_linear_kernel" in child.stderr
-
-
-def test_quantizing_while_loading_is_refused(llama):
-    refused = pytest.raises(ValueError, match="use an FP8 checkpoint")
-    with refused, engine(llama.path, dtype="bfloat16", quantization="fp8"):
-        pass
-
-
-def test_fp8_kv_cache_is_refused(checkpoints):
-    refused = pytest.raises(ValueError, match="a KV cache in fp8")
-    with refused, engine(checkpoints["experts"].path, kv_cache_dtype="fp8"):
-        pass

@@ -84,3 +84,11 @@ def test_what_is_not_simulated_is_refused_by_name():
         htorch.core.hpu_initialize(torch.nn.ReLU())
     with pytest.raises(ImportError, match="Neural Compressor is not simulated"):
         importlib.import_module("neural_compressor.torch.quantization")
+
+
+def test_peft_is_not_misled_by_neural_compressor(simulator):
+    import peft
+
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4))
+    adapted = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=["0"]))
+    assert adapted.get_nb_trainable_parameters()[0] == 16

@@ -5,6 +5,7 @@ import torch
 
 from tests.support.engines import engine, generate
 from tests.support.experts import MARKS, random_deepseek
+from tests.support.families import random_family
 from tests.support.models import assert_agrees, random_model, random_prompts, save_model
 from tests.support.tracing import aot_graphs, cache_copies, cache_writes, graph_breaks
 
@@ -52,6 +53,29 @@ def test_the_engines_graphs(simulator, plugin, tmp_path, model_type, dtype):
     assert sum(bool(cache_writes(graph)) for graph in graphs) >= 3
     assert any(node.target is torch.ops.aten.sort.default for g in graphs for node in g.nodes)
     assert [copy for graph in graphs for copy in cache_copies(graph, CACHE_ELEMENTS)] == []
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.parametrize(
+    "model_type",
+    [
+        "granitemoehybrid",
+        *(
+            pytest.param(name, marks=pytest.mark.sweep)
+            for name in ("qwen3_next", "gemma4_text", "gpt_oss", "deepseek_v32")
+        ),
+    ],
+)
+def test_other_caches(simulator, plugin, tmp_path, model_type):
+    model = random_family(model_type)
+    with aot_graphs() as graphs, engine(save_model(model, tmp_path), **COMPILED) as llm:
+        results = generate(llm, random_prompts([20]), max_tokens=3)
+        assert graph_breaks() == []
+    assert_agrees(model, results)
+    assert sum(bool(cache_writes(graph)) for graph in graphs) >= 2
+    assert [copy for graph in graphs for copy in cache_copies(graph, CACHE_ELEMENTS // 2)] == []
 
 
 def by_index_copy(cache, slots, rows):

@@ -1,0 +1,34 @@
+"""What vLLM's options for quantizing while loading ask of a layer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from torch import nn
+
+if TYPE_CHECKING:
+    from vllm.model_executor.layers.quantization.online.base import OnlineQuantizationConfig
+    from vllm.model_executor.layers.quantization.utils.quant_utils import QuantKey
+
+
+def load_time_scheme(
+    config: OnlineQuantizationConfig, layer: nn.Module, prefix: str
+) -> tuple[QuantKey, bool] | None:
+    """What its weights become, and whether its activations are quantized. None leaves it alone."""
+    found = config.resolve_quant_method_cls(type(layer), prefix)
+    return None if found is None else (found[3].weight, found[3].activation is not None)
+
+
+def load_time_scheme_by_kind(
+    config: OnlineQuantizationConfig, layer: nn.Module, prefix: str
+) -> tuple[QuantKey, bool] | None:
+    """There is one scheme for linear layers, and one for experts."""
+    from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+    from vllm.model_executor.layers.linear import LinearBase
+    from vllm.model_executor.layers.quantization.compressed_tensors.utils import should_ignore_layer
+
+    if not isinstance(layer, LinearBase | RoutedExperts):
+        return None
+    spec = config.args.linear if isinstance(layer, LinearBase) else config.args.moe
+    ignored = should_ignore_layer(prefix, config.ignored_layers, config.packed_modules_mapping)
+    return None if ignored or spec is None or spec.weight is None else (spec.weight, True)

@@ -1,0 +1,1 @@
+"""How each maker lays out a quantized layer in a checkpoint, and which layers it quantizes."""
