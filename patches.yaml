@@ -42,6 +42,17 @@ patches:
       it pauses the engine.
     proof: tests/hpu_runtime/worker/test_calls.py::test_pausing_waits_for_the_device
 
+  - id: accelerator-memory-info
+    target: torch.accelerator:get_memory_info
+    action: replace
+    impl: hpu_runtime.platform.device:get_memory_info
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      The HPU allocator is no DeviceAllocator. Gemma 4's encoder sizes its batches by the free
+      memory.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_other_models[gemma4]
+
   # ---- vLLM's use of torch.compile ----
 
   - id: logprobs-rank-uncompiled
@@ -389,6 +400,90 @@ patches:
       For a checkpoint that is not quantized, it picks methods that quantize with a CUDA kernel.
     proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_plain_fp8_quantizes_while_loading
 
+  # ---- Images and speech ----
+
+  - id: encoder-attention
+    target: vllm.model_executor.layers.attention.mm_encoder_attention:MMEncoderAttention._forward_sdpa
+    action: replace
+    impl: hpu_runtime.attention.towers:forward
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It reads the images' lengths back from the device, and loops over them. Whisper's subclass
+      would escape a registered op.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
+  - id: media-merged-statically
+    target: vllm.model_executor.models.utils:_merge_multimodal_embeddings
+    action: wrap
+    impl: hpu_runtime.inputs.media.images:merge
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It assigns through a boolean mask, on a shape that follows the number of image tokens.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
+  - id: two-way-images-whole
+    target: vllm.v1.core.sched.scheduler:Scheduler._try_schedule_encoder_inputs
+    action: wrap
+    impl: hpu_runtime.batch.spans:schedule_whole
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      An image with two-way attention must be computed in one step. Even disable_chunked_mm_input
+      cuts one that starts its chunk.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_gemma3
+
+  # ---- LoRA ----
+
+  - id: lora-experts-unwrapped
+    target: vllm.lora.layers.fused_moe:FusedMoEWithLoRA.can_replace_layer
+    action: replace
+    impl: hpu_runtime.inputs.lora.loading:never
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The wrapper needs a GPU's modular kernel. Adapters on the other layers still work.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_experts_are_left_alone
+
+  - id: lora-stacked-experts-unwrapped
+    target: vllm.lora.layers.fused_moe:FusedMoE3DWithLoRA.can_replace_layer
+    action: replace
+    impl: hpu_runtime.inputs.lora.loading:never
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The same, for models whose checkpoints stack their experts.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_experts_are_left_alone
+
+  - id: lora-failure-collected
+    target: vllm.v1.executor.abstract:Executor.add_lora
+    action: replace
+    impl: hpu_runtime.platform.adapters:add_on_every_worker
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      When one worker raises, the other workers' replies stay unread, and are taken for those of the
+      next call.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_adapter_that_does_not_fit_is_refused
+
+  - id: lora-failure-is-400
+    target: vllm.entrypoints.openai.models.serving:OpenAIServingModels.load_lora_adapter
+    action: wrap
+    impl: hpu_runtime.platform.adapters:answer_with_400
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It reports an adapter of the wrong rank or base model as the server's own fault.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_server
+
+  - id: lora-loaded-before-request
+    target: vllm.v1.engine.llm_engine:LLMEngine.add_request
+    action: wrap
+    impl: hpu_runtime.platform.adapters:load_first
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Offline, a bad adapter would be met only in the middle of a step, where nobody can be told
+      why.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_adapter_that_does_not_fit_is_refused
+
   # ---- KV offloading ----
 
   - id: offload-host-cache
@@ -495,6 +590,24 @@ patches:
     phase: load_general_plugins
     reason: It demands a key norm for layers that never use one, and transformers saves none.
     proof: tests/hpu_runtime/models/test_families.py::test_agrees_with_transformers[gemma4_text]
+
+  - id: gemma3-flat-tower
+    target: vllm.model_executor.models.gemma3_mm:Gemma3ForConditionalGeneration.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.gemma:with_flat_tower
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It does not know the names under which transformers now saves the image tower.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_gemma3
+
+  - id: processor-error-has-cause
+    target: vllm.multimodal.processing.context:InputProcessingContext.call_hf_processor
+    action: wrap
+    impl: hpu_runtime.mends.processor_errors:with_cause
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: Its message for an image that the model's processor turns down leaves out why.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_server
 
   - id: offload-only-computed
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler._calc_num_offloadable_tokens
@@ -769,6 +882,68 @@ patches:
     reason: The module of the Attention layer had another name.
     proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
 
+  - id: media-asked-of-registry
+    target: hpu_runtime.compat.multimodal:takes_media
+    action: replace
+    impl: hpu_runtime.compat.multimodal:takes_media_before_0_31
+    vllm: ">=0.26,<0.31"
+    phase: register
+    reason: ModelConfig has no supports_multimodal_inputs.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
+  - id: media-dummy-from-registry
+    target: hpu_runtime.compat.media:largest_item
+    action: replace
+    impl: hpu_runtime.compat.media:largest_item_from_registry
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: The encoder's budget makes no dummy inputs.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
+  - id: media-updates-absent
+    target: hpu_runtime.compat.media:input_updates
+    action: noop
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: A request keeps its inputs until it ends.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
+  - id: second-segment-open-ended
+    target: hpu_runtime.compat.multimodal:second_segment
+    action: replace
+    impl: hpu_runtime.compat.multimodal:second_segment_before_0_33
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: A pair's token types are given by the second segment's start alone.
+    proof: tests/hpu_runtime/heads/test_pooling.py::test_cross_encoder
+
+  - id: lora-embedding-offsets-in-rows
+    target: hpu_runtime.compat.lora:embedding_offsets
+    action: replace
+    impl: hpu_runtime.compat.lora:embedding_offsets_in_second_row
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: The adapted embedding reads its offsets from the second of two rows.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_adapters_share_a_batch
+
+  - id: processors-follow-rows
+    target: hpu_runtime.compat.processors:FOLLOW_SLOTS
+    action: set
+    value: false
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: A logits processor is told how the batch's rows change.
+    proof: tests/hpu_runtime/heads/test_processors.py::test_each_request_gets_its_own_treatment
+
+  - id: processors-first-loader
+    target: hpu_runtime.compat.processors:classes
+    action: replace
+    impl: hpu_runtime.compat.processors:classes_before_0_34
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: Logits processors have the first model runner's interface.
+    proof: tests/hpu_runtime/heads/test_processors.py::test_each_request_gets_its_own_treatment
+
   # ---- Features that older releases lack, which start-up then refuses ----
 
   - id: models-unavailable
@@ -861,6 +1036,51 @@ patches:
     reason: The drafters have no bridge in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_speculation
 
+  - id: multimodal-unavailable
+    target: hpu_runtime.compat.features:MULTIMODAL
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The encoders have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_multimodal
+
+  - id: pooling-unavailable
+    target: hpu_runtime.compat.features:POOLING
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The poolers have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_pooling
+
+  - id: lora-unavailable
+    target: hpu_runtime.compat.features:LORA
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The adapters have no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_lora
+
+  - id: prompt-embeddings-unavailable
+    target: hpu_runtime.compat.features:PROMPT_EMBEDDINGS
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: Requests cannot mix tokens and embeddings in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_prompt_embeddings
+
+  - id: logits-processors-unavailable
+    target: hpu_runtime.compat.features:LOGITS_PROCESSORS
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: They are not tested in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_logits_processors
+
   - id: ray-unavailable
     target: hpu_runtime.compat.features:RAY
     action: set
@@ -943,6 +1163,15 @@ kernels:
     phase: load_general_plugins
     reason: The fused rotary kernel. vLLM picks an override by the exact class.
     proof: tests/hpu_runtime/ops/test_rotary.py::test_yarn_rotary
+
+  - id: rotary-multimodal
+    target: vllm.model_executor.layers.rotary_embedding.mrope:MRotaryEmbedding
+    registry: custom_op
+    impl: hpu_runtime.ops.mrope:HPUMRotaryEmbedding
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Uses Habana's fused kernel.
+    proof: tests/hpu_runtime/ops/test_rotary.py::test_positions_along_three_axes
 
   # ---- Recurrent layers ----
 
@@ -1152,6 +1381,15 @@ platform:
     phase: register
     reason: The default is FlashAttention, and building that fails.
     proof: tests/hpu_runtime/attention/test_mla.py::test_prefill_then_decode
+
+  - id: platform-get-punica-wrapper
+    target: vllm.platforms.interface:Platform.get_punica_wrapper
+    action: replace
+    impl: hpu_runtime.platform.adapters:get_punica_wrapper
+    vllm: ">=0.26"
+    phase: register
+    reason: Names the class that multiplies by the adapters.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_adapters_share_a_batch
 
   - id: platform-validate-request
     target: vllm.platforms.interface:Platform.validate_request

@@ -17,7 +17,8 @@ def test_every_entry_names_a_proof_that_exists():
     for entry in load_manifest(default_manifest_path()).entries:
         assert entry.proof, entry.id
         path, _, name = entry.proof.partition("::")
-        assert re.search(rf"^def {name}\(", (ROOT / path).read_text(), re.MULTILINE), entry.id
+        function = name.rpartition("::")[2].partition("[")[0]
+        assert re.search(rf"^ *def {function}\(", (ROOT / path).read_text(), re.MULTILINE), entry.id
 
 
 def test_entries_target_no_part_of_the_runtime_but_compat():

@@ -33,4 +33,4 @@ def defuse(key: torch.Tensor, metadata: PrefillMetadata) -> tuple[torch.Tensor, 
     positions = metadata.key_positions
     first_spoiled = positions.masked_fill(sound, NEVER).amin(2, keepdim=True)
     harmless = key.masked_fill(~sound | (positions == NEVER), 0)
-    return harmless, metadata.query_positions >= first_spoiled
+    return harmless, metadata.last_seen >= first_spoiled

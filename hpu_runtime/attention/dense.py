@@ -8,7 +8,14 @@ from hpu_runtime.attention import kernels, paged
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
 from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
 from hpu_runtime.attention.containment import seal
-from hpu_runtime.attention.metadata import DecodeMetadata, PagedMetadata, PrefillMetadata
+from hpu_runtime.attention.metadata import (
+    CrossMetadata,
+    DecodeMetadata,
+    EncoderMetadata,
+    Metadata,
+    PagedMetadata,
+    PrefillMetadata,
+)
 
 
 class HPUAttentionBackend(HPUBackend):
@@ -34,14 +41,19 @@ class HPUAttentionImpl(AttentionImpl):
         **extras: object,
     ) -> None:
         unsupported = [name for name, value in extras.items() if value is not None]
-        if attn_type != AttentionType.DECODER:
+        if attn_type == AttentionType.ENCODER:
             unsupported.append(f"{attn_type} layers")
+        if attn_type != AttentionType.DECODER and (
+            logits_soft_cap or alibi_slopes or sinks is not None
+        ):
+            unsupported.append(f"capped scores, ALiBi or sinks in {attn_type} layers")
         if kv_cache_dtype not in CACHE_DTYPES:
             unsupported.append(f"a KV cache in {kv_cache_dtype}")
         if sinks is not None and logits_soft_cap:
             unsupported.append("sinks together with capped scores")
         if unsupported:
             raise ValueError(f"HPU attention does not support: {', '.join(unsupported)}.")
+        self.attn_type = attn_type
         self.num_heads = num_heads
         self.head_size = head_size
         self.scale = scale
@@ -67,19 +79,24 @@ class HPUAttentionImpl(AttentionImpl):
         key: torch.Tensor,
         value: torch.Tensor,
         kv_cache: torch.Tensor,
-        attn_metadata: PagedMetadata,
+        attn_metadata: Metadata,
         output: torch.Tensor | None = None,
         output_scale: torch.Tensor | None = None,
         output_block_scale: torch.Tensor | None = None,
     ) -> torch.Tensor:
         refuse_output_quantization(output_scale, output_block_scale)
         query, stored = self._by_head(query), None
-        if self.writes:
+        if isinstance(attn_metadata, EncoderMetadata):
+            return deliver(self._encode(query, key, value, attn_metadata), output)
+        if self.writes and key is not None:  # Cross-attention gets its keys once.
+            assert isinstance(attn_metadata, PagedMetadata)
             stored = self.codec.encode(torch.cat(seal(*map(self._by_head, (key, value))), dim=1))
             # Writing first lets one sequence of a pass read the prefix that another one computes.
             paged.write(kv_cache, stored, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
             return deliver(self._decode(query, kv_cache, attn_metadata), output)
+        if isinstance(attn_metadata, CrossMetadata):
+            return deliver(self._cross(query, kv_cache, attn_metadata), output)
         assert isinstance(attn_metadata, PrefillMetadata)
         if stored is None:
             stored = paged.read(kv_cache, self.format.heads, attn_metadata)
@@ -126,6 +143,35 @@ class HPUAttentionImpl(AttentionImpl):
         return kernels.prefill_attention(
             query, key, paged.finite(value, metadata), bias, metadata, *options
         )
+
+    def _encode(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, metadata: EncoderMetadata
+    ) -> torch.Tensor:
+        # Padding may overflow, and a weight of zero would not hide that.
+        query, key, value = (
+            self._by_head(x)
+            .unflatten(0, (len(metadata.bias), -1))
+            .transpose(1, 2)
+            .masked_fill(metadata.padding, 0)
+            for x in (query, key, value)
+        )
+        return (
+            kernels.fused(query, key, value, metadata.bias, self.scale)
+            .transpose(1, 2)
+            .flatten(0, 1)
+        )
+
+    def _cross(
+        self, query: torch.Tensor, cache: torch.Tensor, metadata: CrossMetadata
+    ) -> torch.Tensor:
+        batch, size = len(metadata.blocks), metadata.block_size
+        key, value = (
+            paged.joined(blocks, batch)[:, :, : metadata.length]
+            for blocks in self._gather(cache, metadata.blocks.flatten(), size, query.dtype)
+        )
+        query = query.unflatten(0, (batch, -1)).transpose(1, 2)
+        result = kernels.fused(query, key, value, None, self.scale, causal=False)
+        return result.transpose(1, 2).flatten(0, 1)
 
     def _prefill_bias(self, query: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor | None:
         """None where FusedSDPA's own causal mask is all that is needed."""

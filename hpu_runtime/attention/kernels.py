@@ -31,28 +31,30 @@ def prefill_attention(
     """
     key, spoiled = defuse(key, metadata)
     if cap is None:
-        result = _fused(query, key, value, bias, scale, sinks)
+        result = fused(query, key, value, bias, scale, sinks)
     else:
         assert bias is not None
         result = _capped(query, key, value, bias, scale, cap)
     return result.masked_fill(spoiled, torch.nan).transpose(1, 2).flatten(0, 1)
 
 
-def _fused(
+def fused(
     query: torch.Tensor,
     key: torch.Tensor,
     value: torch.Tensor,
     bias: torch.Tensor | None,
     scale: float,
-    sinks: torch.Tensor | None,
+    sinks: torch.Tensor | None = None,
+    causal: bool = True,
 ) -> torch.Tensor:
+    """FusedSDPA on `[batch, heads, tokens, width]`. `causal` counts only without a `bias`."""
     # Otherwise the kernel rounds scores to bfloat16. It takes this mode for that dtype alone.
     softmax = "fp32" if query.dtype == torch.bfloat16 else "None"
     options: tuple[object, ...] = (scale, softmax, True)
     if sinks is not None:  # It comes last, after defaults that older bridges do not have.
         options += (None, "left", False, False, (-1, -1), sinks.to(query.dtype))
     if bias is None:
-        return FusedSDPA.apply(query, key, value, None, 0.0, True, *options)
+        return FusedSDPA.apply(query, key, value, None, 0.0, causal, *options)
     bytes_per_query = bias.numel() // bias.shape[2] * bias.element_size()
     most = max((MASK_LIMIT - 1) // bytes_per_query, 1)
     parts = [

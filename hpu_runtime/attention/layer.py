@@ -27,5 +27,7 @@ def forward_without_name(
     if not (torch.compiler.is_compiling() and self.use_direct_call) or args or kwargs:
         return original(self, query, key, value, output_shape, *args, **kwargs)
     current: Current = self.current_pass
-    result = self.impl.forward(self, query, key, value, cache.cache_of(self), current.metadata)
+    result = self.impl.forward(
+        self, query, key, value, cache.cache_of(self), current.metadata, None
+    )
     return result if output_shape is None else result.view(-1, output_shape[-1])

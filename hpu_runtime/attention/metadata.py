@@ -21,6 +21,7 @@ class Reach(NamedTuple):
 
     window: int | None = None  # The last so many tokens, the query's own among them.
     chunk: int | None = None  # The tokens of the query's own chunk, of this length.
+    spans: bool = False  # Within an image, they also see the later tokens.
 
     @property
     def most(self) -> int | None:
@@ -59,6 +60,8 @@ class PrefillMetadata(PagedMetadata):
     query_positions: torch.Tensor  # [batch, 1, query, 1]
     key_positions: torch.Tensor  # [batch, 1, keys, 1]
     bias: torch.Tensor  # [batch, 1, query, keys]: 0 where seen, otherwise -inf
+    # Like the queries' positions, but those in an image have that of its last token.
+    last_seen: torch.Tensor
     only_causal: bool  # The bias is a plain triangle, which FusedSDPA can make itself.
 
     def distance(self) -> torch.Tensor:
@@ -75,6 +78,22 @@ class DecodeMetadata(PagedMetadata):
     ownership: dict[torch.dtype, torch.Tensor]  # [rows, blocks]: the owners, one-hot
     distance: torch.Tensor  # [blocks, 1, 1, block_size]
     unseen: torch.Tensor  # The same shape: true where the row does not see the key
+
+
+@dataclass
+class EncoderMetadata(Metadata):
+    """A `[batch, query]` pass of whole prompts, whose tokens see each other in both directions."""
+
+    padding: torch.Tensor  # [batch, 1, query, 1]
+    bias: torch.Tensor  # [batch, 1, query, query]
+
+
+@dataclass
+class CrossMetadata(PagedMetadata):
+    """Each sequence sees all `length` outputs of its encoder. The slots are those outputs'."""
+
+    blocks: torch.Tensor  # [batch, blocks]
+    length: int
 
 
 class Current:

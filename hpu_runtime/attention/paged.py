@@ -47,8 +47,12 @@ def with_context(
     new = by_sequence(new, metadata)
     if context is None:
         return new
-    context = context.unflatten(0, (metadata.batch, -1)).transpose(1, 2).flatten(2, 3)
-    return torch.cat((context, new), dim=2)
+    return torch.cat((joined(context, metadata.batch), new), dim=2)
+
+
+def joined(blocks: torch.Tensor, batch: int) -> torch.Tensor:
+    """Gathered blocks, equally many for each sequence, as `[batch, heads, keys, width]`."""
+    return blocks.unflatten(0, (batch, -1)).transpose(1, 2).flatten(2, 3)
 
 
 def by_sequence(tokens: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor:

@@ -12,6 +12,7 @@ from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from hpu_runtime import settings
+from hpu_runtime.compat import multimodal
 from hpu_runtime.settings import Range
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # Longer prompts take several passes: a mask grows with the square of its query.
 LONGEST_QUERY = 2048
+# An encoder's prompts are mostly short, and have no other shapes to multiply with.
+_ENCODER_BATCH = 32
 
 
 class Shape(NamedTuple):
@@ -26,6 +29,10 @@ class Shape(NamedTuple):
     batch: int
     query: int
     blocks: int  # For decode, of the whole batch. For prefill, the context of each sequence.
+
+    @property
+    def starts_prompts(self) -> bool:
+        return not (self.decode or self.blocks)
 
 
 class Limits(NamedTuple):
@@ -35,6 +42,9 @@ class Limits(NamedTuple):
     tokens: int  # Of one step.
     drafts: int  # Of one sequence in one step.
     decode_blocks: int  # How many blocks one pass may gather.
+    decodes: bool = True  # A pooling model has no decode passes.
+    contexts: bool = True  # An encoder has no cache, so each prompt is one chunk.
+    unsplit: int = 1  # The longest run of tokens that must share a pass.
 
     @classmethod
     def of(cls, config: VllmConfig, block_size: int, decode_blocks: int) -> Limits:
@@ -46,7 +56,18 @@ class Limits(NamedTuple):
             tokens=config.scheduler_config.max_num_batched_tokens,
             drafts=speculation.num_speculative_tokens if speculation else 0,
             decode_blocks=decode_blocks,
+            decodes=config.model_config.runner_type != "pooling",
+            unsplit=longest_span(config) if multimodal.has_spans(config.model_config) else 1,
         )
+
+
+def longest_span(config: VllmConfig) -> int:
+    """How many tokens an image may have, if they see each other in both directions."""
+    scheduler = config.scheduler_config
+    chunk = scheduler.long_prefill_token_threshold or LONGEST_QUERY
+    return min(
+        chunk, LONGEST_QUERY, scheduler.max_num_batched_tokens, config.model_config.max_model_len
+    )
 
 
 class Axis:
@@ -99,8 +120,10 @@ class Buckets:
             return spaced(settings.bucket_range(axis, default), linear, fine_from)
 
         longest = min(limits.tokens, limits.model_len, LONGEST_QUERY)
-        self.prompt_batch = Axis(sizes("PROMPT_BS", Range(1, 1, 1), 1, None))
-        self.query = Axis(sizes("PROMPT_QUERY", Range(32, 1, longest), 128, 64))
+        prompts = 1 if limits.contexts else min(limits.sequences, _ENCODER_BATCH)
+        self.prompt_batch = Axis(sizes("PROMPT_BS", Range(1, 1, prompts), 1, None))
+        queries = sizes("PROMPT_QUERY", Range(32, 1, max(longest, limits.unsplit)), 128, 64)
+        self.query = Axis(queries | {max(*queries, limits.unsplit)})
         # Passes with a context are the rarer ones, and their shapes multiply with the contexts'.
         self.context_query = Axis(
             sizes("PROMPT_QUERY", Range(128, 1, longest), 128, None) | {self.query.max}
@@ -118,7 +141,7 @@ class Buckets:
         self.decode_blocks = Axis(blocks | {max(*blocks, whole)})
 
     def smallest(self) -> Shape:
-        return self.decode(1, 1)
+        return self.decode(1, 1) if self.limits.decodes else self.prefill(1, 1, 0)
 
     def decode(self, rows: int, blocks: int) -> Shape:
         return Shape(True, self.decode_batch.fit(rows), 1, self.decode_blocks.fit(blocks))
@@ -137,7 +160,8 @@ class Buckets:
 
     def shapes(self) -> list[Shape]:
         """Every shape that some step can need, the smallest first."""
-        return sorted([*self._decode_shapes(), *self._prefill_shapes()])
+        decodes = self._decode_shapes() if self.limits.decodes else ()
+        return sorted([*decodes, *self._prefill_shapes()])
 
     def _decode_shapes(self) -> Iterator[Shape]:
         for (fewest_rows, rows), (fewest_blocks, blocks) in product(
@@ -149,7 +173,7 @@ class Buckets:
     def _prefill_shapes(self) -> Iterator[Shape]:
         pairs = [(query, 0) for query in self.query.sizes]
         for (shortest, query), (fewest, blocks) in product(
-            self.context_query.spans(), self.context.spans()
+            self.context_query.spans(), self.context.spans() if self.limits.contexts else ()
         ):
             if shortest + (fewest - 1) * self.limits.block_size < self.limits.model_len:
                 pairs.append((query, blocks))

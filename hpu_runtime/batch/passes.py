@@ -20,6 +20,10 @@ class Chunk(NamedTuple):
     tokens: list[int]
     rows: Sequence[int]
 
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
+
 
 @dataclass
 class Pass:
@@ -33,7 +37,7 @@ class Pass:
     chunks: list[Chunk] = field(default_factory=list)
 
     def tokens(self) -> np.ndarray:
-        return self.spread([chunk.tokens for chunk in self.chunks], 0)
+        return self.spread([chunk.tokens for chunk in self.chunks], 0).clip(min=0)
 
     def rows(self, spare_row: int) -> np.ndarray:
         return self.spread([chunk.rows for chunk in self.chunks], spare_row)

@@ -14,6 +14,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from hpu_runtime.batch.buckets import Buckets
 from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.batch.requests import Request
+from hpu_runtime.batch.spans import uncut
 
 
 class Draw(NamedTuple):
@@ -77,6 +78,9 @@ class Planner:
     def _prefill(self, plan: Plan, request: Request, count: int) -> Chunk:
         start = request.computed
         rows = [self.spare_row] * count
+        tokens = request.tokens[start : start + count]
+        if request.params is None:  # Pooling takes its tokens' states from the passes.
+            return Chunk(request, start, tokens, rows)
         # After a preemption, a request with output has already had its prompt logprobs.
         if request.params.prompt_logprobs is not None and len(request.tokens) == request.prompt_len:
             length = min(count, request.prompt_len - 1 - start)
@@ -86,7 +90,7 @@ class Planner:
         if start + count == len(request.tokens):
             rows[-1] = len(plan.draws)
             plan.draws.append(Draw(request, ()))
-        return Chunk(request, start, request.tokens[start : start + count], rows)
+        return Chunk(request, start, tokens, rows)
 
     def _drafts(self, plan: Plan, request: Request, drafts: Sequence[int]) -> Chunk:
         first = len(plan.draws)
@@ -110,8 +114,10 @@ class Planner:
             yield Pass(buckets.decode(len(chunks) - first, blocks), chunks[first:])
 
     def _prefill_passes(self, chunks: list[Chunk]) -> Iterator[Pass]:
-        """Only neighbours share a pass, which keeps the scheduler's order."""
+        """Only neighbours share a pass, which keeps the scheduler's order for the prefix cache."""
         buckets = self.buckets
+        if not buckets.limits.contexts:
+            chunks = sorted(chunks, key=lambda chunk: len(chunk.tokens))
         pieces = (piece for chunk in chunks for piece in _pieces(chunk, buckets.query.max))
         for shape, alike in groupby(pieces, lambda c: buckets.prefill(1, len(c.tokens), c.start)):
             group, most = list(alike), buckets.most_prompts(shape.query)
@@ -122,5 +128,11 @@ class Planner:
 
 def _pieces(chunk: Chunk, size: int) -> Iterator[Chunk]:
     request, start, tokens, rows = chunk
-    for at in range(0, len(tokens), size):
-        yield Chunk(request, start + at, tokens[at : at + size], rows[at : at + size])
+    at = 0
+    while at < len(tokens):
+        end = at + size
+        if end < len(tokens):
+            end = uncut(request.spans, start + at, start + end) - start
+            assert end > at, "the buckets hold the longest span"
+        yield Chunk(request, start + at, tokens[at:end], rows[at:end])
+        at = end

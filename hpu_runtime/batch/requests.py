@@ -12,12 +12,16 @@ from hpu_runtime.compat import scheduler
 @dataclass(slots=True, eq=False)
 class Request:
     id: str
-    params: SamplingParams
+    params: SamplingParams  # A pooling request has none, and never meets the sampler.
     prompt_len: int
-    tokens: list[int]  # The prompt, then the output. Never a draft.
+    # The prompt, then the output, and never a draft. Where the prompt is given as embeddings it has
+    # `scheduler.NO_TOKEN`, and an image's placeholder may lie beyond the vocabulary.
+    tokens: list[int]
     blocks: list[list[int]]  # A block table for each cache group.
     computed: int  # How many tokens are in the KV cache before this step.
     scheduled: int = 0  # How many follow in this step, drafts included.
+    # The first and last position of each image whose tokens see each other in both directions.
+    spans: Sequence[tuple[int, int]] = ()
 
 
 class Follower:
@@ -28,6 +32,12 @@ class Follower:
 
     def release(self, request_id: str) -> None:
         """A request has ended. It may have been cancelled before it was ever admitted."""
+
+    def begin(self, step: SchedulerOutput) -> None:
+        """A step's requests have been admitted or released, and its passes come next."""
+
+    def reset_encoder_cache(self) -> None:
+        """vLLM no longer counts any encoder output as cached."""
 
 
 class Requests:
@@ -46,19 +56,22 @@ class Requests:
             self._admit(data, tokens)
         for id_, all_tokens in resumed.items():
             request = self.live[id_]
-            request.tokens = list(all_tokens or request.tokens)
+            if all_tokens:
+                request.tokens[request.prompt_len :] = all_tokens[request.prompt_len :]
             request.blocks = [[] for _ in request.blocks]
         self._advance(step.scheduled_cached_reqs)
         for id_, count in step.num_scheduled_tokens.items():
             self.live[id_].scheduled = count
+        for follower in self._followers:
+            follower.begin(step)
         return {data.req_id for data, _ in new} | resumed.keys()
 
     def _admit(self, data: NewRequestData, tokens: list[int]) -> None:
         request = self.live[data.req_id] = Request(
             id=data.req_id,
             params=data.sampling_params,
-            prompt_len=len(data.prompt_token_ids),
-            tokens=list(tokens),
+            prompt_len=len(scheduler.prompt_of(data)),
+            tokens=tokens,
             blocks=[list(table) for table in data.block_ids],
             computed=data.num_computed_tokens,
         )

@@ -11,16 +11,19 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import torch
-from vllm.config import VllmConfig, get_layers_from_vllm_config
+from vllm.config import ModelConfig, VllmConfig, get_layers_from_vllm_config
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+from vllm.v1.attention.backend import AttentionType
 from vllm.v1.kv_cache_interface import KVCacheConfig
 
 from hpu_runtime.attention.backend import HPUBackend
 from hpu_runtime.attention.metadata import Reach
+from hpu_runtime.cache.encoders import CrossGroup, EncoderGroup
 from hpu_runtime.cache.group import CacheGroup, Caches
 from hpu_runtime.cache.paged import PagedGroup, Paging
 from hpu_runtime.cache.states import StateGroup
 from hpu_runtime.compat import cache as compat
+from hpu_runtime.compat import multimodal
 from hpu_runtime.recurrent.state import Recurrent
 from hpu_runtime.transfer import DEVICE
 
@@ -34,6 +37,21 @@ class Table(NamedTuple):
     page_tokens: int
 
 
+class Traits(NamedTuple):
+    """What the groups need to know of the model."""
+
+    dtype: torch.dtype
+    spans_in_windows: bool = False  # Its sliding layers see both ways inside an image.
+    spans_in_full: bool = False  # Its other layers do.
+    encoder_length: int = 0  # The outputs that its cross-attention sees.
+
+    @classmethod
+    def of(cls, model: ModelConfig) -> "Traits":
+        spans, described = multimodal.has_spans(model), model.hf_config
+        length = described.max_source_positions if model.is_encoder_decoder else 0
+        return cls(model.dtype, spans, spans and described.model_type != "gemma4", length)
+
+
 def cached_layers(config: VllmConfig) -> Layers:
     layers = get_layers_from_vllm_config(config, AttentionLayerBase)
     if not layers:
@@ -45,12 +63,19 @@ def cached_layers(config: VllmConfig) -> Layers:
                 f"hpu-patches does not support the state that {name}, a {type(layer).__name__}, "
                 "keeps: only those of attention, Mamba 2 and Qwen's gated delta rule."
             )
+    if len(set(map(is_encoder, layers.values()))) > 1:
+        raise ValueError("hpu-patches does not support models that mix encoder and decoder layers.")
     return layers
 
 
 def one_table(layers: Layers, page_tokens: int) -> list[Table]:
     """What serves until the engine has made its own lists."""
-    return [Table([name for name in layers if _owner(layers, name) == name], page_tokens)]
+    owners = [name for name in layers if _owner(layers, name) == name]
+    return [Table([name for name in owners if not is_encoder(layers[name])], page_tokens)]
+
+
+def is_encoder(layer: AttentionLayerBase) -> bool:
+    return vars(layer).get("attn_type") == AttentionType.ENCODER_ONLY
 
 
 def tables_of(layout: KVCacheConfig) -> list[Table]:
@@ -93,9 +118,12 @@ def _need(layer: AttentionLayerBase, tokens: int, block_size: int, dtype: torch.
 
 
 def allocate(
-    layers: Layers, tables: Sequence[Table], pages: int, block_size: int, dtype: torch.dtype
+    layers: Layers, tables: Sequence[Table], pages: int, block_size: int, model: Traits
 ) -> Caches:
     """Binds a cache to each layer. Attention gathers blocks of `block_size`, if pages allow it."""
+    dtype = model.dtype
+    if all(map(is_encoder, layers.values())):
+        return Caches(_encoder_groups(layers, dtype), [], block_size)
     table_of = {name: index for index, table in enumerate(tables) for name in table.layers}
     tokens = {name: tables[index].page_tokens for name, index in table_of.items()}
     block_size = math.gcd(block_size, *(n for name, n in tokens.items() if reach_of(layers[name])))
@@ -115,22 +143,33 @@ def allocate(
         caches |= {name: pool.view(needs[name].dtype) for name in names}
 
     overlaid = len(tables) > 1 and len(set(needs.values())) > 1
-    sorted_layers: dict[tuple[int, Reach | None, Paging], dict] = defaultdict(dict)
+    sorted_layers: dict[tuple[int, Reach | None, Paging, bool], dict] = defaultdict(dict)
     for name, layer in layers.items():
         owner = _owner(layers, name)
         need, reach = needs[owner], reach_of(layer)
         paging = Paging(block_size, need.units, page_bytes[owner] // need.unit_bytes, overlaid)
-        sorted_layers[table_of[owner], reach, paging][name] = layer
+        cross = vars(layer).get("attn_type") == AttentionType.ENCODER_DECODER
+        sorted_layers[table_of[owner], reach, paging, cross][name] = layer
         compat.bind_cache(layer, caches[owner].view(-1, need.width) if reach else caches[owner])
         if reach:
             layer.impl.take_scales(layers[owner])
-    groups: list[CacheGroup] = [
-        PagedGroup(members, table, paging, reach, dtype)
-        if reach
-        else StateGroup(members, table, tables[table].page_tokens)
-        for (table, reach, paging), members in sorted_layers.items()
-    ]
+    groups: list[CacheGroup] = []
+    for (table, reach, paging, cross), members in sorted_layers.items():
+        if reach is None:
+            groups.append(StateGroup(members, table, tables[table].page_tokens))
+        elif cross:
+            groups.append(CrossGroup(members, table, paging, model.encoder_length))
+        else:
+            spans = model.spans_in_windows if reach.window else model.spans_in_full
+            groups.append(PagedGroup(members, table, paging, reach._replace(spans=spans), dtype))
     return Caches(groups, pools, block_size)
+
+
+def _encoder_groups(layers: Layers, dtype: torch.dtype) -> list[CacheGroup]:
+    by_window: dict[int | None, dict] = defaultdict(dict)
+    for name, layer in layers.items():
+        by_window[layer.impl.sliding_window][name] = layer
+    return [EncoderGroup(members, window, dtype) for window, members in by_window.items()]
 
 
 def _page_bytes(needs: dict[str, _Need], shared: bool) -> dict[str, int]:

@@ -29,6 +29,13 @@ class Paging(NamedTuple):
     stride: int = 1  # The blocks that a page has room for.
     overlaid: bool = False  # Layers of another format use the same pages.
 
+    def blocks(self, pages: list[int], first: int, end: int) -> list[int]:
+        """The ids of a request's blocks from number `first` to before `end`."""
+        if self.stride == 1:
+            return pages[first:end]
+        used, stride = self.used, self.stride
+        return [pages[number // used] * stride + number % used for number in range(first, end)]
+
 
 class PagedGroup(CacheGroup):
     """It never reads a block that has left its reach, which vLLM may have given to another."""
@@ -55,11 +62,7 @@ class PagedGroup(CacheGroup):
         return built[self._reach]
 
     def _blocks(self, chunk: Chunk, first: int, end: int) -> list[int]:
-        """The ids of the request's blocks from number `first` to before `end`."""
-        pages, (_, used, stride, _) = chunk.request.blocks[self.table], self._paging
-        if stride == 1:
-            return pages[first:end]
-        return [pages[number // used] * stride + number % used for number in range(first, end)]
+        return self._paging.blocks(chunk.request.blocks[self.table], first, end)
 
     def _most_blocks(self, blocks: int, sequences: int) -> int:
         """Of a bucket's `blocks`, how many that many queries can see."""
@@ -132,7 +135,10 @@ class PagedGroup(CacheGroup):
 
         keys = np.concatenate((cached_keys, queries), axis=1)
         query_positions, key_positions = (upload(x[:, None, :, None]) for x in (queries, keys))
-        unseen = key_positions.mT > query_positions
+        last_seen = query_positions
+        if self._reach.spans:
+            last_seen = upload(_last_seen(batch, queries)[:, None, :, None])
+        unseen = key_positions.mT > last_seen
         most = self._reach.most
         if most is not None:
             unseen |= key_positions.mT < upload(self._reach.first(queries)[:, None, :, None])
@@ -147,5 +153,14 @@ class PagedGroup(CacheGroup):
             query_positions=query_positions,
             key_positions=key_positions,
             bias=torch.zeros_like(unseen, dtype=self._dtype).masked_fill_(unseen, -torch.inf),
-            only_causal=not length and (most is None or most >= shape.query),
+            last_seen=last_seen,
+            only_causal=not (length or self._reach.spans or (most or shape.query) < shape.query),
         )
+
+
+def _last_seen(batch: Pass, queries: np.ndarray) -> np.ndarray:
+    lasts = queries.copy()
+    for row, chunk in zip(lasts, batch.chunks, strict=False):
+        for first, last in chunk.request.spans:
+            row[(row >= first) & (row < last)] = last
+    return lasts

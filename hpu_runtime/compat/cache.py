@@ -40,9 +40,12 @@ def layer_specs_before_0_35(self: WorkerBase) -> dict[str, KVCacheSpec]:
     for name, layer in get_layers_from_vllm_config(config, AttentionLayerBase).items():
         if vars(layer).get("kv_sharing_target_layer_name"):  # Only some kinds of layer have it.
             continue
-        specs[name] = layer.get_kv_cache_spec(config)
-        if isinstance(specs[name], SlidingWindowSpec):  # It asks for the smallest blocks possible.
-            specs[name] = replace(specs[name], block_size=config.cache_config.block_size)
+        spec = layer.get_kv_cache_spec(config)
+        # It asks for the smallest blocks possible, unless it has to fit a given page.
+        if isinstance(spec, SlidingWindowSpec) and not vars(spec).get("page_size_padded"):
+            spec = replace(spec, block_size=config.cache_config.block_size)
+        if spec is not None:  # An encoder's layers have no cache.
+            specs[name] = spec
     return specs
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
 
+#: Stands in a prompt where it is given as embeddings.
+NO_TOKEN = -1
+
 
 class Arrivals(NamedTuple):
     """The requests that get a new block table in a step."""
@@ -15,16 +18,27 @@ class Arrivals(NamedTuple):
     resumed: dict[str, list[int] | None]
 
 
+def prompt_of(new: NewRequestData) -> list[int]:
+    if new.prompt_token_ids is None:
+        return [NO_TOKEN] * len(new.prompt_embeds)
+    return new.prompt_token_ids
+
+
+def _with_tokens(new: NewRequestData) -> tuple[NewRequestData, list[int]]:
+    prompt = prompt_of(new)
+    return new, [*prompt, *(new.prefill_token_ids or ())[len(prompt) :]]
+
+
 def arrivals(step: SchedulerOutput) -> Arrivals:
     """A preempted request comes back as a new one."""
-    return Arrivals([(new, new.prefill_token_ids) for new in step.scheduled_new_reqs], {})
+    return Arrivals(list(map(_with_tokens, step.scheduled_new_reqs)), {})
 
 
 def arrivals_before_0_34(step: SchedulerOutput) -> Arrivals:
     """A preempted request comes back among the running ones, unless the user asked otherwise."""
     cached = step.scheduled_cached_reqs
     return Arrivals(
-        [(new, new.prefill_token_ids or new.prompt_token_ids) for new in step.scheduled_new_reqs],
+        list(map(_with_tokens, step.scheduled_new_reqs)),
         {id_: cached.all_token_ids.get(id_) for id_ in cached.resumed_req_ids},
     )
 

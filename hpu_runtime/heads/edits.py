@@ -46,7 +46,7 @@ def logit_bias(draw: Context) -> Iterator[Edit]:
 
 def repetition(draw: Context) -> Iterator[Edit]:
     factor = _bounded(draw.params.repetition_penalty, 1 / _LARGEST)
-    yield Edit(list({*draw.prompt, *draw.output}), REPETITION, factor)
+    yield Edit(bitmasks.known({*draw.prompt, *draw.output}, draw.vocab_size), REPETITION, factor)
 
 
 def occurrence(draw: Context) -> Iterator[Edit]:

@@ -4,30 +4,37 @@ from functools import partial
 
 import numpy as np
 import torch
-from vllm.config import ModelConfig
-from vllm.v1.core.sched.output import NewRequestData
+from torch import nn
+from vllm.config import VllmConfig
+from vllm.model_executor.models.interfaces import supports_transcription
+from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
 from vllm.v1.outputs import ModelRunnerOutput
 
-from hpu_runtime.batch.buckets import Buckets
-from hpu_runtime.batch.plan import Plan
+from hpu_runtime.batch.passes import Pass
+from hpu_runtime.batch.plan import Plan, Planner
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.batch.rows import Rows
 from hpu_runtime.compat import config, outputs
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.heads import processors
 from hpu_runtime.heads.head import Head, Pending
 from hpu_runtime.heads.outputs import accept, fill_output, grammar_rows
 from hpu_runtime.heads.prompt_logprobs import PromptLogprobs
 from hpu_runtime.heads.sampler import Drawn, Sampler, Settings
 from hpu_runtime.models.model import Model
+from hpu_runtime.transfer import upload
 
 
 class Generation(Head):
-    tasks = ("generate",)
+    samples = True
 
-    def __init__(self, model: Model, model_config: ModelConfig, compiler: Compiler) -> None:
+    def __init__(self, model: Model, vllm_config: VllmConfig, compiler: Compiler) -> None:
+        model_config = vllm_config.model_config
+        self.tasks = _tasks(model.module)
         self._model = model
         self._write_masks = outputs.sampling_mask_writer(model_config)
-        self._sampler = Sampler(Settings.of(model_config, self._write_masks is not None), compiler)
+        settings = Settings.of(model_config, self._write_masks is not None)
+        self._sampler = Sampler(settings, compiler, processors.load(vllm_config))
         self._prompts = PromptLogprobs(self._sampler.ranker)
         self._raises_on_nan = config.raises_on_nan()
 
@@ -38,20 +45,31 @@ class Generation(Head):
         self._sampler.release(request_id)
         self._prompts.release(request_id)
 
-    def start(
-        self, plan: Plan, rows: Rows, buckets: Buckets, grammars: dict[str, np.ndarray]
-    ) -> Pending:
-        def logits(first_row: int, count: int) -> torch.Tensor:
-            return self._model.logits(rows.buffer[first_row : first_row + buckets.draws.fit(count)])
+    def begin(self, step: SchedulerOutput) -> None:
+        self._sampler.processors.begin(step)
 
+    def attach(self, planner: Planner) -> None:
+        super().attach(planner)
+        self._rows = Rows(planner.spare_row)
+
+    def collect(self, batch: Pass, hidden: torch.Tensor) -> None:
+        self._rows.store(upload(batch.rows(self.planner.spare_row)), hidden)
+
+    def _logits(self, first_row: int, count: int) -> torch.Tensor:
+        count = self.planner.buckets.draws.fit(count)
+        if self._model.adapters is not None:
+            self._model.adapters.select_rows(first_row, count)
+        return self._model.logits(self._rows.buffer[first_row : first_row + count])
+
+    def start(self, plan: Plan, grammars: dict[str, np.ndarray]) -> Pending:
         drawn = None
         if plan.draws:
             masks = grammar_rows(grammars, plan.draws)
-            drawn = self._sampler.sample(logits(0, len(plan.draws)), plan.draws, masks)
+            drawn = self._sampler.sample(self._logits(0, len(plan.draws)), plan.draws, masks)
         output = outputs.new_output(plan.ids)
         # These are read at once: a long prompt's logits would not fit on the device together.
         output.prompt_logprobs_dict = self._prompts.score(
-            plan.prompt_rows, logits, buckets.draws.max
+            plan.prompt_rows, self._logits, self.planner.buckets.draws.max
         )
         return partial(self._finish, plan, drawn, output)
 
@@ -74,5 +92,11 @@ class Generation(Head):
             )
         return output
 
-    def warm_up(self, rows: Rows, count: int) -> None:
-        self._sampler.warm_up(self._model.logits(rows.buffer[:count]))
+    def warm_up(self, count: int) -> None:
+        self._sampler.warm_up(self._logits(0, count))
+
+
+def _tasks(module: nn.Module) -> tuple[str, ...]:
+    if not supports_transcription(module):
+        return ("generate",)
+    return ("transcription",) if module.supports_transcription_only else ("generate",)

@@ -38,7 +38,9 @@ class PromptLogprobs:
                 logits = logits_of(first_row + done, rows)
                 targets = request.tokens[start + done + 1 : start + done + 1 + rows]
                 count = logprob_count(request.params.prompt_logprobs, logits.shape[1]) or 0
-                packed = self._ranker.rank(logits, upload(padded(targets, len(logits), 0)), count)
+                # An image's placeholder may lie beyond the vocabulary.
+                tokens = padded(targets, len(logits), 0).clip(0, logits.shape[1] - 1)
+                packed = self._ranker.rank(logits, upload(tokens), count)
                 pieces.append(list(unpack(packed.cpu().numpy()[:rows], count)))
             if ends_prompt and self._pieces.pop(request.id):
                 columns = (np.concatenate(column) for column in zip(*pieces, strict=True))

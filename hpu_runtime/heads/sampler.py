@@ -20,6 +20,7 @@ from hpu_runtime.heads import bitmasks, edits, kernels
 from hpu_runtime.heads.logprobs import Logprobs, Ranker, unpack
 from hpu_runtime.heads.noise import noise_keys
 from hpu_runtime.heads.options import Options, logprob_count
+from hpu_runtime.heads.processors import Processors
 from hpu_runtime.transfer import padded, upload
 
 _EDITS_AT_ONCE = 4096
@@ -77,8 +78,11 @@ class Drawn:
 
 
 class Sampler:
-    def __init__(self, settings: Settings, compiler: Compiler) -> None:
+    def __init__(
+        self, settings: Settings, compiler: Compiler, processors: Processors | None = None
+    ) -> None:
         self._settings = settings
+        self.processors = processors or Processors()
         self._options: dict[str, Options] = {}
         # Every rank draws the same seeds, and so samples the same tokens without communicating.
         self._seeds = random.Random(settings.seed)
@@ -103,13 +107,15 @@ class Sampler:
 
     def release(self, request_id: str) -> None:
         self._options.pop(request_id, None)
+        self.processors.release(request_id)
 
     def sample(
         self, logits: torch.Tensor, draws: Sequence[Draw], grammar: dict[int, np.ndarray]
     ) -> Drawn:
         """Row i of `logits` serves draw i, and `grammar` has the bitmasks of some rows."""
         options = [self._options[draw.request.id] for draw in draws]
-        return self._sample(logits, draws, options, grammar)
+        self.processors.update(draws)
+        return self._sample(logits, draws, options, grammar, self.processors)
 
     def warm_up(self, logits: torch.Tensor) -> None:
         """Run every stage on logits of this shape."""
@@ -117,9 +123,9 @@ class Sampler:
         draws = [Draw(Request("warm-up", params, 1, [0], [], 0), ())]
         everything = Options.of(params, 0, self._settings.vocab_size)
         greedy = Options.of(SamplingParams(temperature=0), 0, self._settings.vocab_size)
-        self._sample(logits, draws, [everything], {}).read()
+        self._sample(logits, draws, [everything], {}, Processors()).read()
         for width in (None, *self.ranker.widths.sizes):
-            self._sample(logits, draws, [replace(greedy, logprobs=width)], {}).read()
+            self._sample(logits, draws, [replace(greedy, logprobs=width)], {}, Processors()).read()
 
     def _sample(
         self,
@@ -127,6 +133,7 @@ class Sampler:
         draws: Sequence[Draw],
         options: list[Options],
         grammar: dict[int, np.ndarray],
+        processors: Processors,
     ) -> Drawn:
         if self._device_unmasked is not None:
             logits = self._restrict(logits, self._device_unmasked)
@@ -139,9 +146,10 @@ class Sampler:
             bitmask[list(permitted)] = list(permitted.values())
             logits = self._restrict(logits, upload(bitmask))
 
-        scores = logits
+        scores = logits = processors.apply(logits)
         if any(option.temperature for option in options):
             logits = logits / _column([each.temperature or 1.0 for each in options], logits, 1.0)
+            logits = processors.apply_when_sampling(logits)
             if any(option.truncates for option in options):
                 logits = self._truncated(logits, draws)
             is_random = _column([option.temperature > 0 for option in options], logits, 0.0)

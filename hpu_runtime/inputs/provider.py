@@ -1,7 +1,7 @@
 """What the runner asks of each kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.requests import Follower
@@ -18,6 +18,10 @@ class Provider(Follower, ABC):
         What it adds may depend on the pass's shape, but its shapes on nothing else. For a pass
         without chunks, as in warm-up, it adds dummies.
         """
+
+    def rehearsals(self, largest_only: bool) -> list[Callable[[], object]]:
+        """Made-up work on each shape that it runs outside passes, to compile or to measure."""
+        return []
 
 
 def prepare(providers: Sequence[Provider], batch: Pass) -> Arguments:

@@ -1,6 +1,8 @@
 """One vLLM model: the target, or a drafter's."""
 
-from typing import TypeAlias
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 from torch import nn
@@ -14,12 +16,22 @@ from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.provider import Arguments
 from hpu_runtime.models.layers import Layers, attention_layers
 
+if TYPE_CHECKING:
+    from hpu_runtime.inputs.lora.adapters import Adapters
+
 Output: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...] | IntermediateTensors
 
 
 class Model:
-    def __init__(self, module: nn.Module, config: VllmConfig, compiler: Compiler) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        config: VllmConfig,
+        compiler: Compiler,
+        adapters: Adapters | None = None,
+    ) -> None:
         self.module = module
+        self.adapters = adapters
         self.attention = attention_layers(module)
         self.layers = Layers(module, compiler)
         self._config = config

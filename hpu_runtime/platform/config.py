@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
-from hpu_runtime.compat import config, recurrent
+from hpu_runtime.compat import config, features, recurrent
 from hpu_runtime.platform.features import keeps_states
 from hpu_runtime.platform.review import refuse_unsupported_config
 
@@ -46,6 +46,9 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
 
     if vllm_config.model_config is not None:
         _fit_caches(vllm_config)
+        pooler = vllm_config.model_config.pooler_config
+        if features.POOLING and pooler is not None:  # The front end then scores the tokens itself.
+            pooler.enable_flash_late_interaction = False
         refuse_unsupported_config(vllm_config)
     settings.validate()
     for message in settings.ignored_settings():

@@ -20,3 +20,8 @@ def is_pin_memory_available(cls: type) -> bool:
 def synchronize(device: object = None, /) -> None:
     """Replaces `torch.accelerator.synchronize`. A process owns one card, whichever is named."""
     torch.hpu.synchronize()
+
+
+def get_memory_info(device: object = None, /) -> tuple[int, int]:
+    """Replaces `torch.accelerator.get_memory_info`: the card's free and total bytes."""
+    return torch.hpu.mem_get_info()

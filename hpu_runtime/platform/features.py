@@ -33,6 +33,16 @@ def unavailable_features(config: VllmConfig) -> Iterator[str]:
         (features.EXPERTS, model.is_moe, "mixture of experts", "0.20"),
         (features.OFFLOADING, offloads, "KV offloading", "0.26"),
         (features.SPECULATION, config.speculative_config, "speculative decoding", "0.26"),
+        (
+            features.MULTIMODAL,
+            model.is_multimodal_model or model.uses_mrope,
+            "multimodal models",
+            "0.26",
+        ),
+        (features.POOLING, model.runner_type == "pooling", "pooling models", "0.26"),
+        (features.LORA, config.lora_config, "LoRA", "0.26"),
+        (features.PROMPT_EMBEDDINGS, model.enable_prompt_embeds, "prompt embeddings", "0.26"),
+        (features.LOGITS_PROCESSORS, model.logits_processors, "custom logits processors", "0.26"),
         (features.RAY, config.parallel_config.use_ray, "the Ray executor", "0.26"),
     ):
         if used and not available:

@@ -19,7 +19,6 @@ config:
     the HPU runtime has no settings there: additional_config
     layers are compiled unless --enforce-eager is given: optimization_level
   refused:
-    LoRA: lora_config
     diffusion decoding: diffusion_config
     encoder cache transfer: ec_transfer_config
     n-gram embeddings: engram_config
@@ -33,22 +32,48 @@ config.model_config:
     logprobs_mode masked_token_ids max_logprobs max_model_len model model_class_overrides
     model_impl model_weights override_generation_config quantization quantization_config
     renderer_num_workers
-    return_sampling_mask revision runner seed served_model_name skip_tokenizer_init
+    enable_prompt_embeds logits_processors pooler_config allowed_local_media_path
+    allowed_media_domains return_sampling_mask revision runner seed served_model_name skip_tokenizer_init
     spec_target_max_model_len tokenizer tokenizer_mode tokenizer_revision trust_remote_code
   unused: >
-    allowed_local_media_path allowed_media_domains disable_cascade_attn enable_nccl_comm_suspend
-    logits_processor_pattern multimodal_config pooler_config sleep_mode_backend
+    disable_cascade_attn enable_nccl_comm_suspend logits_processor_pattern sleep_mode_backend
     sleep_mode_offload_cudagraph sleep_preserve_parameter_names
   ignored:
     it belongs to other hardware: enable_cumem_allocator override_attention_dtype
     a card computes the sampler's noise in fp32: use_fp64_gumbel
     requests with trace_decode_token_ids are refused: enable_trace_replay
   refused:
-    custom logits processors: logits_processors
     process checkpoints: checkpoint_prepare_on_startup
-    prompt embeddings: enable_prompt_embeds
     returning the routed experts: enable_return_routed_experts
     sleep mode: enable_sleep_mode
+
+config.model_config.multimodal_config:
+  served: >
+    interleave_mm_strings language_model_only limit_per_prompt media_io_kwargs
+    mm_device_do_normalize mm_hasher_algorithm mm_processor_cache_gb mm_processor_cache_type
+    mm_processor_kwargs mm_shm_cache_buffer_name mm_shm_cache_max_object_size_mb
+  unused: >
+    allow_missing_mm_embeddings mm_encoder_fp8_scale_path mm_encoder_fp8_scale_save_margin
+    mm_encoder_fp8_scale_save_path video_pruning_method
+  ignored:
+    the encoder is always measured: skip_mm_profiling
+  refused:
+    another way to run the encoder: >
+      mm_encoder_attn_backend mm_encoder_attn_dtype mm_encoder_only mm_encoder_tp_mode
+    images that are given as embeddings: enable_mm_embeds
+    passing tensors to the engine on the device: mm_ipc_gpu_memory_gb mm_tensor_ipc
+    pruning videos: video_pruning_rate
+
+config.lora_config:
+  served: >
+    default_mm_loras enable_embedding_modules fully_sharded_loras lora_dtype max_cpu_loras
+    max_lora_rank max_loras target_modules
+  unused: >
+    enable_mixed_moe_lora_format enable_moe_shared_loras max_expert_lora_rank max_lora_cls_labels
+  ignored:
+    it belongs to other hardware: specialize_active_lora split_k_reduction
+  refused:
+    adapters on an image encoder: enable_tower_connector_lora
 
 config.profiler_config:
   ignored:
@@ -128,8 +153,8 @@ config.scheduler_config:
     max_num_partial_prefills max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens
     max_num_seqs policy pp_microbatch_min_tokens prefill_schedule_interval runner_type scheduler_cls
     disable_hybrid_kv_cache_manager scheduler_reserve_full_isl stream_interval watermark
-  unused: >
-    disable_chunked_mm_input encoder_cache_size is_multimodal_model
+    disable_chunked_mm_input
+  unused: encoder_cache_size is_multimodal_model
   ignored:
     each step's tokens are read before the next is planned: async_scheduling async_scheduling_depth
 
@@ -243,7 +268,7 @@ sampling:
   unused: routed_experts_prompt_start watermarking
   refused:
     a budget for thinking: thinking_token_budget
-    custom logits processors: logits_processors
+    logits processors as functions in a request: logits_processors
     replaying a trace: trace_decode_token_ids
     scoring a part of the prompt: prompt_logprob_start prompt_logprob_token_ids
 

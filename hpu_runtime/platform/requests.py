@@ -16,6 +16,7 @@ from hpu_runtime.platform import options
 
 if TYPE_CHECKING:
     from vllm.config import ModelConfig
+    from vllm.pooling_params import PoolingParams
     from vllm.sampling_params import SamplingParams
     from vllm.v1.engine import EngineCoreRequest
     from vllm.v1.engine.input_processor import InputProcessor
@@ -26,10 +27,12 @@ class RequestRefused(VLLMValidationError, ValueError):
 
 
 def validate_request(
-    cls: type, processed_inputs: Mapping[str, object], params: SamplingParams
+    cls: type, processed_inputs: Mapping[str, object], params: SamplingParams | PoolingParams
 ) -> None:
-    if processed_inputs["type"] != "token":
-        raise RequestRefused("hpu-patches takes prompts as text or token ids only.")
+    from vllm.sampling_params import SamplingParams
+
+    if not isinstance(params, SamplingParams):
+        return
     for option in options.sampling_options(params):
         if option.changed and option.verdict.kind != "unused":
             reason = option.verdict.reason or "an option that it does not know"
@@ -59,10 +62,14 @@ def check_against_vocabulary(
     **kwargs: object,
 ) -> EngineCoreRequest:
     """Wraps `process_inputs`. The platform's own hook knows no model, and no bad word's tokens."""
+    from hpu_runtime.platform import prompts
+
     request = original(self, *args, **kwargs)
     params, vocab_size = request.sampling_params, self.model_config.get_vocab_size()
+    _require_known("The prompt", prompts.text_tokens(request), vocab_size)
+    if fault := next(prompts.faults(request, self.vllm_config), None):
+        raise RequestRefused(fault)
     if params is not None:
-        _require_known("The prompt", request.prompt_token_ids or (), vocab_size)
         _require_known("logprob_token_ids", config.logprob_tokens(params) or (), vocab_size)
         _require_a_choice(params, self.model_config)
     return request

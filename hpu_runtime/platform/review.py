@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from vllm.logger import init_logger
 
 from hpu_runtime.compat import config as compat
+from hpu_runtime.compat import features, multimodal
 from hpu_runtime.platform import options
 from hpu_runtime.platform.features import keeps_states, unavailable_features
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 logger = init_logger("vllm.hpu")
 
 _CACHE_DTYPES = ("auto", "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_inc")
+# Of those that attend both ways inside an image. Others do it over more than vLLM says.
+_TWO_WAY_MODELS = ("gemma3", "gemma4")
 _STATEFUL_LAYERS = {"conv", "hybrid", "linear_attention", "mamba", "recurrent"}
 
 
@@ -61,14 +64,11 @@ def _refuse(unsupported: Iterable[str]) -> None:
 
 
 def _model_faults(model: ModelConfig) -> Iterator[str]:
-    if model.runner_type == "pooling":
-        yield "pooling models"
-    if model.is_encoder_decoder:
-        yield "encoder-decoder models"
-    elif model.is_multimodal_model:
-        yield "multimodal models"
-    elif model.uses_mrope:
-        yield "multimodal rotary positions"
+    kind = model.hf_config.model_type
+    if model.is_encoder_decoder and kind != "whisper":
+        yield "encoder-decoder models other than Whisper"
+    if multimodal.has_spans(model) and kind not in _TWO_WAY_MODELS:
+        yield f"the two-way attention of {kind} (--language-model-only serves its text)"
     if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
         yield "state-space and hybrid models in transformers' own code"
     if getattr(model.hf_config, "quantization_config", None) and compat.quantizes_on_load(model):
@@ -106,6 +106,13 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
         return
     if speculation.method not in ("ngram", "eagle"):
         yield f"speculation by {speculation.method} (use ngram or eagle)"
+    model = config.model_config
+    if speculation.method != "ngram" and (
+        config.lora_config
+        or model.enable_prompt_embeds
+        or (features.MULTIMODAL and multimodal.takes_media(model))
+    ):
+        yield "a draft model together with LoRA, prompt embeddings or multimodal inputs"
     if keeps_states(config.model_config):
         yield "speculation with a state-space or hybrid model"
     if config.parallel_config.pipeline_parallel_size > 1:
@@ -120,6 +127,8 @@ def _transfer_faults(config: VllmConfig) -> Iterator[str]:
     cache, transfer = config.cache_config, config.kv_transfer_config
     if (transfer or cache.kv_offloading_size) and keeps_states(config.model_config):
         yield "moving the cache of a state-space or hybrid model off the card"
+    if (transfer or cache.kv_offloading_size) and config.model_config.is_encoder_decoder:
+        yield "moving the cache of an encoder-decoder model off the card"
     # vLLM turns --kv-offloading-size into a connector only after it has asked the platform.
     if cache.kv_offloading_size:
         if cache.kv_offloading_backend != "native":

@@ -24,7 +24,7 @@ def multiplies_blocks(block: int) -> bool:
     """Whether `fp8_gemm_v2` takes a scale for each block."""
     weight, scales = _weight(2, 3, block)
     inputs, _ = _weight(1, 3, block)
-    run_scales = torch.tensor([1.0, 2.0, 0.5], device=DEVICE).repeat(block, 1)
+    run_scales = torch.tensor([1.0, 2.0, 0.5], dtype=torch.float32, device=DEVICE).repeat(block, 1)
     runs = torch.ops.hpu.cast_from_fp8(inputs, None, torch.float32).unflatten(1, (3, -1))
     values = (runs * run_scales.unsqueeze(2)).flatten(1)
     return _agrees(
@@ -43,9 +43,9 @@ def mixes_block_experts(block: int) -> bool:
 
     def mix(**weights: object) -> torch.Tensor:
         return torch.ops.hpu.mixture_of_experts(
-            torch.ones(1, 2 * block, device=DEVICE),
+            torch.ones(1, 2 * block, dtype=torch.float32, device=DEVICE),
             torch.zeros(1, 1, dtype=torch.int64, device=DEVICE),
-            torch.ones(1, 1, device=DEVICE),
+            torch.ones(1, 1, dtype=torch.float32, device=DEVICE),
             **weights,
             permuted_weights=True,
             activation="silu",

@@ -15,19 +15,17 @@ from hpu_runtime.batch.buckets import Buckets, Limits
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
 from hpu_runtime.batch.requests import Requests
-from hpu_runtime.batch.rows import Rows
+from hpu_runtime.batch.spans import Spans
 from hpu_runtime.cache import layout
-from hpu_runtime.compat import cache, outputs, scheduler
+from hpu_runtime.compat import cache, features, multimodal, outputs, scheduler
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.generation import Generation
 from hpu_runtime.heads.head import Head
-from hpu_runtime.inputs.pipeline import EarlierStage
+from hpu_runtime.inputs.choice import adapters_for, providers_for
 from hpu_runtime.inputs.provider import prepare
-from hpu_runtime.inputs.tokens import Tokens
 from hpu_runtime.models.model import Model
 from hpu_runtime.speculation.drafter import PassResult
 from hpu_runtime.speculation.methods import load_drafter
-from hpu_runtime.transfer import upload
 
 
 class _Executed(NamedTuple):
@@ -42,13 +40,15 @@ class Runner:
         self.pipeline = get_pp_group()
         self.compiler = Compiler(enabled=not config.model_config.enforce_eager)
         layout.cached_layers(config)  # It refuses the layers that cannot be compiled below.
-        self.model = Model(module, config, self.compiler)
+        adapters = adapters_for(module, config)
+        self.model = Model(module, config, self.compiler, adapters)
         self.drafter = load_drafter(config, self.model, self.compiler)
         self.models = [self.model, *(self.drafter.models if self.drafter else ())]
         self.cached_layers = layout.cached_layers(config)
-        self.providers = [Tokens(), EarlierStage()]
-        self.head: Head = Generation(self.model, config.model_config, self.compiler)
-        self.requests = Requests([*self.providers, self.head])
+        self.providers = [*filter(None, [adapters]), *providers_for(module, config, self.compiler)]
+        self.head = self._load_head()
+        spans = [Spans()] if multimodal.has_spans(config.model_config) else []
+        self.requests = Requests([*spans, *self.providers, self.head])
         self._executed: _Executed | None = None
         self._drafts: dict[str, list[int]] = {}
         # vLLM may yet raise the configuration's, until a block holds a recurrent layer's state.
@@ -56,21 +56,33 @@ class Runner:
         self._decode_blocks = decode_blocks
         self.allocate(layout.one_table(self.cached_layers, self._block_size), None)
 
+    def _load_head(self) -> Head:
+        if features.POOLING and self.config.model_config.runner_type == "pooling":
+            from hpu_runtime.heads.pooling.head import Pooling
+
+            return Pooling(self.model.module.pooler, self.config)
+        return Generation(self.model, self.config, self.compiler)
+
     def allocate(self, tables: Sequence[layout.Table], pages: int | None) -> None:
         """Make the caches and fix the buckets. Without `pages`, they serve only for profiling."""
-        dtype = self.config.model_config.dtype
         self.caches = layout.allocate(
-            self.cached_layers, tables, pages or 1, self._block_size, dtype
+            self.cached_layers,
+            tables,
+            pages or 1,
+            self._block_size,
+            layout.Traits.of(self.config.model_config),
         )
         limits = Limits.of(self.config, self.caches.block_size, self._decode_blocks)
-        if pages is not None and tables:
+        if not self.caches.pools:
+            limits = limits._replace(contexts=False, unsplit=limits.model_len)
+        elif pages is not None:
             blocks = pages * -(-max(table.page_tokens for table in tables) // limits.block_size)
             limits = limits._replace(
                 decode_blocks=min(limits.decode_blocks, blocks * (1 + limits.drafts))
             )
         self.buckets = Buckets(limits)
         self.planner = Planner(self.buckets)
-        self.rows = Rows(self.planner.spare_row)
+        self.head.attach(self.planner)
         if self.drafter is not None:
             self.drafter.attach(self.planner, self.caches)
 
@@ -92,7 +104,7 @@ class Runner:
                 self.pipeline.send_tensor_dict(cast(IntermediateTensors, output).tensors)
                 continue
             hidden = cast(torch.Tensor, output)
-            self.rows.store(upload(batch.rows(self.planner.spare_row)), hidden)
+            self.head.collect(batch, hidden)
             if self.drafter is not None:
                 results.append(PassResult(batch, hidden))
         return results
@@ -105,7 +117,7 @@ class Runner:
         if not self.pipeline.is_last_rank:
             return outputs.new_output([])
         grammars = scheduler.grammar_masks(grammar, step) if grammar else {}
-        output = self.head.start(plan, self.rows, self.buckets, grammars)()
+        output = self.head.start(plan, grammars)()
         if self.drafter is not None:
             requests = [draw.request for draw in plan.draws if not draw.drafts]
             self._drafts = self.drafter.propose(requests, results)

@@ -18,6 +18,7 @@ from hpu_runtime.runner.runner import Runner
 
 def warm_up(runner: Runner) -> None:
     shapes = runner.buckets.shapes()
+    _rehearse_inputs(runner, largest_only=False)
     # A full run of each form of pass shows which layers need graphs of their own.
     forms = {(shape.decode, shape.blocks > 0): shape for shape in reversed(shapes)}
     for shape in forms.values():
@@ -27,12 +28,19 @@ def warm_up(runner: Runner) -> None:
 
 
 def run_largest(runner: Runner) -> None:
+    _rehearse_inputs(runner, largest_only=True)
     largest = [
         max((shape for shape in runner.buckets.shapes() if shape.decode == decode), key=measure)
-        for decode in (False, True)
+        for decode in {False, runner.buckets.limits.decodes}
         for measure in (_tokens, partial(_attention_size, runner.buckets.limits.block_size))
     ]
     _rehearse(runner, sorted(set(largest)), [runner.buckets.draws.max], None)
+
+
+def _rehearse_inputs(runner: Runner, largest_only: bool) -> None:
+    for provider in runner.providers:
+        for job in provider.rehearsals(largest_only):
+            job()
 
 
 def _tokens(shape: Shape) -> tuple[int, int]:
@@ -63,6 +71,6 @@ def run_padding(runner: Runner, shape: Shape) -> None:
 
 
 def _run_head(runner: Runner, rows: int) -> None:
-    runner.head.warm_up(runner.rows, rows)
+    runner.head.warm_up(rows)
     if runner.drafter is not None:
         runner.drafter.warm_up_rows(rows)

@@ -1,5 +1,7 @@
 """Drafts by lookup: what followed the sequence's last few tokens when they occurred before."""
 
+from itertools import takewhile
+
 import numpy as np
 from vllm.config import SpeculativeConfig
 
@@ -23,11 +25,16 @@ def continuation(tokens: list[int], shortest: int, longest: int, count: int) -> 
 
 class NgramDrafter(Drafter):
     def __init__(self, speculation: SpeculativeConfig) -> None:
+        self._vocabulary = range(speculation.target_model_config.get_vocab_size())
         self.count = speculation.num_speculative_tokens
         self._lengths = speculation.prompt_lookup_min, speculation.prompt_lookup_max
 
     def propose(self, requests: list[Request], results: list[PassResult]) -> dict[str, list[int]]:
         return {
-            request.id: continuation(request.tokens, *self._lengths, self.count)
+            request.id: self._known(continuation(request.tokens, *self._lengths, self.count))
             for request in requests
         }
+
+    def _known(self, drafts: list[int]) -> list[int]:
+        """A prompt also holds what stands for images and embeddings."""
+        return list(takewhile(self._vocabulary.__contains__, drafts))

@@ -6,7 +6,6 @@ from typing import NoReturn
 from vllm.v1.worker.worker_base import WorkerBase
 
 _CALLS = {
-    "LoRA": ("add_lora", "pin_lora", "remove_lora"),
     "sleep mode": ("sleep", "wake_up", "discard", "set_kv_cache_reclaimable"),
     "profiling": ("profile",),
     "changing the weights of a running engine": (
@@ -27,7 +26,7 @@ _CALLS = {
         "handle_ft_command",
         "reinitialize_distributed",
     ),
-    "multimodal encoders": ("get_encoder_timing_stats",),
+    "timing the encoders": ("get_encoder_timing_stats",),
     "an extensible KV cache": ("extend_kv_cache",),
 }
 FEATURE_OF_CALL = {call: feature for feature, calls in _CALLS.items() for call in calls}

@@ -28,9 +28,11 @@ from hpu_runtime.worker import distributed, memory
 from hpu_runtime.worker.refused import refuse_missing_calls
 
 if TYPE_CHECKING:
+    from vllm.lora.request import LoRARequest
     from vllm.v1.worker.worker_base import CompilationTimes
 
     from hpu_runtime.connectors.hooks import Hooks
+    from hpu_runtime.inputs.lora.adapters import Adapters
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -111,7 +113,7 @@ class HPUWorker(WorkerBase):
         if self._connector is not None:
             self._transfers = self._connector.after_forward(scheduler_output)
         if scheduler_output.total_num_scheduled_tokens:
-            return None
+            return None if self.runner.head.samples else self.sample_tokens(None)
         return self._with_transfers(outputs.new_output([]))
 
     @_runs_model
@@ -140,10 +142,35 @@ class HPUWorker(WorkerBase):
         return None
 
     def reset_encoder_cache(self) -> None:
-        """vLLM calls this when it resets any cache. Text models have no encoder."""
+        for provider in self.runner.providers:
+            provider.reset_encoder_cache()
+
+    def _adapters(self) -> Adapters:
+        if self.runner.model.adapters is None:
+            raise ValueError("LoRA is not enabled. Start the engine with --enable-lora.")
+        return self.runner.model.adapters
+
+    @_runs_model
+    def try_lora(self, lora_request: LoRARequest) -> str | None:
+        """Load an adapter, or return why it cannot be."""
+        if self.runner.model.adapters is None:
+            return "Start the engine with --enable-lora."
+        return self._adapters().add(lora_request)
+
+    @_runs_model
+    def add_lora(self, lora_request: LoRARequest) -> bool:
+        return self._adapters().manager.add_adapter(lora_request)
+
+    @_runs_model
+    def remove_lora(self, lora_id: int) -> bool:
+        return self._adapters().manager.remove_adapter(lora_id)
+
+    @_runs_model
+    def pin_lora(self, lora_id: int) -> bool:
+        return self._adapters().manager.pin_adapter(lora_id)
 
     def list_loras(self) -> set[int]:
-        return set()
+        return self._adapters().manager.list_adapters() if self.runner.model.adapters else set()
 
     def shutdown(self) -> None:
         """Lets go of the weights and caches, for an engine that runs inside its caller."""

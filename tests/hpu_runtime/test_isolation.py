@@ -13,7 +13,14 @@ import pytest
 from tests.support import quantized
 from tests.support.engines import engine, generate, metric
 from tests.support.families import random_family
-from tests.support.models import OVERFLOWING, healthy_prompts, overflowing, random_model, save_model
+from tests.support.models import (
+    OVERFLOWING,
+    byte_tokenizer,
+    healthy_prompts,
+    overflowing,
+    random_model,
+    save_model,
+)
 
 pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release("0.35.0", "0.26.0")]
 
@@ -90,7 +97,7 @@ def workloads(model):
     return workloads_of(model, SEEDS)
 
 
-def run_together(front, jobs, seed):
+def run_together(front, jobs, seed, preempted):
     results, step = {}, 0
     while front.has_unfinished_requests() or step <= max(job.arrives for job in jobs):
         for number, job in enumerate(jobs):
@@ -99,6 +106,8 @@ def run_together(front, jobs, seed):
                 front.add_request(f"{seed}-{number}", prompt, params_of(job))
             if job.cancelled == step:
                 front.abort_request([f"{seed}-{number}"])
+        if step in preempted:
+            front.reset_prefix_cache(reset_running_requests=True)
         if front.has_unfinished_requests():
             results |= {result.request_id: result for result in front.step() if result.finished}
         step += 1
@@ -121,7 +130,8 @@ def assert_same(result, alone):
     assert actual == [pytest.approx(row, abs=1e-3) for row in wanted]
 
 
-def assert_isolated(model, workloads, **options):
+def assert_isolated(model, workloads, preempted=(), **options):
+    """At the `preempted` steps, every running request is."""
     reasons = []
     with engine(model, **{**LIMITS, **options}) as llm:
         for seed, workload in workloads.items():
@@ -129,7 +139,7 @@ def assert_isolated(model, workloads, **options):
                 workload = [
                     w for w in workload if not w[0].options.keys() & {"min_p", "logit_bias"}
                 ]
-            results = run_together(llm.llm_engine, [job for job, _ in workload], seed)
+            results = run_together(llm.llm_engine, [job for job, _ in workload], seed, preempted)
             for result, (job, alone) in zip(results, workload, strict=True):
                 assert result is not None or job.cancelled is not None
                 reasons.append(result and result.outputs[0].finish_reason)
@@ -170,5 +180,6 @@ def test_with_each_kind_of_layer(plugin, tmp_path, feature):
     model.get_input_embeddings().weight.data[OVERFLOWING, 0] = math.inf
     path = quantized.Checkpoint(model, tmp_path, *maker()).path if maker else None
     path = path or save_model(model, tmp_path)
+    byte_tokenizer("<|end|>").save_pretrained(path)  # gpt-oss's reasoning parser looks for it.
     workloads = workloads_of(path, SEEDS[:1], **{**options, "num_gpu_blocks_override": 128})
-    assert_isolated(path, workloads, enable_prefix_caching=True, **options)
+    assert_isolated(path, workloads, (25, 50), enable_prefix_caching=True, **options)

@@ -18,19 +18,36 @@ DEFAULTS = {
     "num_gpu_blocks_override": 128,
     "disable_log_stats": False,
 }
+FEW_BUCKETS = {
+    "VLLM_BUCKETING_STRATEGY": "lin",
+    "VLLM_DECODE_BS_BUCKET_MIN": "2",
+    "VLLM_DECODE_BLOCK_BUCKET_MIN": "4",
+    "VLLM_PROMPT_CTX_BUCKET_MIN": "2",
+}
+# Options for an engine that compiles, and warms up quickly.
+WARM = {
+    "enforce_eager": False,
+    "env": FEW_BUCKETS,
+    "max_model_len": 64,
+    "max_num_batched_tokens": 32,
+    "max_num_seqs": 2,
+    "block_size": 32,
+    "max_logprobs": 5,
+}
 
 
 @contextmanager
 def engine(model, *, spawn=False, env=None, **options):
     """An `LLM`. An option that is None takes vLLM's default. Needs the `plugin` fixture."""
-    import torch
+    import torch._dynamo
     from vllm import LLM
     from vllm.distributed import cleanup_dist_env_and_memory
 
     options = {key: value for key, value in {**DEFAULTS, **options}.items() if value is not None}
     variables = {"VLLM_ENABLE_V1_MULTIPROCESSING": str(int(spawn)), **(env or {})}
-    with mock.patch.dict(os.environ, variables), _cheap_collections():
+    with mock.patch.dict(os.environ, variables), _cheap_collections(), _references_intact():
         import_architecture(model)
+        torch._dynamo.utils.counters.clear()
         llm = None
         try:
             llm = LLM(model, **options)
@@ -53,6 +70,29 @@ def _cheap_collections():
         yield
 
 
+@contextmanager
+def _references_intact():
+    """Older releases change a class of transformers when they run it, and tests need it later."""
+    from vllm import __version__
+    from vllm.compilation import decorators
+
+    decorate, before = decorators._support_torch_compile, {}
+
+    def noting(cls, *args, **kwargs):
+        if cls.__module__.startswith("transformers.") and not __version__.startswith("0.3"):
+            before.setdefault(cls, (cls.__bases__, dict(vars(cls))))
+        return decorate(cls, *args, **kwargs)
+
+    try:
+        with mock.patch.object(decorators, "_support_torch_compile", noting):
+            yield
+    finally:
+        for cls, (bases, members) in before.items():
+            cls.__bases__, cls.__init__ = bases, members["__init__"]
+            for name in vars(cls).keys() - members.keys():
+                delattr(cls, name)
+
+
 def import_architecture(model, prefix=""):
     """vLLM inspects a class that it has not imported in a new process, which takes seconds."""
     from vllm import ModelRegistry
@@ -67,14 +107,31 @@ def import_architecture(model, prefix=""):
 
 def generate(llm, prompts, params=None, **options):
     """Token-id prompts, greedily and with top-5 logprobs unless told otherwise."""
-    from vllm import SamplingParams
-
-    greedy = {"temperature": 0, "logprobs": 5, "max_tokens": 12, "ignore_eos": True}
     return llm.generate(
         [{"prompt_token_ids": prompt} for prompt in prompts],
-        params or SamplingParams(**{**greedy, **options}),
+        params or greedy(**options),
         use_tqdm=False,
     )
+
+
+def greedy(**options):
+    from vllm import SamplingParams
+
+    defaults = {"temperature": 0, "logprobs": 5, "max_tokens": 12, "ignore_eos": True}
+    return SamplingParams(**{**defaults, **options})
+
+
+@contextmanager
+def no_new_shapes(simulator):
+    """Inside, an engine that has warmed up compiles nothing, and runs no op on a new shape."""
+    from torch._dynamo.utils import counters
+
+    assert not counters["graph_break"]
+    before = simulator.counters()
+    yield
+    after = simulator.counters()
+    assert after.compilations == before.compilations > 0
+    assert after.eager_shapes == before.eager_shapes
 
 
 def tokens_of(results):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from tests.support.engines import engine, generate, worker_of
+from tests.support.engines import WARM, engine, generate, no_new_shapes, worker_of
 from tests.support.models import random_model, random_prompts
 
 MARKS = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0", "0.20.0")]
@@ -38,12 +38,6 @@ YARN = {
     "beta_slow": 1.0,
     "mscale": 1.0,
     "mscale_all_dim": 1.0,
-}
-FEW_BUCKETS = {
-    "VLLM_BUCKETING_STRATEGY": "lin",
-    "VLLM_DECODE_BS_BUCKET_MIN": "2",
-    "VLLM_DECODE_BLOCK_BUCKET_MIN": "4",
-    "VLLM_PROMPT_CTX_BUCKET_MIN": "2",
 }
 
 
@@ -125,18 +119,7 @@ def graphs_of(calls):
 
 def assert_stays_warm(path, simulator, kinds=(1, 2), **options):
     """A model with that many `kinds` of layer serves mixed requests on no new shape. Gives them."""
-    from torch._dynamo.utils import counters
-
-    limits = {"max_model_len": 64, "max_num_batched_tokens": 32, "max_num_seqs": 2}
-    counters.clear()
-    options |= {**limits, "block_size": 32, "max_logprobs": 5}
-    with engine(path, enforce_eager=False, env=FEW_BUCKETS, **options) as llm:
-        assert not counters["graph_break"]
+    with engine(path, **{**options, **WARM}) as llm, no_new_shapes(simulator):
         # In vLLM's own models the first layer has no residual. All others share their graphs.
         assert kinds is None or len(worker_of(llm).runner.model.layers._distinct) in kinds
-        before = simulator.counters()
-        results = generate(llm, random_prompts([1, 31, 32, 33, 50]), max_tokens=6)
-        after = simulator.counters()
-    assert after.compilations == before.compilations > 0
-    assert after.eager_shapes == before.eager_shapes
-    return results
+        return generate(llm, random_prompts([1, 31, 32, 33, 50]), max_tokens=6)

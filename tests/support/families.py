@@ -51,7 +51,9 @@ FAMILIES = {
     "qwen3": Family("Qwen3", "Normalized heads", {"head_dim": 32}),
     "granite": Family("Granite 3", "Multipliers", {"attention_multiplier": 0.2}),
     "glm4": Family("GLM-4", "Partial, pairwise rotation", {"head_dim": 16}),
-    "hunyuan_v1_dense": Family("Hunyuan", "Normalized heads", {"head_dim": 16}),
+    "hunyuan_v1_dense": Family(
+        "Hunyuan", "Normalized heads", {"head_dim": 16, "use_qk_norm": True}
+    ),
     "gemma2": Family(
         "Gemma 2", "Capped scores", {**GEMMA, **WINDOW, "attn_logit_softcapping": 2.0}
     ),

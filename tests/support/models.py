@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # One token a byte, then end-of-text, then some that no text produces. vLLM pads this size.
@@ -30,15 +31,21 @@ def random_model(model_type, seed=0, **config):
     """Its weights are large enough that attention is sharp and a fault shows in the logits."""
     torch.manual_seed(seed)
     config = {key: value for key, value in {**SMALL, **config}.items() if value is not ...}
-    model = transformers.AutoModelForCausalLM.from_config(
-        transformers.AutoConfig.for_model(model_type, **config), attn_implementation="eager"
-    )
-    with torch.no_grad():
-        for weight in model.parameters():
-            if weight.dim() > 1:
-                weight.normal_(std=1.5 / weight.shape[-1] ** 0.5)
-            else:
-                weight.add_(0.1 * torch.randn_like(weight))
+    # Not through AutoConfig, in which vLLM registers classes of its own.
+    config = getattr(transformers, CONFIG_MAPPING_NAMES[model_type])(**config)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    model.base_model.do_not_compile = True  # Its class asks, while vLLM 0.26.0 runs that class too.
+    return randomized(model)
+
+
+@torch.no_grad()
+def randomized(model):
+    for weight in model.parameters():
+        if weight.dim() > 1:
+            inputs = weight[0].numel() if weight.dim() > 3 else weight.shape[-1]
+            weight.normal_(std=1.5 / inputs**0.5)
+        else:
+            weight.add_(0.1 * torch.randn_like(weight))
     return model.float().eval()
 
 
@@ -49,14 +56,20 @@ def save_model(model, folder):
 
 
 def save_tokenizer(folder):
+    byte_tokenizer().save_pretrained(Path(folder))
+
+
+def byte_tokenizer(*special, **options):
+    """The `special` tokens come right after end-of-text."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({char: index for index, char in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<eos>"])
-    tokenizer.add_tokens([f"<{index}>" for index in range(EOS + 1, VOCAB)])
-    fast = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<eos>")
-    fast.save_pretrained(Path(folder))
+    tokenizer.add_special_tokens(["<eos>", *special])
+    tokenizer.add_tokens([f"<{index}>" for index in range(EOS + 1 + len(special), VOCAB)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<eos>", **options
+    )
 
 
 def random_prompts(lengths, seed=0):

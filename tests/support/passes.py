@@ -9,7 +9,9 @@ def caches_for(layers, blocks, block_size, dtype=torch.float32):
     from hpu_runtime.cache import layout
 
     layers = {each.layer_name: each for each in layers}
-    return layout.allocate(layers, layout.one_table(layers, block_size), blocks, block_size, dtype)
+    return layout.allocate(
+        layers, layout.one_table(layers, block_size), blocks, block_size, layout.Traits(dtype)
+    )
 
 
 def chunk(table, start, end):

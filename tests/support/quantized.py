@@ -149,6 +149,8 @@ def compressed(preset, ignore=("lm_head", "re:.*gate$"), kv_cache_scheme=None, *
     def convert(_, weight):
         layer = compress(weight)
         stored = {f".{name}": tensor.clone() for name, tensor in layer.state_dict().items()}
+        if block := scheme.weights.block_structure:  # Older releases cannot read these back.
+            return stored, layer.weight.float() * layer.weight_scale.kron(torch.ones(block))
         decompress_module(layer)
         return stored, layer.weight.data.float()
 

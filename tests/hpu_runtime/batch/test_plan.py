@@ -4,7 +4,7 @@ import os
 from types import SimpleNamespace
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from hpu_runtime.batch.buckets import Buckets, Limits, spaced
@@ -24,6 +24,9 @@ LIMITS = st.builds(
     tokens=st.integers(100, 700),
     drafts=st.integers(0, 3),
     decode_blocks=st.integers(1, 100),
+    decodes=st.just(True),
+    contexts=st.just(True),
+    unsplit=st.just(1),
 )
 
 
@@ -33,7 +36,7 @@ def test_sizes():
     assert spaced(Range(100, 128, 600), False) == {100, 256, 512, 600}
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(LIMITS, VARIABLES, st.sampled_from(["exp", "lin"]), st.randoms(use_true_random=False))
 def test_passes_cover_the_step_on_known_shapes(plugin, limits, variables, strategy, choose):
     from hpu_runtime.batch.plan import Planner
@@ -54,6 +57,7 @@ def test_passes_cover_the_step_on_known_shapes(plugin, limits, variables, strate
                 id=id_,
                 tokens=[0] * length,
                 computed=start,
+                spans=(),
                 prompt_len=length - decoding,
                 params=SimpleNamespace(prompt_logprobs=choose.choice([None, 1])),
             )

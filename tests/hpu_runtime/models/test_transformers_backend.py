@@ -7,8 +7,7 @@ has a model type of its own, and works out its reference before it starts an eng
 import pytest
 import torch
 
-from tests.support.engines import engine, generate, tokens_of, worker_of
-from tests.support.experts import FEW_BUCKETS
+from tests.support.engines import FEW_BUCKETS, engine, generate, tokens_of, worker_of
 from tests.support.models import random_prompts, reference_logits
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]

@@ -39,3 +39,21 @@ def test_llama3_rotary(vllm_config, hpu):
 
 def test_yarn_rotary(vllm_config, hpu):
     check(hpu, rope_type="yarn", factor=4.0, original_max_position_embeddings=16)
+
+
+@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.parametrize(
+    ("interleaved", "axes"), [(False, [0, 0, 0, 0, 1, 1, 2, 2]), (True, [0, 1, 2, 0, 1, 2, 0, 0])]
+)
+def test_positions_along_three_axes(vllm_config, hpu, interleaved, axes):
+    from vllm.model_executor.layers.rotary_embedding import get_rope
+
+    sections = {"mrope_section": [4, 2, 2], "mrope_interleaved": interleaved}
+    parameters = {"rope_type": "default", "rope_theta": 500.0, **sections}
+    layer = get_rope(16, 64, rope_parameters=parameters).to(hpu)
+    assert type(layer).__module__ == "hpu_runtime.ops.mrope"
+    positions, x = torch.randint(64, (3, 5)), torch.randn(5, 16)
+    angles = positions[axes].T * 500.0 ** (-torch.arange(8) / 8)
+    turned = torch.complex(*x.chunk(2, 1)) * torch.polar(torch.ones(5, 8), angles)
+    output, _ = layer(positions.to(hpu), x.to(hpu), x.to(hpu))
+    torch.testing.assert_close(output.cpu(), torch.cat((turned.real, turned.imag), 1))

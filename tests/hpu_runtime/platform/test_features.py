@@ -88,9 +88,39 @@ def test_ray(llama):
         configure(llama.path, distributed_executor_backend="ray")
 
 
+@before_0_26
+def test_multimodal(plugin):
+    with refused("multimodal models", "0.26"):
+        configure("openai/whisper-tiny")
+
+
+@before_0_26
+def test_pooling(llama):
+    with refused("pooling models", "0.26"):
+        configure(llama.path, runner="pooling")
+
+
+@before_0_26
+def test_lora(llama):
+    with refused("LoRA", "0.26"):
+        configure(llama.path, enable_lora=True)
+
+
+@before_0_26
+def test_prompt_embeddings(llama):
+    with refused("prompt embeddings", "0.26"):
+        configure(llama.path, enable_prompt_embeds=True)
+
+
+@before_0_26
+def test_logits_processors(llama):
+    with refused("custom logits processors", "0.26"):
+        configure(llama.path, logits_processors=["some.module:Processor"])
+
+
 def test_messages_name_the_releases_of_the_manifest():
     source = Path(default_manifest_path().parent, "hpu_runtime/platform/features.py").read_text()
-    named = re.findall(r'\(features\.(\w+), .*"(0\.\d+)"\),', source)
+    named = re.findall(r'\(\s*features\.(\w+),.*?"(0\.\d+)"', source, re.DOTALL)
     entries = load_manifest(default_manifest_path()).entries
     assert {(f"hpu_runtime.compat.features:{name}", f"<{first}") for name, first in named} == {
         (str(entry.target), str(entry.vllm))

@@ -7,12 +7,13 @@ import gc
 import re
 
 import pytest
+import torch
 
 from tests.support import fp8, quantized
 from tests.support.engines import engine, generate, worker_of
 from tests.support.experts import assert_stays_warm
 from tests.support.families import random_family
-from tests.support.models import assert_agrees, logprob_errors, random_prompts
+from tests.support.models import assert_agrees, logprob_errors, random_prompts, reference_logits
 from tests.support.quantized import Checkpoint, by_stored_scale, by_token, compressed
 
 pytestmark = [
@@ -184,9 +185,15 @@ def test_half_precision_stays_warm(simulator, tmp_path, maker):
     checkpoint = Checkpoint(model, tmp_path, *scheme)
     dtype = "float16" if maker == "awq" else "bfloat16"
     results = assert_stays_warm(checkpoint.path, simulator, kinds=None, dtype=dtype)
-    assert logprob_errors(checkpoint.reference(), results).median() < (
-        0.2 if maker.isupper() else 0.05
+    # What transformers loses in that dtype. With FP8, activations are rounded as well.
+    exact, rounded = (
+        reference_logits(checkpoint.reference().to(getattr(torch, each)), PROMPTS[-1]).log_softmax(
+            -1
+        )
+        for each in ("float32", dtype)
     )
+    most = 0.2 if maker.isupper() else 2 * (exact - rounded).abs().median()
+    assert logprob_errors(checkpoint.reference(), results).median() < most
 
 
 def test_four_bits_take_a_quarter_of_the_memory(simulator, tmp_path):

@@ -77,7 +77,7 @@ class TestRunningEngine:
     def test_unsupported_call_says_why(self, llm):
         with pytest.raises(NotImplementedError, match=r"not support profiling \(profile\)"):
             llm.start_profile()
-        with pytest.raises(NotImplementedError, match=r"not support LoRA \(remove_lora\)"):
+        with pytest.raises(ValueError, match="LoRA is not enabled"):
             llm.llm_engine.remove_lora(1)
         assert llm.llm_engine.list_loras() == set()
 

@@ -1,0 +1,28 @@
+"""How the encoders get their items."""
+
+from vllm.config import VllmConfig
+from vllm.multimodal.encoder_budget import MultiModalBudget
+from vllm.multimodal.inputs import MultiModalKwargsItem
+from vllm.v1.core.sched.output import SchedulerOutput
+
+
+def input_updates(
+    step: SchedulerOutput,
+) -> dict[str, dict[int, MultiModalKwargsItem | None]] | None:
+    """For each request, the inputs by number that a worker may drop, or gets again."""
+    return step.encoder_input_updates
+
+
+def largest_item(
+    config: VllmConfig, budget: MultiModalBudget, modality: str
+) -> MultiModalKwargsItem:
+    return budget.get_dummy_encoder_profile_inputs(modality, 1)[0][1]
+
+
+def largest_item_from_registry(
+    config: VllmConfig, budget: MultiModalBudget, modality: str
+) -> MultiModalKwargsItem:
+    from vllm.multimodal import MULTIMODAL_REGISTRY
+
+    made = MULTIMODAL_REGISTRY.get_dummy_mm_inputs(config.model_config, mm_counts={modality: 1})
+    return made["mm_kwargs"][modality][0]

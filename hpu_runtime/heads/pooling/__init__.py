@@ -1,0 +1,1 @@
+"""The head of a model that embeds, classifies or scores."""

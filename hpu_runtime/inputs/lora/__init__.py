@@ -1,0 +1,1 @@
+"""LoRA adapters. vLLM wraps the layers and keeps the slots; here are the products and checks."""

@@ -1,0 +1,88 @@
+"""Encodes the items that the scheduler names for a step."""
+
+from abc import ABC
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from vllm.config import VllmConfig
+from vllm.model_executor.models.interfaces import SupportsMultiModal
+from vllm.multimodal import MULTIMODAL_REGISTRY
+from vllm.multimodal.encoder_budget import MultiModalBudget
+from vllm.multimodal.inputs import MultiModalFeatureSpec, MultiModalKwargsItem
+from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
+
+from hpu_runtime.batch.requests import Request
+from hpu_runtime.compat import media
+from hpu_runtime.compiler import Compiler
+from hpu_runtime.inputs.media import grids
+from hpu_runtime.inputs.media.encoder import Encoder, Tiles, compile_layers
+from hpu_runtime.inputs.media.store import Encoded
+from hpu_runtime.inputs.provider import Provider
+
+# By the class that defines how a model encodes. A subclass that does it otherwise is not meant.
+_GRIDS = {
+    "Qwen2VLForConditionalGeneration": grids.Grid,
+    "Qwen2_5_VLForConditionalGeneration": grids.WindowedGrid,
+    "Qwen3VLForConditionalGeneration": grids.LearnedGrid,
+}
+_TILED = ("Gemma3ForConditionalGeneration", "Idefics3ForConditionalGeneration")
+_FIXED = ("WhisperForConditionalGeneration",)
+_ENCODING = ("embed_multimodal", "_process_image_input", "_process_video_input")
+
+
+def _encoder_for(module: SupportsMultiModal, most_tokens: int, compiler: Compiler) -> Encoder:
+    author = next(cls for cls in type(module).__mro__ if vars(cls).keys() & _ENCODING).__name__
+    if author in (*_GRIDS, *_TILED, *_FIXED):
+        compile_layers(module, compiler)
+    if author in _GRIDS:
+        return _GRIDS[author](module, most_tokens)
+    return Tiles(module) if author in _TILED else Encoder(module)
+
+
+class Items(Provider, ABC):
+    """A subclass brings the outputs to the passes."""
+
+    def __init__(
+        self,
+        module: SupportsMultiModal,
+        config: VllmConfig,
+        compiler: Compiler,
+        modalities: tuple[str, ...],
+    ) -> None:
+        budget = MultiModalBudget(config, MULTIMODAL_REGISTRY)
+        self.module = module
+        self.capacity: int = budget.encoder_cache_size
+        most_tokens = min(self.capacity, config.model_config.max_model_len)
+        self.encoder = _encoder_for(module, most_tokens, compiler)
+        self.features: dict[str, list[MultiModalFeatureSpec]] = {}
+        self._largest: dict[str, MultiModalKwargsItem] = {
+            modality: media.largest_item(config, budget, modality)
+            for modality in modalities
+            if modality in budget.mm_max_toks_per_item
+        }
+
+    def admit(self, request: Request, data: NewRequestData) -> None:
+        self.features[request.id] = list(data.mm_features)
+
+    def release(self, request_id: str) -> None:
+        self.features.pop(request_id, None)
+
+    def scheduled(self, step: SchedulerOutput) -> Iterator[tuple[str, MultiModalFeatureSpec]]:
+        """Each item to encode, with its request's id."""
+        for id_, updates in (media.input_updates(step) or {}).items():
+            features = self.features[id_]
+            for number, data in updates.items():
+                features[number] = replace(features[number], data=data)
+        for id_, numbers in step.scheduled_encoder_inputs.items():
+            features = [self.features[id_][number] for number in numbers]
+            yield from ((id_, each) for each in features if each.modality in self._largest)
+
+    def rehearsals(self, largest_only: bool) -> list[Callable[[], object]]:
+        jobs = []
+        for modality, item in self._largest.items():
+            jobs += self.encoder.rehearsals(modality, item)[-1 if largest_only else 0 :]
+        return [partial(lambda job: self.rehearse(next(job())), job) for job in jobs]
+
+    def rehearse(self, output: Encoded) -> None:
+        """Do with a made-up output whatever is done with a real one."""

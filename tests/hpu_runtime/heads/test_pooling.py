@@ -1,0 +1,178 @@
+"""Embedding, classifying and scoring in the real engine, against transformers."""
+
+import openai
+import pytest
+import requests
+import torch
+import transformers
+from torch.nn.functional import normalize
+
+from tests.support.engines import WARM, engine, no_new_shapes
+from tests.support.families import random_family
+from tests.support.models import SMALL, random_prompts, randomized, save_model
+from tests.support.servers import serve
+
+pytestmark = [
+    pytest.mark.engine,
+    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.usefixtures("plugin"),
+]
+slow = pytest.mark.slow
+
+MINILM, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
+QUERY = "How do bees make honey?"
+TEXTS = ["Hi", "Bees turn nectar into honey. " * 7, "The train leaves at noon.", "Wax. " * 20]
+PROMPTS = random_prompts([1, 50, 17, 5, 33])
+INPUTS = [{"prompt_token_ids": prompt} for prompt in PROMPTS]
+
+
+def assert_close(results, expected):
+    for result, wanted in zip(results, expected, strict=True):
+        actual = torch.as_tensor(result).float()
+        torch.testing.assert_close(actual, wanted.view_as(actual), atol=1e-3, rtol=0)
+
+
+def data_of(results):
+    return [result.outputs.data for result in results]
+
+
+@torch.no_grad()
+def mean_embeddings():
+    model, tokenizer = (
+        kind.from_pretrained(MINILM)
+        for kind in (transformers.AutoModel, transformers.AutoTokenizer)
+    )
+    states = (model(**tokenizer(text, return_tensors="pt")).last_hidden_state for text in TEXTS)
+    return [normalize(each.mean(1)) for each in states]
+
+
+@torch.no_grad()
+def relevance():
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(RERANKER)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(RERANKER)
+    return [model(**tokenizer(QUERY, text, return_tensors="pt")).logits for text in TEXTS]
+
+
+@torch.no_grad()
+def states_of(model):
+    return [model(torch.tensor([prompt])).last_hidden_state[0] for prompt in PROMPTS]
+
+
+def test_sentence_encoder():
+    with engine(MINILM) as llm:
+        results = llm.embed(TEXTS, use_tqdm=False)
+    assert_close([result.outputs.embedding for result in results], mean_embeddings())
+
+
+def test_cross_encoder():
+    with engine(RERANKER) as llm:
+        results = llm.score(QUERY, TEXTS, use_tqdm=False)
+    assert_close([result.outputs.score for result in results], relevance())
+
+
+def test_decoder_pools_its_last_token(tmp_path):
+    """In chunks, from the prefix cache, and with fewer dimensions."""
+    from vllm import PoolingParams
+
+    model = random_family("qwen3", is_matryoshka=True)
+    options = {"runner": "pooling", "max_num_batched_tokens": 23}
+    with engine(save_model(model, tmp_path), **options) as llm:
+        whole = llm.encode(INPUTS, pooling_task="embed")
+        params = [PoolingParams(dimensions=8 + n, use_activation=n % 2 == 0) for n in range(5)]
+        cut = llm.encode(INPUTS, params, pooling_task="embed")
+    lasts = [states[-1:] for states in states_of(model.model)]
+    assert_close(data_of(whole), map(normalize, lasts))
+    shorter = [last[:, : 8 + n] for n, last in enumerate(lasts)]
+    assert_close(data_of(cut), [x if n % 2 else normalize(x) for n, x in enumerate(shorter)])
+    assert cut[1].num_cached_tokens == 48
+
+
+def tiny(kind, model_type, folder, **config):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **{**SMALL, **config})
+    model = randomized(kind.from_config(config, attn_implementation="eager"))
+    return model, save_model(model, folder)
+
+
+@slow
+def test_decoder_classifies(tmp_path):
+    kind = transformers.AutoModelForSequenceClassification
+    model, path = tiny(kind, "qwen2", tmp_path, num_labels=3)
+    with engine(path, max_num_batched_tokens=23) as llm:
+        results = llm.classify(INPUTS)
+    expected = [model(torch.tensor([prompt])).logits.softmax(-1) for prompt in PROMPTS]
+    assert_close([result.outputs.probs for result in results], expected)
+
+
+@slow
+def test_each_token_is_embedded(tmp_path):
+    from vllm.config import PoolerConfig
+
+    model = random_family("qwen3")
+    options = {"runner": "pooling", "pooler_config": PoolerConfig(task="token_embed")}
+    with engine(save_model(model, tmp_path), max_num_batched_tokens=23, **options) as llm:
+        results = llm.encode(INPUTS, pooling_task="token_embed")
+    assert_close(data_of(results), map(normalize, states_of(model.model)))
+
+
+@slow
+def test_another_pooler_gets_whole_prompts(tmp_path):
+    from vllm.config import PoolerConfig
+
+    model, tag = random_family("qwen3"), PROMPTS[1][30]
+    pooler = PoolerConfig(task="token_embed", tok_pooling_type="STEP", step_tag_id=tag)
+    options = {
+        "runner": "pooling",
+        "pooler_config": pooler,
+        "env": {"VLLM_PROMPT_QUERY_BUCKET_MAX": "32"},
+    }
+    with engine(save_model(model, tmp_path), **options) as llm:
+        results = llm.encode(INPUTS, pooling_task="token_embed")
+    pairs = zip(states_of(model.model), PROMPTS, strict=True)
+    assert_close(data_of(results), [normalize(x[torch.tensor(p) == tag]) for x, p in pairs])
+
+
+@slow
+def test_encoder_with_windows(tmp_path):
+    tokens = {"cls_token_id": 1, "sep_token_id": 2}
+    model, path = tiny(transformers.AutoModel, "modernbert", tmp_path, local_attention=12, **tokens)
+    with engine(path) as llm:
+        results = llm.encode(INPUTS, pooling_task="embed")
+    assert_close(data_of(results), [normalize(states[:1]) for states in states_of(model)])
+
+
+@slow
+@pytest.mark.parametrize("kind", ["encoder", "cross-encoder", "decoder"])
+def test_nothing_is_compiled_after_warm_up(simulator, llama, kind):
+    path = {"encoder": MINILM, "cross-encoder": RERANKER, "decoder": llama.path}[kind]
+    options = {**WARM, "runner": "pooling", "max_num_batched_tokens": 128}
+    with engine(path, **options) as llm, no_new_shapes(simulator):
+        if kind == "cross-encoder":
+            assert_close([each.outputs.score for each in llm.score(QUERY, TEXTS)], relevance())
+        elif kind == "encoder":
+            assert_close(data_of(llm.encode(TEXTS, pooling_task="embed")), mean_embeddings())
+        else:
+            lasts = [normalize(states[-1:]) for states in states_of(llama.reference.model)]
+            assert_close(data_of(llm.encode(INPUTS, pooling_task="embed")), lasts)
+
+
+@slow
+def test_server_embeds(tmp_path):
+    with serve(MINILM, "--dtype=float32", "--enforce-eager", folder=tmp_path) as server:
+        client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none")
+        with pytest.raises(openai.BadRequestError, match="256"):
+            client.embeddings.create(model="m", input="word " * 300)
+        with pytest.raises(openai.BadRequestError, match="40000"):
+            client.embeddings.create(model="m", input=[1, 40_000])
+        response = client.embeddings.create(model="m", input=TEXTS)
+    assert_close([each.embedding for each in response.data], mean_embeddings())
+
+
+@slow
+def test_server_reranks(tmp_path):
+    with serve(RERANKER, "--dtype=float32", "--enforce-eager", folder=tmp_path) as server:
+        body = {"model": "m", "query": QUERY, "documents": TEXTS}
+        ranked = requests.post(f"{server.url}/rerank", json=body, timeout=60).json()["results"]
+    assert ranked[0]["index"] == 1
+    ranked.sort(key=lambda each: each["index"])
+    assert_close([each["relevance_score"] for each in ranked], relevance())
