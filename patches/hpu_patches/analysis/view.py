@@ -129,14 +129,26 @@ class View(Index):
         if entry is None:
             return super().own_member(cls, name) if cls.kind != "module" else None
         made = self._made_by(entry)
+        if made.kind != "function" or cls.kind != "class":
+            return made
+        if entry.action == "alias" and made.binding and not self._is_bound(made, cls):
+            decorators = (*made.decorators, "staticmethod")
+            made = replace(made, binding=made.binding._replace(decorators=decorators))
         # What is set on a class is a method of that class, wherever it was written.
-        return replace(made, owner=cls) if made.kind == "function" and cls.kind == "class" else made
+        return replace(made, owner=cls)
 
     def bases(self, cls: Symbol) -> list[Symbol]:
         return self.local_bases.get(cls.target) or super().bases(cls)
 
     def is_live(self, module: Module, binding: Binding) -> bool:
         return module.package.name == "vllm" or self._is_live(module, binding)
+
+    def _is_bound(self, function: Symbol, cls: Symbol) -> bool:
+        """An alias goes through the instance only if it leads to a class of the same lineage."""
+        if function.owner is None or "classmethod" in function.decorators:
+            return function.owner is not None
+        mro = self._written.mro
+        return function.owner in mro(cls) or cls in mro(function.owner)
 
     def _unaliased(self, module: str) -> str:
         return resolve_alias(module, self._module_aliases)

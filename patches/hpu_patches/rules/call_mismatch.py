@@ -16,7 +16,7 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import entered
 from hpu_patches.analysis.relations.callees import Callee, callees, implementations, reaches_plugin
 from hpu_patches.analysis.relations.stand_ins import has_unseen_heir
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import is_constant, last_name
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules.evidence import UnfitCall
 from hpu_patches.rules.findings import Finding, Note
@@ -78,8 +78,18 @@ def _judge(subject: Subject, site: Site) -> Iterator[Finding]:
                 continue
             if any(not other or not other.mismatch for other in implementations(now, new, site)):
                 continue
-        finding = _describe(subject, old, new, shifted, others_fail)
+        finding = _describe(subject, old, new, shifted, others_fail and not _is_fallback(site, new))
         yield from subject.report(site, finding, "TypeError")
+
+
+def _is_fallback(site: Site, callee: Callee) -> bool:
+    """Whether the call leaves an argument out only where the function was not given it either."""
+    missing = callee.mismatch.missing if callee.mismatch else ()
+    tests = (guard.node for guard in site.guards if guard.kind == "if")
+    compared = (
+        t.left for t in tests if isinstance(t, ast.Compare) and is_constant(t.comparators[0], None)
+    )
+    return any(isinstance(name, ast.Name) and name.id in missing for name in compared)
 
 
 def _is_construction(site: Site, callee: Callee) -> bool:

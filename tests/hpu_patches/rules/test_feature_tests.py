@@ -248,6 +248,19 @@ def test_an_annotation_that_is_widened_removes_nothing(source):
     assert [label for label in found if "attribute-missing" in label] == []
 
 
+def test_a_call_for_a_vllm_that_does_not_pass_an_argument(source):
+    code = """
+        from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
+        class Ours(KVConnectorBase_V1):
+            def __init__(self, vllm_config, role, kv_cache_config=None):
+                if TESTED is None:
+                    super().__init__(vllm_config, role)
+    """
+    for tested, severity in (("role", "error"), ("kv_cache_config", "warning")):
+        findings = source.write(code.replace("TESTED", tested)).run_json("--vllm", "0.28.0")
+        assert f"{severity}[call-mismatch]" in labels(findings)
+
+
 def test_a_generic_dict_is_no_kernel(source):
     findings = source.write(HEADER + "def load(self): return Loader(self)").findings(**RELEASES)
     assert "warning[device-call]" not in labels(findings)
