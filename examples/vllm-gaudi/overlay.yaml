@@ -1,4 +1,4 @@
-# Lets vllm-gaudi 0.26.0 run on vLLM 0.27.1 to 0.30.0. docs/vllm-gaudi.md says with which models it
+# Lets vllm-gaudi 0.26.0 run on vLLM 0.27.1 to 0.33.0. docs/vllm-gaudi.md says with which models it
 # was run, on the simulator and on no card, and what stays broken.
 version: 1
 patches:
@@ -40,7 +40,7 @@ patches:
     target: vllm_gaudi.attention.oot_mla:HPUMultiHeadLatentAttentionWrapper.__init__
     action: adapt
     drop: [non_causal_multi_token_decode, allow_short_prefill_indexer_scoring_skip]
-    vllm: ">=0.27.0,<0.30.0"
+    vllm: ">=0.27.0"
     phase: register
     reason: >-
       vLLM 0.27.0 also passes `non_causal_multi_token_decode` and
@@ -75,16 +75,6 @@ patches:
     phase: register
     reason: >-
       vLLM 0.27.0 has it as vllm.model_executor.layers.fused_moe.layer:FusedMoEFactory.
-
-  - id: adapt-qwen3-next-hpu-sparse-moe-forward
-    target: vllm_gaudi.models.qwen3_next:_hpu_qwen3next_sparse_moe_forward
-    action: adapt
-    drop: [already_sequence_parallel]
-    vllm: ">=0.27.0"
-    phase: register
-    reason: >-
-      vLLM 0.27.0 also passes `already_sequence_parallel`. REVIEW: Check that nothing depends on
-      `already_sequence_parallel`, which this drops.
 
   - id: alias-compressed-tensors-moe-wna16-marlin
     target: vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe.compressed_tensors_moe_wna16_marlin
@@ -144,7 +134,7 @@ patches:
     target: vllm_gaudi.v1.kv_offload.worker.cpu_hpu:CPUOffloadingWorker_init_
     action: adapt
     drop: [canonical_layout]
-    vllm: ">=0.28.0,<0.30.0"
+    vllm: ">=0.28.0"
     phase: register
     reason: >-
       vLLM 0.28.0 also passes `canonical_layout`. REVIEW: Check that nothing depends on
@@ -163,7 +153,7 @@ patches:
     target: vllm.entrypoints.openai.cli_args
     action: alias
     to: vllm.entrypoints.launchers.cli_args
-    vllm: ">=0.29.0"
+    vllm: ">=0.29.0,<0.33.0"
     phase: register
     reason: >-
       vLLM 0.29.0 has it as vllm.entrypoints.launchers.cli_args.
@@ -224,6 +214,15 @@ patches:
       vLLM 0.29.0 no longer takes `skip_prefixes`. REVIEW: Check that nothing depends on
       `skip_prefixes`, which this drops.
 
+  - id: alias-utils-group-mm-kwargs-by-modality
+    target: vllm.multimodal.utils:group_mm_kwargs_by_modality
+    action: alias
+    to: vllm.multimodal.utils:group_and_batch_mm_kwargs
+    vllm: ">=0.29.0"
+    phase: register
+    reason: >-
+      vLLM 0.29.0 has it as vllm.multimodal.utils:group_and_batch_mm_kwargs.
+
   - id: adapt-inputs-processor
     target: vllm.multimodal.processing.inputs:ProcessorInputs
     action: adapt
@@ -233,15 +232,6 @@ patches:
     reason: >-
       vLLM 0.29.0 no longer takes `tokenization_kwargs`. REVIEW: Check that nothing depends on
       `tokenization_kwargs`, which this drops.
-
-  - id: alias-utils-group-mm-kwargs-by-modality
-    target: vllm.multimodal.utils:group_mm_kwargs_by_modality
-    action: alias
-    to: vllm.multimodal.utils:group_and_batch_mm_kwargs
-    vllm: ">=0.29.0"
-    phase: register
-    reason: >-
-      vLLM 0.29.0 has it as vllm.multimodal.utils:group_and_batch_mm_kwargs.
 
   - id: add-hpu-multi-head-latent-attention-wrapper-fuse-qkv-rmsnorm
     target: vllm_gaudi.attention.oot_mla:HPUMultiHeadLatentAttentionWrapper.fuse_qkv_rmsnorm
@@ -253,18 +243,6 @@ patches:
       vLLM 0.30.0 reads `fuse_qkv_rmsnorm`, which only the skipped constructor of
       MultiHeadLatentAttentionWrapper sets. REVIEW: The value is what upstream's defaults give,
       so any other setting is ignored.
-
-  - id: adapt-hpu-multi-head-latent-attention-wrapper-init-2
-    target: vllm_gaudi.attention.oot_mla:HPUMultiHeadLatentAttentionWrapper.__init__
-    action: adapt
-    drop: [non_causal_multi_token_decode, allow_short_prefill_indexer_scoring_skip, fuse_qkv_rmsnorm]
-    vllm: ">=0.30.0"
-    phase: register
-    reason: >-
-      vLLM 0.30.0 also passes `non_causal_multi_token_decode` and
-      `allow_short_prefill_indexer_scoring_skip` and `fuse_qkv_rmsnorm`. REVIEW: Check that
-      nothing depends on `non_causal_multi_token_decode` and
-      `allow_short_prefill_indexer_scoring_skip` and `fuse_qkv_rmsnorm`, which this drops.
 
   - id: adapt-compressed-tensors-wna16-init
     target: vllm.model_executor.layers.quantization.compressed_tensors.schemes.compressed_tensors_wNa16:CompressedTensorsWNA16.__init__
@@ -320,13 +298,109 @@ patches:
     action: adapt
     rename:
       num_cpu_chunks: num_cpu_blocks
-    drop: [canonical_layout]
     vllm: ">=0.30.0"
     phase: register
     reason: >-
-      vLLM 0.30.0 passes `num_cpu_blocks` as `num_cpu_chunks`, and also passes
-      `canonical_layout`. REVIEW: Check that nothing depends on `canonical_layout`, which this
-      drops.
+      vLLM 0.30.0 passes `num_cpu_blocks` as `num_cpu_chunks`.
+
+  - id: adapt-hpu-multi-head-latent-attention-wrapper-init-2
+    target: vllm_gaudi.attention.oot_mla:HPUMultiHeadLatentAttentionWrapper.__init__
+    action: adapt
+    drop: [fuse_qkv_rmsnorm]
+    vllm: ">=0.31.0"
+    phase: register
+    reason: >-
+      vLLM 0.31.0 also passes `fuse_qkv_rmsnorm`. REVIEW: Check that nothing depends on
+      `fuse_qkv_rmsnorm`, which this drops.
+
+  - id: adapt-hpu-fused-moe-create-router-2
+    target: vllm_gaudi.ops.hpu_fused_moe:create_fused_moe_router
+    action: adapt
+    drop: [skip_padding]
+    vllm: ">=0.31.0"
+    phase: register
+    reason: >-
+      vLLM 0.31.0 also passes `skip_padding`. REVIEW: Check that nothing depends on
+      `skip_padding`, which this drops.
+
+  - id: alias-entrypoints-chat-utils
+    target: vllm.entrypoints.chat_utils
+    action: alias
+    to: vllm.renderers.chat_utils
+    vllm: ">=0.32.0"
+    phase: register
+    reason: >-
+      vLLM 0.32.0 has it as vllm.renderers.chat_utils.
+
+  - id: adapt-async-llm-pause-generation
+    target: vllm.v1.engine.async_llm:AsyncLLM.pause_generation
+    action: adapt
+    drop: [wait_for_inflight_requests]
+    vllm: ">=0.32.0"
+    phase: register
+    reason: >-
+      vLLM 0.32.0 no longer takes `wait_for_inflight_requests`. REVIEW: Check that nothing
+      depends on `wait_for_inflight_requests`, which this drops.
+
+  - id: adapt-multi-group-block-table-init
+    target: vllm.v1.worker.block_table:MultiGroupBlockTable.__init__
+    action: adapt
+    drop: [kernel_block_sizes]
+    vllm: ">=0.32.0"
+    phase: register
+    reason: >-
+      vLLM 0.32.0 no longer takes `kernel_block_sizes`. REVIEW: Check that nothing depends on
+      `kernel_block_sizes`, which this drops.
+
+  - id: add-nixl-pull-connector-scheduler-registration-generation
+    target: vllm.distributed.kv_transfer.kv_connector.v1.nixl.pull_scheduler:NixlPullConnectorScheduler._registration_generation
+    action: add
+    value: 0
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      vLLM 0.33.0 reads `_registration_generation`, which only the skipped constructor of
+      NixlBaseConnectorScheduler sets. REVIEW: The value is what upstream's defaults give, so
+      any other setting is ignored.
+
+  - id: alias-openai-cli-args-2
+    target: vllm.entrypoints.openai.cli_args
+    action: alias
+    to: vllm.entrypoints.common.cli_args
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      vLLM 0.33.0 has it as vllm.entrypoints.common.cli_args.
+
+  - id: alias-api-utils-cli-env-setup
+    target: vllm.entrypoints.serve.utils.api_utils:cli_env_setup
+    action: alias
+    to: vllm.entrypoints.common.startup:cli_env_setup
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      vLLM 0.33.0 has it as vllm.entrypoints.common.startup:cli_env_setup.
+
+  - id: adapt-cpu-hpu-submit-load
+    target: vllm_gaudi.v1.kv_offload.worker.cpu_hpu:submit_load
+    action: adapt
+    drop: [expedited]
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      vLLM 0.33.0 also passes `expedited`. REVIEW: Check that nothing depends on `expedited`,
+      which this drops.
+
+  - id: adapt-hpu-rejection-sampler-sample
+    target: vllm_gaudi.v1.sample.hpu_rejection_sampler:rejection_sample
+    action: adapt
+    drop: [fly_window_size, fly_entropy_threshold, fly_entropy_top_k]
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      vLLM 0.33.0 also passes `fly_window_size` and `fly_entropy_threshold` and
+      `fly_entropy_top_k`. REVIEW: Check that nothing depends on `fly_window_size` and
+      `fly_entropy_threshold` and `fly_entropy_top_k`, which this drops.
 
   # The entries from here on were not generated. Each rests on a reading of both sides' code.
 
@@ -428,3 +502,48 @@ patches:
     vllm: ">=0.29.0"
     phase: load_general_plugins
     reason: The plugin's cache is a tuple, which the base class stores and this override reshapes.
+
+  - id: multimodal-support-from-config
+    target: vllm.multimodal.registry:MultiModalRegistry.supports_multimodal_inputs
+    action: alias
+    to: vllm.config.model:ModelConfig._cached_supports_multimodal_inputs
+    vllm: ">=0.31.0"
+    phase: register
+    reason: >-
+      The model's config answers this now. An alias to another class's method is not bound, so
+      the config that the plugin passes becomes its `self`.
+
+  - id: nixl-layout-helper
+    target: vllm.distributed.kv_transfer.kv_connector.utils:kv_postprocess_layout_on_receive
+    action: add
+    value: null
+    vllm: ">=0.32.0"
+    phase: register
+    reason: >-
+      The plugin's NIXL connector imports this removed function at start-up. The import passes,
+      and a call fails. That connector is broken from 0.27 on anyway.
+
+  - id: seed-oss-module
+    target: vllm.model_executor.models.seed_oss
+    action: alias
+    to: vllm.model_executor.models.interfaces_base
+    vllm: ">=0.32.0"
+    phase: register
+    reason: As for HunYuan. This and the next entry let other models run. Seed-OSS does not.
+
+  - id: seed-oss-model
+    target: vllm.model_executor.models.seed_oss:SeedOssForCausalLM
+    action: alias
+    to: torch.nn:Module
+    vllm: ">=0.32.0"
+    phase: register
+    reason: A base class that can be subclassed, and that refuses a model's arguments.
+
+  - id: no-early-connector-output
+    target: vllm_gaudi.v1.worker.hpu_model_runner:AsyncHPUModelRunnerOutput.get_kv_connector_output
+    action: noop
+    vllm: ">=0.33.0"
+    phase: register
+    reason: >-
+      The method is new and abstract, so the class cannot be built without it. `None` is the answer
+      of a worker without a KV connector.

@@ -32,3 +32,15 @@ def test_the_entries_fit_vllm(tmp_path, release):
     arguments = "--source", tmp_path / "acme.py", "--overlay", OVERLAY, "--vllm", release
     findings = run_json("verify", *arguments)["findings"]
     assert [finding for finding in findings if finding["severity"] == "error"] == []
+
+
+def test_an_alias_to_another_class_s_method_is_not_bound(tmp_path):
+    """The loader hands out the plain function, so the first argument becomes its `self`."""
+    source = tmp_path / "acme.py"
+    arguments = "--source", source, "--overlay", OVERLAY, "--vllm", "0.31.0"
+    for given, kinds in (("config", []), ("", ["call-mismatch"])):
+        source.write_text(
+            "from vllm.multimodal import MULTIMODAL_REGISTRY\n"
+            f"def ask(config): return MULTIMODAL_REGISTRY.supports_multimodal_inputs({given})\n"
+        )
+        assert [finding["kind"] for finding in run_json("verify", *arguments)["findings"]] == kinds
