@@ -25,8 +25,8 @@ COMMANDS = {
     "doctor": "start the real loader here and report what it did",
 }
 _OUT_OF_MEMORY = "out of memory, so the command did not finish"
-# How the dynamic linker, `threading` and a pool of processes put it.
-_NO_MEMORY = ("failed to map segment", "can't start new thread", "terminated abruptly")
+# How the dynamic linker and `threading` put it.
+_NO_MEMORY = ("failed to map segment", "can't start new thread")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
