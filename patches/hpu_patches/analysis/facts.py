@@ -24,7 +24,8 @@ from hpu_patches.analysis.syntax import FUNCTIONS, last_name, string
 #: `sets` is an assignment to an attribute, and `spells` a string or a dotted string's last part.
 #: `reads` is any other attribute, name or import, and `defines` what a `def` or a `class` binds.
 #: A statement that may set a name which it computes `sets` ANY_NAME.
-Role = Literal["sets", "spells", "reads", "defines"]
+#: A definition also `offers` its name if a decorator, or its class, may put it somewhere else.
+Role = Literal["sets", "spells", "reads", "defines", "offers"]
 #: For each role and word, a digest. The role `binds` has the module's top-level names.
 Table = dict[str, dict[str, int]]
 #: Calls that set the attribute which one of their arguments names.
@@ -93,9 +94,27 @@ def words_of(site: Site) -> Iterator[tuple[Role, str]]:
         yield "spells", text.replace(":", ".").rpartition(".")[2]
     elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
         yield "defines", node.name
+        if may_be_placed(site):
+            yield "offers", node.name
     elif isinstance(node, (ast.Import, ast.ImportFrom)):
         paths = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
         yield from (("reads", word) for word in dict.fromkeys(".".join(paths).split(".")))
+
+
+def may_be_placed(site: Site) -> bool:
+    """Whether a definition or its class has a decorator with arguments, or a generic base."""
+    if not isinstance(site.node, (*FUNCTIONS, ast.ClassDef)):
+        return False
+    cls = site.frame.node if isinstance(site.frame.node, ast.ClassDef) else None
+    decorators = (*site.node.decorator_list, *(cls.decorator_list if cls else ()))
+    is_generic = cls is not None and any(isinstance(base, ast.Subscript) for base in cls.bases)
+    return is_generic or any(
+        isinstance(each, ast.Call) and _has_arguments(each) for each in decorators
+    )
+
+
+def _has_arguments(call: ast.Call) -> bool:
+    return bool(call.args or call.keywords)
 
 
 def _may_set(site: Site, call: ast.Call) -> bool:

@@ -94,14 +94,15 @@ def _module(tracer: Tracing, module: Module, failure: Failure | None) -> Chance:
     named = (getattr(entry, "impl", None) or "" for entry in tracer.setting.entries)
     if any(name.partition(":")[0] == module.name for name in named):
         return Chance.SURELY
-    imports = [
+    # One sure import is enough, so the other importers are not parsed.
+    imports = (
         (site, failure)
         for site in tracer.own_sites("reads", last)
         if any(
             f"{n.replace(':', '.')}.".startswith(f"{module.name}.") for n in imported_names(site)
         )
         if not any(last_name(guard.node) == "TYPE_CHECKING" for guard in site.guards)
-    ]
+    )
     return _best(tracer, imports)
 
 

@@ -74,7 +74,7 @@ def _sites_that_may_set(tracer: Tracing, name: str) -> Iterator[Site]:
         if not isinstance(spelled.parent, ast.Call):
             yield from computed_in(tracer, spelled.frame.module)
     # A decorator may set the function that it is given, under that function's name.
-    yield from (site for site in tracer.own_sites("defines", name) if _may_be_placed(tracer, site))
+    yield from tracer.own_sites("offers", name)
 
 
 def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
@@ -83,7 +83,7 @@ def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
     if isinstance(node, ast.Call):
         may_set = len(node.args) > 1 or last_name(node) == "patch"
     else:
-        may_set = site.is_store or _may_be_placed(tracer, site)
+        may_set = site.is_store or facts.may_be_placed(site)
     return _made_at(tracer, site) if may_set else ()
 
 
@@ -104,13 +104,6 @@ def patched_by_class(tracer: Tracing, body: Frame) -> Named | None:
         if isinstance(value, Named) and value.symbol.kind == "class" and value.symbol.is_upstream:
             return value
     return None
-
-
-def _may_be_placed(tracer: Tracing, site: Site) -> bool:
-    """Whether a definition is decorated, or is a method of a class that stands for a patch."""
-    if getattr(site.node, "decorator_list", None):
-        return True
-    return isinstance(site.node, FUNCTIONS) and patched_by_class(tracer, site.frame) is not None
 
 
 def candidates_beside(site: Site) -> list[Site]:
