@@ -71,6 +71,8 @@ RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
 )
 # Below this much source, starting processes takes longer than it saves.
 _WORTH_SHARING = 100_000
+# Checking costs far more for each byte than reading does.
+_WORTH_CHECKING_APART = 20_000
 
 
 def check_code(context: Context) -> list[Finding]:
@@ -96,7 +98,7 @@ def _brought_up_to_date(context: Context, saved: Saved) -> Record:
     stale.sort(key=lambda module: -len(module.content))
     releases = Releases(context, record.live)
     tasks = [partial(_check, releases, saved, module) for module in stale]
-    is_shared = _size(stale[1:]) > _WORTH_SHARING and workers.processes() > 1
+    is_shared = _size(stale[1:]) > _WORTH_CHECKING_APART and workers.processes() > 1
     with workers.running(tasks, workers.processes() * is_shared) as results:
         record.results.update(zip((module.name for module in stale), results, strict=True))
     return record

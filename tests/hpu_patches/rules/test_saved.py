@@ -101,5 +101,6 @@ def test_several_processes_find_what_one_does(plugin, own_cache, monkeypatch):
     alone = plugin.findings()
     shutil.rmtree(own_cache / "findings")
     monkeypatch.setattr(code_checks, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(code_checks, "_WORTH_CHECKING_APART", 0)
     monkeypatch.setattr(workers, "processes", lambda: 2)
     assert plugin.findings() == alone
