@@ -400,6 +400,28 @@ patches:
       For a checkpoint that is not quantized, it picks methods that quantize with a CUDA kernel.
     proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_plain_fp8_quantizes_while_loading
 
+  # ---- Data parallelism and operation ----
+
+  - id: experts-not-sequence-parallel
+    target: vllm.config.parallel:ParallelConfig.use_sequence_parallel_moe
+    action: replace
+    impl: hpu_runtime.platform.config:use_sequence_parallel_moe
+    vllm: ">=0.26"
+    phase: register
+    reason: >-
+      With tensor and data parallelism together, it would split each pass by sizes that are read on
+      the host.
+    proof: tests/hpu_runtime/worker/test_data_parallel.py::test_tensor_parallel_ranks_keep_their_tokens
+
+  - id: profiler-hpu-activity
+    target: vllm.profiler.wrapper:TorchProfilerActivityMap
+    action: extend
+    impl: hpu_runtime.platform.device:PROFILER_ACTIVITY
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: vLLM's table has no name for a Gaudi's events.
+    proof: tests/hpu_runtime/worker/test_operation.py::test_a_profile_holds_our_steps
+
   # ---- Images and speech ----
 
   - id: encoder-attention
@@ -944,6 +966,15 @@ patches:
     reason: Logits processors have the first model runner's interface.
     proof: tests/hpu_runtime/heads/test_processors.py::test_each_request_gets_its_own_treatment
 
+  - id: transfers-cannot-fail
+    target: hpu_runtime.compat.connector:finish_transfers
+    action: replace
+    impl: hpu_runtime.compat.connector:finish_transfers_before_0_30
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: A connector reports a failed load by its blocks alone.
+    proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
+
   # ---- Features that older releases lack, which start-up then refuses ----
 
   - id: models-unavailable
@@ -1080,6 +1111,42 @@ patches:
     phase: register
     reason: They are not tested in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_logits_processors
+
+  - id: data-parallel-unavailable
+    target: hpu_runtime.compat.features:DATA_PARALLEL
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The exchange between ranks has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_data_parallelism
+
+  - id: nixl-unavailable
+    target: hpu_runtime.compat.features:NIXL
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The connector expects another layout in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_nixl
+
+  - id: sleep-unavailable
+    target: hpu_runtime.compat.features:SLEEP
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: Reloading weights has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_sleep
+
+  - id: profiler-unavailable
+    target: hpu_runtime.compat.features:PROFILER
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The profiler has no bridge in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_profiler
 
   - id: ray-unavailable
     target: hpu_runtime.compat.features:RAY
@@ -1390,6 +1457,33 @@ platform:
     phase: register
     reason: Names the class that multiplies by the adapters.
     proof: tests/hpu_runtime/inputs/test_lora.py::test_adapters_share_a_batch
+
+  - id: platform-get-device-communicator-cls
+    target: vllm.platforms.interface:Platform.get_device_communicator_cls
+    action: replace
+    impl: hpu_runtime.platform.device:get_device_communicator_cls
+    vllm: ">=0.26"
+    phase: register
+    reason: The default's exchange of tokens between data-parallel experts does nothing.
+    proof: tests/hpu_runtime/worker/test_data_parallel.py::test_experts
+
+  - id: platform-is-sleep-mode-available
+    target: vllm.platforms.interface:Platform.is_sleep_mode_available
+    action: replace
+    impl: hpu_runtime.platform.device:is_sleep_mode_available
+    vllm: "*"
+    phase: register
+    reason: Otherwise vLLM refuses --enable-sleep-mode.
+    proof: tests/hpu_runtime/worker/test_operation.py::test_sleep
+
+  - id: platform-get-nixl-supported-devices
+    target: vllm.platforms.interface:Platform.get_nixl_supported_devices
+    action: replace
+    impl: hpu_runtime.platform.device:get_nixl_supported_devices
+    vllm: ">=0.26"
+    phase: register
+    reason: NIXL refuses a device that it does not know.
+    proof: tests/hpu_runtime/connectors/test_nixl.py::test_a_decoder_skips_the_prefill
 
   - id: platform-validate-request
     target: vllm.platforms.interface:Platform.validate_request

@@ -31,6 +31,17 @@ class HPUBackend(AttentionBackend):
     def get_builder_cls() -> type[_NoBuilder]:
         return _NoBuilder
 
+    @staticmethod
+    def get_kv_cache_shape(
+        num_blocks: int,
+        block_size: int,
+        num_kv_heads: int,
+        head_size: int,
+        cache_dtype_str: str = "auto",
+    ) -> tuple[int, ...]:
+        """That of a host buffer. Only older releases' NIXL connector asks."""
+        return num_blocks, num_kv_heads, block_size, 2 * head_size
+
     @classmethod
     def get_preferred_block_size(cls, default_block_size: int) -> int:
         return BLOCK_SIZE

@@ -45,6 +45,7 @@ class Limits(NamedTuple):
     decodes: bool = True  # A pooling model has no decode passes.
     contexts: bool = True  # An encoder has no cache, so each prompt is one chunk.
     unsplit: int = 1  # The longest run of tokens that must share a pass.
+    lockstep: bool = False  # Other ranks' passes may widen this one's.
 
     @classmethod
     def of(cls, config: VllmConfig, block_size: int, decode_blocks: int) -> Limits:
@@ -58,6 +59,7 @@ class Limits(NamedTuple):
             decode_blocks=decode_blocks,
             decodes=config.model_config.runner_type != "pooling",
             unsplit=longest_span(config) if multimodal.has_spans(config.model_config) else 1,
+            lockstep=config.parallel_config.data_parallel_size > 1 and config.model_config.is_moe,
         )
 
 
@@ -175,7 +177,8 @@ class Buckets:
         for (shortest, query), (fewest, blocks) in product(
             self.context_query.spans(), self.context.spans() if self.limits.contexts else ()
         ):
-            if shortest + (fewest - 1) * self.limits.block_size < self.limits.model_len:
+            fits = shortest + (fewest - 1) * self.limits.block_size < self.limits.model_len
+            if fits or self.limits.lockstep:
                 pairs.append((query, blocks))
         for batch, (query, blocks) in product(self.prompt_batch.sizes, pairs):
             if batch <= self.most_prompts(query):

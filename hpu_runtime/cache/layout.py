@@ -151,8 +151,7 @@ def allocate(
         cross = vars(layer).get("attn_type") == AttentionType.ENCODER_DECODER
         sorted_layers[table_of[owner], reach, paging, cross][name] = layer
         compat.bind_cache(layer, caches[owner].view(-1, need.width) if reach else caches[owner])
-        if reach:
-            layer.impl.take_scales(layers[owner])
+    take_scales(layers)
     groups: list[CacheGroup] = []
     for (table, reach, paging, cross), members in sorted_layers.items():
         if reach is None:
@@ -163,6 +162,13 @@ def allocate(
             spans = model.spans_in_windows if reach.window else model.spans_in_full
             groups.append(PagedGroup(members, table, paging, reach._replace(spans=spans), dtype))
     return Caches(groups, pools, block_size)
+
+
+def take_scales(layers: Layers) -> None:
+    """Each attention layer reads its cache with the scales of the layer that writes it."""
+    for name, layer in layers.items():
+        if reach_of(layer):
+            layer.impl.take_scales(layers[_owner(layers, name)])
 
 
 def _encoder_groups(layers: Layers, dtype: torch.dtype) -> list[CacheGroup]:

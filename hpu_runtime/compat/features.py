@@ -19,3 +19,7 @@ POOLING = True
 LORA = True
 PROMPT_EMBEDDINGS = True
 LOGITS_PROCESSORS = True
+DATA_PARALLEL = True
+NIXL = True
+SLEEP = True  # And reloading weights, which its second level needs.
+PROFILER = True

@@ -1,25 +1,47 @@
 """The calls that a worker owes vLLM's KV connector around each step's forward passes."""
 
+from collections.abc import Mapping
+
 from vllm.config import VllmConfig
+from vllm.distributed import get_pp_group, get_tp_group
 from vllm.distributed.kv_transfer import (
     ensure_kv_transfer_initialized,
     ensure_kv_transfer_shutdown,
     get_kv_transfer_group,
 )
+from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorHandshakeMetadata
 from vllm.forward_context import get_forward_context, set_forward_context
+from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.outputs import KVConnectorOutput
 
-from hpu_runtime.compat.cache import Cache
+from hpu_runtime.compat import cache
+from hpu_runtime.compat import connector as compat
+from hpu_runtime.connectors.staging import Staging
 
 
 class Hooks:
-    def __init__(self, config: VllmConfig, layout: KVCacheConfig, caches: dict[str, Cache]) -> None:
+    def __init__(
+        self, config: VllmConfig, layout: KVCacheConfig, layers: Mapping[str, AttentionLayerBase]
+    ) -> None:
+        caches = {name: cache.cache_of(layer) for name, layer in layers.items()}
         ensure_kv_transfer_initialized(config, layout)
         self._config = config
         self._connector = get_kv_transfer_group()
-        self._connector.register_kv_caches(caches)
+        if config.kv_transfer_config.kv_connector == "NixlConnector":
+            formats = {name: layer.impl.format for name, layer in layers.items()}
+            staging = Staging(caches, formats, layout.num_blocks)
+            self._connector.register_kv_caches(staging.caches)
+            self._connector.set_host_xfer_buffer_ops(staging.copy)
+        else:
+            self._connector.register_kv_caches(caches)
+
+    def handshake(self) -> dict[tuple[int, int], KVConnectorHandshakeMetadata] | None:
+        """What a peer needs to reach this worker, if the connector has peers."""
+        metadata = self._connector.get_handshake_metadata()
+        ranks = get_pp_group().rank_in_group, get_tp_group().rank_in_group
+        return None if metadata is None else {ranks: metadata}
 
     def before_forward(self, step: SchedulerOutput) -> None:
         """Store blocks that the passes may overwrite, and load what the scheduler has found."""
@@ -31,16 +53,11 @@ class Hooks:
     def after_forward(self, step: SchedulerOutput) -> KVConnectorOutput:
         """Hand over what the passes wrote, and collect the transfers that have ended."""
         connector = self._connector
-        connector.wait_for_save()
-        sent, received = connector.get_finished(step.finished_req_ids)
-        output = KVConnectorOutput(
-            finished_sending=sent,
-            finished_recving=received,
-            invalid_block_ids=connector.get_block_ids_with_load_errors(),
-            kv_connector_stats=connector.get_kv_connector_stats(),
-            kv_cache_events=connector.get_kv_connector_kv_cache_events(),
-            kv_connector_worker_meta=connector.build_connector_worker_meta(),
-        )
+        output = compat.finish_transfers(connector, step.finished_req_ids)
+        output.invalid_block_ids = connector.get_block_ids_with_load_errors()
+        output.kv_connector_stats = connector.get_kv_connector_stats()
+        output.kv_cache_events = connector.get_kv_connector_kv_cache_events()
+        output.kv_connector_worker_meta = connector.build_connector_worker_meta()
         connector.clear_connector_metadata()
         return output
 

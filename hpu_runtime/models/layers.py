@@ -17,8 +17,8 @@ def attention_layers(model: nn.Module) -> list[AttentionLayerBase]:
 
 def _decoder_layers(module: nn.Module) -> Iterator[nn.Module]:
     """Some hybrids have layers that are only an MLP. Another stage's layers have no weights."""
-    if isinstance(module, nn.ModuleList) and attention_layers(module):
-        yield from (layer for layer in module if list(layer.parameters()))
+    if isinstance(module, nn.ModuleList | nn.ModuleDict) and attention_layers(module):
+        yield from (layer for layer in module.children() if list(layer.parameters()))
         return
     for child in module.children():
         yield from _decoder_layers(child)

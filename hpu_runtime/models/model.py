@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import torch
 from torch import nn
 from vllm.config import VllmConfig
-from vllm.forward_context import set_forward_context
+from vllm.forward_context import get_forward_context, set_forward_context
 from vllm.sequence import IntermediateTensors
 
 from hpu_runtime.attention.metadata import Metadata
@@ -35,10 +35,17 @@ class Model:
         self.attention = attention_layers(module)
         self.layers = Layers(module, compiler)
         self._config = config
+        self._ranks = config.parallel_config.data_parallel_size
 
     def forward(self, batch: Pass, metadata: dict[str, Metadata], arguments: Arguments) -> Output:
         tokens = batch.shape.batch * batch.shape.query
-        with set_forward_context(metadata, self._config, num_tokens=tokens):
+        # Given these counts, vLLM does not exchange them again.
+        counts = torch.full((self._ranks,), tokens, dtype=torch.int32) if self._ranks > 1 else None
+        with set_forward_context(
+            metadata, self._config, num_tokens=tokens, num_tokens_across_dp=counts
+        ):
+            # Its expert layers would read them on the host, in the middle of a graph.
+            get_forward_context().dp_metadata = None
             return self.module(**arguments)
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:

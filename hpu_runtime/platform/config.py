@@ -13,7 +13,7 @@ from hpu_runtime.platform.features import keeps_states
 from hpu_runtime.platform.review import refuse_unsupported_config
 
 if TYPE_CHECKING:
-    from vllm.config import VllmConfig
+    from vllm.config import ParallelConfig, VllmConfig
     from vllm.v1.attention.backends.registry import AttentionBackendEnum
     from vllm.v1.attention.selector import AttentionSelectorConfig
 
@@ -96,3 +96,7 @@ def get_attn_backend_cls(
     if attn_selector_config.use_mla:
         return MLA_BACKEND
     return AttentionBackendEnum.CUSTOM.get_path()
+
+
+def use_sequence_parallel_moe(self: ParallelConfig) -> bool:
+    return False

@@ -25,3 +25,20 @@ def synchronize(device: object = None, /) -> None:
 def get_memory_info(device: object = None, /) -> tuple[int, int]:
     """Replaces `torch.accelerator.get_memory_info`: the card's free and total bytes."""
     return torch.hpu.mem_get_info()
+
+
+def get_device_communicator_cls(cls: type) -> str:
+    return "hpu_runtime.ops.exchange.HPUCommunicator"
+
+
+def is_sleep_mode_available(self: object) -> bool:
+    return True
+
+
+def get_nixl_supported_devices(cls: type) -> dict[str, tuple[str, ...]]:
+    """For our device, where NIXL's buffers may be."""
+    return {"hpu": ("cpu",)}
+
+
+#: Extends vLLM's table of what the profiler can record.
+PROFILER_ACTIVITY = {"HPU": torch.profiler.ProfilerActivity.HPU}

@@ -16,6 +16,11 @@ def keeps_states(model: ModelConfig) -> bool:
     return model.is_hybrid or model.is_attention_free
 
 
+def uses_nixl(config: VllmConfig) -> bool:
+    transfer = config.kv_transfer_config
+    return transfer is not None and transfer.kv_connector == "NixlConnector"
+
+
 def unavailable_features(config: VllmConfig) -> Iterator[str]:
     model = config.model_config
     offloads = config.kv_transfer_config or config.cache_config.kv_offloading_size
@@ -43,6 +48,15 @@ def unavailable_features(config: VllmConfig) -> Iterator[str]:
         (features.LORA, config.lora_config, "LoRA", "0.26"),
         (features.PROMPT_EMBEDDINGS, model.enable_prompt_embeds, "prompt embeddings", "0.26"),
         (features.LOGITS_PROCESSORS, model.logits_processors, "custom logits processors", "0.26"),
+        (
+            features.DATA_PARALLEL,
+            config.parallel_config.data_parallel_size > 1,
+            "data parallelism",
+            "0.26",
+        ),
+        (features.NIXL, uses_nixl(config), "disaggregated prefill", "0.26"),
+        (features.SLEEP, model.enable_sleep_mode, "sleep mode", "0.26"),
+        (features.PROFILER, config.profiler_config.profiler, "profiling", "0.26"),
         (features.RAY, config.parallel_config.use_ray, "the Ray executor", "0.26"),
     ):
         if used and not available:

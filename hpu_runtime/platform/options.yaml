@@ -32,7 +32,7 @@ config.model_config:
     logprobs_mode masked_token_ids max_logprobs max_model_len model model_class_overrides
     model_impl model_weights override_generation_config quantization quantization_config
     renderer_num_workers
-    enable_prompt_embeds logits_processors pooler_config allowed_local_media_path
+    enable_prompt_embeds enable_sleep_mode logits_processors pooler_config allowed_local_media_path
     allowed_media_domains return_sampling_mask revision runner seed served_model_name skip_tokenizer_init
     spec_target_max_model_len tokenizer tokenizer_mode tokenizer_revision trust_remote_code
   unused: >
@@ -45,7 +45,6 @@ config.model_config:
   refused:
     process checkpoints: checkpoint_prepare_on_startup
     returning the routed experts: enable_return_routed_experts
-    sleep mode: enable_sleep_mode
 
 config.model_config.multimodal_config:
   served: >
@@ -77,8 +76,8 @@ config.lora_config:
 
 config.profiler_config:
   ignored:
-    the worker has no profiler: profiler
-  unused: "*"
+    a profile always has the host's and the card's events: torch_profiler_activities
+  served: "*"
 
 config.aux_output_config:
   unused: max_bytes
@@ -124,12 +123,12 @@ config.parallel_config:
     enable_shm_tensor_arena expert_placement_strategy master_addr master_port
     max_parallel_loading_workers nnodes node_rank numa_bind numa_bind_cpus numa_bind_nodes
     pipeline_parallel_size placement_group rank ray_runtime_env tensor_parallel_size worker_cls
-    worker_extension_cls
+    worker_extension_cls data_parallel_backend data_parallel_coordinator_startup_timeout_seconds
+    data_parallel_external_lb data_parallel_hybrid_lb data_parallel_master_ip
+    data_parallel_master_port data_parallel_rank data_parallel_rank_local data_parallel_rpc_port
+    data_parallel_size data_parallel_size_local
   unused: >
-    all2all_backend cp_kv_cache_interleave_size data_parallel_backend
-    data_parallel_coordinator_startup_timeout_seconds data_parallel_external_lb
-    data_parallel_hybrid_lb data_parallel_master_ip data_parallel_master_port data_parallel_rank
-    data_parallel_rank_local data_parallel_rpc_port data_parallel_size_local
+    all2all_backend cp_kv_cache_interleave_size
     dbo_decode_token_threshold dbo_prefill_token_threshold dbo_schedule dcp_comm_backend
     dcp_kv_cache_interleave_size dcp_q_replicate disable_custom_all_reduce
     disable_nccl_for_dp_synchronization dp_sync_interval elastic_ep_max_dp_size eplb_config
@@ -140,7 +139,6 @@ config.parallel_config:
     every rank samples the whole batch: enable_batch_sharded_sampling
   refused:
     context parallelism: decode_context_parallel_size prefill_context_parallel_size
-    data parallelism: data_parallel_size
     dual-batch overlap: enable_dbo
     elastic or fault-tolerant parallelism: enable_elastic_ep enable_fault_tolerance
     expert load balancing: enable_eplb
@@ -253,9 +251,9 @@ config.speculative_config:
 config.kv_transfer_config:
   served: >
     engine_id kv_connector kv_connector_extra_config kv_connector_module_path
-    kv_load_failure_policy kv_role
+    enable_permute_local_kv kv_buffer_device kv_load_failure_policy kv_role
   unused: >
-    enable_permute_local_kv kv_buffer_device kv_buffer_size kv_ip kv_parallel_size kv_port kv_rank
+    kv_buffer_size kv_ip kv_parallel_size kv_port kv_rank
 
 sampling:
   served: >

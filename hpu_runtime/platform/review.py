@@ -14,7 +14,7 @@ from vllm.logger import init_logger
 from hpu_runtime.compat import config as compat
 from hpu_runtime.compat import features, multimodal
 from hpu_runtime.platform import options
-from hpu_runtime.platform.features import keeps_states, unavailable_features
+from hpu_runtime.platform.features import keeps_states, unavailable_features, uses_nixl
 
 if TYPE_CHECKING:
     from transformers import PretrainedConfig
@@ -25,6 +25,7 @@ logger = init_logger("vllm.hpu")
 _CACHE_DTYPES = ("auto", "fp8", "fp8_e4m3", "fp8_e5m2", "fp8_inc")
 # Of those that attend both ways inside an image. Others do it over more than vLLM says.
 _TWO_WAY_MODELS = ("gemma3", "gemma4")
+_SPECULATION = ("ngram", "eagle", "eagle3", "mtp", "draft_model")
 _STATEFUL_LAYERS = {"conv", "hybrid", "linear_attention", "mamba", "recurrent"}
 
 
@@ -89,6 +90,10 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
         yield f"a KV cache in {config.cache_config.cache_dtype}"
     if config.parallel_config.use_ray and _executor_name(config) == "RayDistributedExecutor":
         yield "vLLM's first Ray executor (leave VLLM_USE_RAY_V2_EXECUTOR_BACKEND unset)"
+    if config.profiler_config.profiler not in (None, "torch"):
+        yield f"the profiler {config.profiler_config.profiler} (use torch)"
+    if config.parallel_config.data_parallel_backend != "mp":
+        yield "data parallelism on Ray"
     for device in (config.device_config.device_type, config.load_config.device):
         if device is not None and not str(device).startswith("hpu"):
             yield f"the device {device}"
@@ -104,8 +109,14 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
     speculation: SpeculativeConfig | None = config.speculative_config
     if speculation is None:
         return
-    if speculation.method not in ("ngram", "eagle"):
-        yield f"speculation by {speculation.method} (use ngram or eagle)"
+    if speculation.method not in _SPECULATION:
+        yield f"speculation by {speculation.method} (use one of {', '.join(_SPECULATION)})"
+    if (
+        speculation.method != "ngram"
+        and config.model_config.is_moe
+        and config.parallel_config.data_parallel_size > 1
+    ):
+        yield "a draft model together with data-parallel experts"
     model = config.model_config
     if speculation.method != "ngram" and (
         config.lora_config
@@ -117,7 +128,7 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
         yield "speculation with a state-space or hybrid model"
     if config.parallel_config.pipeline_parallel_size > 1:
         yield "speculation with pipeline parallelism"
-    if speculation.method == "eagle" and (
+    if speculation.method != "ngram" and (
         speculation.draft_tensor_parallel_size != config.parallel_config.tensor_parallel_size
     ):
         yield "a draft head whose tensor parallelism differs from the model's"
@@ -135,8 +146,11 @@ def _transfer_faults(config: VllmConfig) -> Iterator[str]:
             yield f"KV offloading through {cache.kv_offloading_backend}"
         if os.environ.get("VLLM_USE_SIMPLE_KV_OFFLOAD", "0") != "0":
             yield "VLLM_USE_SIMPLE_KV_OFFLOAD"
+    elif uses_nixl(config):
+        if transfer.kv_buffer_device != "cpu":
+            yield 'NIXL between cards (set "kv_buffer_device" to "cpu")'
     elif transfer is not None and transfer.kv_connector != "OffloadingConnector":
-        yield f"the KV connector {transfer.kv_connector} (only OffloadingConnector runs)"
+        yield f"the KV connector {transfer.kv_connector} (use OffloadingConnector or NixlConnector)"
     extra = transfer.kv_connector_extra_config if transfer is not None else {}
     if extra.get("spec_name", "CPUOffloadingSpec") != "CPUOffloadingSpec":
         yield f"KV offloading with {extra['spec_name']}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,11 @@ class QuantizedExperts(Experts):
 class _Parameters(FusedMoEMethodBase):
     def __init__(self, format: Format, moe: FusedMoEConfig, name: str) -> None:
         super().__init__(moe)
-        self._format, self._name = format, name
+        self._format, self._name = copy.copy(format), name
+        # Experts scale each token by itself, or not at all.
+        self._format.stored = [each for each in format.stored if each.name != "input_scale"]
+        if len(self._format.stored) < len(format.stored):
+            self._format.unused = [*format.unused, "input_scale"]
 
     def create_weights(
         self,
@@ -89,7 +94,7 @@ class HPUExpertsMethod(QuantizedExperts, _Parameters):
 def _shape(stored: Stored, widths: list[int], inputs: int) -> tuple[int, ...]:
     if stored.outputs is not None:
         return stored.shape(sum(widths), inputs)
-    return (len(widths),) if len(widths) > 1 and stored.name != "input_scale" else ()
+    return (len(widths),) if len(widths) > 1 else ()
 
 
 def _scaling(stored: Stored) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-import torch
 from torch import nn
 from vllm.config import VllmConfig
 from vllm.distributed import get_pp_group
@@ -11,6 +10,7 @@ from vllm.sequence import IntermediateTensors
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
 
+from hpu_runtime.batch import lockstep
 from hpu_runtime.batch.buckets import Buckets, Limits
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
@@ -75,7 +75,7 @@ class Runner:
         limits = Limits.of(self.config, self.caches.block_size, self._decode_blocks)
         if not self.caches.pools:
             limits = limits._replace(contexts=False, unsplit=limits.model_len)
-        elif pages is not None:
+        elif pages is not None and not limits.lockstep:  # Other ranks may have more pages.
             blocks = pages * -(-max(table.page_tokens for table in tables) // limits.block_size)
             limits = limits._replace(
                 decode_blocks=min(limits.decode_blocks, blocks * (1 + limits.drafts))
@@ -92,7 +92,10 @@ class Runner:
         self.caches.copy(cache.page_copies(step) or ())
         if step.total_num_scheduled_tokens:
             plan = self.planner.plan(step, self.requests.live, admitted)
-            self._executed = _Executed(step, plan, self.forward(plan.passes))
+            self._executed = _Executed(step, plan, self.forward(self.in_step(plan.passes)))
+
+    def in_step(self, passes: list[Pass]) -> list[Pass]:
+        return lockstep.agree(passes) if self.buckets.limits.lockstep else passes
 
     def forward(self, passes: list[Pass]) -> list[PassResult]:
         """Returns the passes' results, if there is a drafter to use them."""
@@ -103,10 +106,10 @@ class Runner:
             if not self.pipeline.is_last_rank:
                 self.pipeline.send_tensor_dict(cast(IntermediateTensors, output).tensors)
                 continue
-            hidden = cast(torch.Tensor, output)
-            self.head.collect(batch, hidden)
+            result = PassResult(batch, *(output if isinstance(output, tuple) else [output]))
+            self.head.collect(batch, result.hidden)
             if self.drafter is not None:
-                results.append(PassResult(batch, hidden))
+                results.append(result)
         return results
 
     def finish(self, grammar: GrammarOutput | None) -> ModelRunnerOutput | None:

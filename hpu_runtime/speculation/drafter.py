@@ -18,6 +18,7 @@ class PassResult(NamedTuple):
 
     batch: Pass
     hidden: torch.Tensor
+    inner: Sequence[torch.Tensor] = ()  # The states of the layers that EAGLE3 has asked for.
 
 
 class Drafter(ABC):

@@ -1,11 +1,12 @@
-"""Drafts with an EAGLE head.
+"""Drafts with an EAGLE or EAGLE3 head, or with the target's own layer for multi-token prediction.
 
 At each position the head takes the target's hidden state and the *next* token, and predicts the
-hidden state after that token. It runs on the target's buckets and block tables.
+hidden state after that token.
 """
 
 import torch
-from vllm.config import SpeculativeConfig, VllmConfig
+from vllm.config import VllmConfig
+from vllm.v1.worker.gpu.spec_decode.eagle.eagle3_utils import set_eagle3_aux_hidden_state_layers
 from vllm.v1.worker.gpu.spec_decode.eagle.utils import load_eagle_model
 
 from hpu_runtime.batch.passes import Chunk, Pass
@@ -15,86 +16,66 @@ from hpu_runtime.batch.rows import Rows
 from hpu_runtime.cache.group import Caches
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.models.model import Model
-from hpu_runtime.speculation.drafter import Drafter, PassResult
+from hpu_runtime.speculation.drafter import PassResult
+from hpu_runtime.speculation.modelled import ModelledDrafter, read
 from hpu_runtime.transfer import upload
 
 
-class EagleDrafter(Drafter):
+class EagleDrafter(ModelledDrafter):
     def __init__(self, config: VllmConfig, target: Model, compiler: Compiler) -> None:
-        speculation: SpeculativeConfig = config.speculative_config
-        self.count = speculation.num_speculative_tokens
-        self._head = Model(load_eagle_model(target.module, config), config, compiler)
-        self.models = [self._head]
-        self._last_position = speculation.draft_model_config.max_model_len - 1
-        self._vocab_size = config.model_config.get_vocab_size()
+        head = load_eagle_model(target.module, config)
+        super().__init__(head, config, compiler)
+        if config.speculative_config.method == "eagle3":
+            self._combine = head.combine_hidden_states
+            if head.model.use_aux_hidden_state:
+                set_eagle3_aux_hidden_state_layers(target.module, config.speculative_config)
 
     def attach(self, planner: Planner, caches: Caches) -> None:
-        self._planner, self._caches = planner, caches
-        self._rows = Rows(planner.spare_row)
+        super().attach(planner, caches)
+        self._fed_back = Rows(planner.spare_row)  # Not always the state that gives the logits.
 
     def propose(self, requests: list[Request], results: list[PassResult]) -> dict[str, list[int]]:
-        requests = [request for request in requests if self._has_room(request)]
+        requests = self.with_room(requests)
         row_of = {request: row for row, request in enumerate(requests)}
         # The head's cache must follow every pass, also those of requests that get no draft now.
-        for batch, hidden in results:
-            chunks = [_shifted(chunk, row_of, self._planner.spare_row) for chunk in batch.chunks]
-            self._follow(Pass(batch.shape, chunks), hidden)
+        for result in results:
+            chunks = [
+                _shifted(each, row_of, self.planner.spare_row) for each in result.batch.chunks
+            ]
+            self._follow(result._replace(batch=Pass(result.batch.shape, chunks)))
         if not requests:
             return {}
-
-        drafts = [self._pick(len(requests))]
+        drafts = [self.pick(len(requests))]
         for ahead in range(self.count - 1):
-            chunks = [Chunk(r, len(r.tokens) - 1 + ahead, [0], (row_of[r],)) for r in requests]
-            for batch in self._planner.decode_passes(chunks):
+            for batch in self.decodes(requests, ahead):
                 self._continue(batch, drafts[-1])
-            drafts.append(self._pick(len(requests)))
-        by_row = torch.stack(drafts, dim=1).cpu()[: len(requests)].tolist()
-        return {request.id: row for request, row in zip(requests, by_row, strict=True)}
+            drafts.append(self.pick(len(requests)))
+        return read(requests, drafts)
 
     def warm_up_pass(self, result: PassResult) -> None:
-        self._follow(*result)
+        self._follow(result)
         if result.batch.shape.decode:
-            self._continue(result.batch, self._pick(1))
+            self._continue(result.batch, self.pick(1))
 
-    def warm_up_rows(self, rows: int) -> None:
-        torch.stack([self._pick(rows)] * self.count, dim=1)
-
-    def _has_room(self, request: Request) -> bool:
-        """Whether its blocks hold the positions that drafting writes."""
-        limits = self._planner.buckets.limits
-        slots = min(min(map(len, request.blocks)) * limits.block_size, limits.model_len)
-        return len(request.tokens) + self.count - 2 < slots
-
-    def _follow(self, batch: Pass, hidden: torch.Tensor) -> None:
-        rows = upload(batch.rows(self._planner.spare_row))
-        self._forward(batch, rows, upload(batch.tokens()), hidden)
+    def _follow(self, result: PassResult) -> None:
+        batch, hidden, inner = result
+        if inner:
+            hidden = self._combine(torch.cat(list(inner), dim=-1))
+        self._predict(batch, self.rows_of(batch), upload(batch.tokens()), hidden)
 
     def _continue(self, batch: Pass, tokens: torch.Tensor) -> None:
         """One more position, from the head's own state and draft. Neither leaves the device."""
-        rows = upload(batch.rows(self._planner.spare_row))
-        hidden = self._rows.buffer.index_select(0, rows)
-        self._forward(batch, rows, tokens.index_select(0, rows), hidden)
+        rows = self.rows_of(batch)
+        hidden = self._fed_back.buffer.index_select(0, rows)
+        self._predict(batch, rows, tokens.index_select(0, rows), hidden)
 
-    def _forward(
+    def _predict(
         self, batch: Pass, rows: torch.Tensor, tokens: torch.Tensor, hidden: torch.Tensor
     ) -> None:
-        # Past the head's own length its drafts get worse, but its rotary table is not overrun.
-        positions = upload(batch.positions.clip(max=self._last_position))
-        with self._caches.serving(batch) as metadata:
-            predicted, _ = self._head.forward(
-                batch,
-                metadata,
-                {"input_ids": tokens, "positions": positions, "hidden_states": hidden},
-            )
-        self._rows.store(rows, predicted)
-
-    def _pick(self, rows: int) -> torch.Tensor:
-        """The likeliest token of each row, padded so that any row may be looked up."""
-        buffer = self._rows.buffer
-        logits = self._head.logits(buffer[: self._planner.buckets.draws.fit(rows)])
-        # A card does not say which index it picks among NaNs.
-        best = logits[:, : self._vocab_size].argmax(-1).clamp(0, self._vocab_size - 1)
-        return torch.nn.functional.pad(best, (0, len(buffer) - len(best)))
+        output = self.forward(batch, tokens, hidden_states=hidden)
+        for_logits, fed_back = output if isinstance(output, tuple) else (output, output)
+        self.rows.store(rows, for_logits)
+        self._fed_back.store(rows, fed_back)
 
 
 def _shifted(chunk: Chunk, row_of: dict[Request, int], spare_row: int) -> Chunk:

@@ -15,6 +15,10 @@ def load_drafter(config: VllmConfig, target: Model, compiler: Compiler) -> Draft
         from hpu_runtime.speculation.ngram import NgramDrafter
 
         return NgramDrafter(config.speculative_config)
+    if config.speculative_config.method == "draft_model":
+        from hpu_runtime.speculation.draft_model import DraftModel
+
+        return DraftModel(config, compiler)
     from hpu_runtime.speculation.eagle import EagleDrafter
 
     return EagleDrafter(config, target, compiler)

@@ -1,18 +1,17 @@
 """The calls that vLLM can make on a worker and that ours turns down, by the feature they need."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NoReturn
 
 from vllm.v1.worker.worker_base import WorkerBase
 
 _CALLS = {
-    "sleep mode": ("sleep", "wake_up", "discard", "set_kv_cache_reclaimable"),
-    "profiling": ("profile",),
-    "changing the weights of a running engine": (
+    "giving back a part of its memory": ("discard", "set_kv_cache_reclaimable"),
+    "transferring weights to a running engine": (
         "compute_weight_checksums",
         "finish_weight_update",
         "init_weight_transfer_engine",
-        "reload_weights",
         "reset_weights",
         "shutdown_weight_transfer_engine",
         "start_draft_weight_update",
@@ -32,14 +31,15 @@ _CALLS = {
 FEATURE_OF_CALL = {call: feature for feature, calls in _CALLS.items() for call in calls}
 
 
-def refuse_missing_calls(worker: WorkerBase) -> None:
-    """Make each of those calls say what is unsupported, unless a worker extension serves it.
+def add_missing_calls(worker: WorkerBase, served: Mapping[str, Callable[..., object]]) -> None:
+    """Give the worker those calls and the `served` ones, unless a worker extension has them.
 
     They cannot be methods, since vLLM lets an extension add only what the worker's class lacks.
     """
-    for call in FEATURE_OF_CALL:
+    refused = {call: partial(_refuse, call) for call in FEATURE_OF_CALL}
+    for call, function in {**refused, **served}.items():
         if getattr(type(worker), call, None) is getattr(WorkerBase, call, None):
-            setattr(worker, call, partial(_refuse, call))
+            setattr(worker, call, function)
 
 
 def _refuse(call: str, *args: object, **kwargs: object) -> NoReturn:

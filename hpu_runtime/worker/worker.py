@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
@@ -19,20 +21,23 @@ from vllm.v1.worker.worker_base import WorkerBase
 
 from hpu_runtime import settings
 from hpu_runtime.cache.layout import tables_of
-from hpu_runtime.compat import cache, features, outputs
+from hpu_runtime.compat import features, outputs
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import run_padding, warm_up
 from hpu_runtime.transfer import DEVICE
 from hpu_runtime.worker import distributed, memory
-from hpu_runtime.worker.refused import refuse_missing_calls
+from hpu_runtime.worker.refused import add_missing_calls
+from hpu_runtime.worker.sleep import Sleeper
 
 if TYPE_CHECKING:
+    from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorHandshakeMetadata
     from vllm.lora.request import LoRARequest
     from vllm.v1.worker.worker_base import CompilationTimes
 
     from hpu_runtime.connectors.hooks import Hooks
     from hpu_runtime.inputs.lora.adapters import Adapters
+    from hpu_runtime.worker.profiling import Profile
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,11 +57,13 @@ def _runs_model(method: Callable[P, T]) -> Callable[P, T]:
 class HPUWorker(WorkerBase):
     runner: Runner
     _connector: Hooks | None = None
+    _profile: Profile | None = None
     _transfers: KVConnectorOutput | None = None  # The outcome of the current step's transfers.
 
     def init_device(self) -> None:
         self.device = DEVICE
-        refuse_missing_calls(self)
+        add_missing_calls(self, {"reload_weights": self._reload})
+        self._sleeper = Sleeper()
         distributed.join(
             self.parallel_config, self.rank, self.local_rank, self.distributed_init_method
         )
@@ -91,12 +98,16 @@ class HPUWorker(WorkerBase):
         if features.OFFLOADING and self.vllm_config.kv_transfer_config is not None:
             from hpu_runtime.connectors.hooks import Hooks
 
-            layers = self.runner.cached_layers
-            caches = {name: cache.cache_of(layers[name]) for each in tables for name in each.layers}
-            self._connector = Hooks(self.vllm_config, kv_cache_config, caches)
+            layers = {
+                name: self.runner.cached_layers[name] for each in tables for name in each.layers
+            }
+            with set_current_vllm_config(self.vllm_config):
+                self._connector = Hooks(self.vllm_config, kv_cache_config, layers)
 
-    def get_kv_connector_handshake_metadata(self) -> None:
-        """Offloading has no peer to greet."""
+    def get_kv_connector_handshake_metadata(
+        self,
+    ) -> dict[tuple[int, int], KVConnectorHandshakeMetadata] | None:
+        return None if self._connector is None else self._connector.handshake()
 
     @_runs_model
     def compile_or_warm_up_model(self) -> CompilationTimes:
@@ -109,7 +120,8 @@ class HPUWorker(WorkerBase):
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
         if self._connector is not None:
             self._connector.before_forward(scheduler_output)
-        self.runner.execute(scheduler_output)
+        with self._profile.step(scheduler_output) if self._profile else nullcontext():
+            self.runner.execute(scheduler_output)
         if self._connector is not None:
             self._transfers = self._connector.after_forward(scheduler_output)
         if scheduler_output.total_num_scheduled_tokens:
@@ -130,12 +142,15 @@ class HPUWorker(WorkerBase):
 
     @_runs_model
     def execute_dummy_batch(self) -> None:
-        run_padding(self.runner, self.runner.buckets.smallest())
+        """An idle rank takes part in the other ranks' passes."""
+        self.runner.forward(self.runner.in_step([]))
 
+    @_runs_model
     def probe_forward(self) -> str | None:
         """For `/health_generate`. An error is returned, so that every worker's reply is read."""
         try:
-            self.execute_dummy_batch()
+            if not self.runner.buckets.limits.lockstep:  # There, one rank cannot run alone.
+                run_padding(self.runner, self.runner.buckets.smallest())
             torch.hpu.synchronize()
         except Exception as error:
             return repr(error)
@@ -171,6 +186,47 @@ class HPUWorker(WorkerBase):
 
     def list_loras(self) -> set[int]:
         return self._adapters().manager.list_adapters() if self.runner.model.adapters else set()
+
+    @_runs_model
+    def sleep(self, level: int = 1) -> None:
+        self._sleeper.sleep(self.runner, level)
+
+    @_runs_model
+    def wake_up(self, tags: list[str] | None = None) -> None:
+        self._sleeper.wake_up(tags)
+
+    def _reload(
+        self,
+        weights_iterator: Iterable[tuple[str, torch.Tensor]] | None = None,
+        weights_path: str | None = None,
+        is_checkpoint_format: bool = True,
+    ) -> None:
+        """`reload_weights`, unless a worker extension has one."""
+        if not features.SLEEP:
+            raise ValueError("Reloading weights needs vLLM 0.26 or later.")
+        from hpu_runtime.worker.reloading import reload
+
+        if not is_checkpoint_format:
+            raise ValueError("hpu-patches reloads weights only in the checkpoint's format.")
+        reload(self.runner, weights_iterator, weights_path)
+        self.reset_encoder_cache()
+
+    def profile(
+        self, is_start: bool = True, profile_prefix: str | None = None, **bounds: object
+    ) -> None:
+        if not (features.PROFILER and self.vllm_config.profiler_config.profiler):
+            raise ValueError("Profiling is not enabled. Start the engine with --profiler-config.")
+        from hpu_runtime.worker.profiling import Profile
+
+        if self._profile is not None:
+            self._profile.stop()
+            self._profile = None
+        if is_start:
+            given = {name: value for name, value in bounds.items() if value is not None}
+            if given.pop("profiler_kwargs", None):
+                raise ValueError("hpu-patches does not support profiler_kwargs.")
+            config = replace(self.vllm_config.profiler_config, **given)
+            self._profile = Profile(config, profile_prefix, self.rank, self.local_rank)
 
     def shutdown(self) -> None:
         """Lets go of the weights and caches, for an engine that runs inside its caller."""

@@ -10,9 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import pytest
 import requests
 
+from tests.support.models import reference_logits
+
 ROOT = Path(__file__).parents[2]
+SMALL = [
+    "--dtype=float32",
+    "--max-model-len=128",
+    "--block-size=16",
+    "--num-gpu-blocks-override=64",
+]
 
 
 class Server(NamedTuple):
@@ -37,6 +46,12 @@ class Server(NamedTuple):
         return [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
 
 
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -46,9 +61,7 @@ def wait_until(condition, seconds=60):
 
 @contextmanager
 def serve(model, *flags, folder, env=None):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     log = folder / "server.log"
     command = [Path(sys.executable).with_name("vllm"), "serve", model, "--served-model-name", "m"]
     with log.open("w") as output:
@@ -72,3 +85,19 @@ def serve(model, *flags, folder, env=None):
         for child in server.children:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
+
+
+def complete(server, prompt, headers=None, **options):
+    """The response to a greedy completion of token ids."""
+    body = {"model": "m", "prompt": prompt, "temperature": 0, "max_tokens": 6, "ignore_eos": True}
+    body |= {"logprobs": 1, "return_token_ids": True, **options}
+    return requests.post(f"{server.url}/v1/completions", json=body, headers=headers, timeout=120)
+
+
+def assert_completes(model, prompt, response):
+    assert response.ok, response.text
+    (choice,) = response.json()["choices"]
+    logits = reference_logits(model, prompt + choice["token_ids"][:-1])[len(prompt) - 1 :]
+    best = logits.log_softmax(-1).max(-1)
+    assert choice["token_ids"] == best.indices.tolist()
+    assert choice["logprobs"]["token_logprobs"] == pytest.approx(best.values.tolist(), abs=1e-3)

@@ -118,6 +118,38 @@ def test_logits_processors(llama):
         configure(llama.path, logits_processors=["some.module:Processor"])
 
 
+@before_0_26
+def test_data_parallelism(llama):
+    with refused("data parallelism", "0.26"):
+        configure(llama.path, data_parallel_size=2)
+
+
+@before_0_26
+def test_nixl(llama):
+    from vllm.config import KVTransferConfig
+
+    transfer = KVTransferConfig(
+        kv_connector="NixlConnector", kv_role="kv_both", kv_buffer_device="cpu"
+    )
+    with refused("disaggregated prefill", "0.26"):
+        configure(llama.path, kv_transfer_config=transfer)
+
+
+@before_0_26
+def test_sleep(llama):
+    with refused("sleep mode", "0.26"):
+        configure(llama.path, enable_sleep_mode=True)
+
+
+@before_0_26
+def test_profiler(llama, tmp_path):
+    from vllm.config import ProfilerConfig
+
+    profiler = ProfilerConfig(profiler="torch", torch_profiler_dir=str(tmp_path))
+    with refused("profiling", "0.26"):
+        configure(llama.path, profiler_config=profiler)
+
+
 def test_messages_name_the_releases_of_the_manifest():
     source = Path(default_manifest_path().parent, "hpu_runtime/platform/features.py").read_text()
     named = re.findall(r'\(\s*features\.(\w+),.*?"(0\.\d+)"', source, re.DOTALL)

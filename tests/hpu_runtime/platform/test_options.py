@@ -91,7 +91,6 @@ def test_field_of_a_later_release_is_refused_unless_it_has_its_default(llama):
     ("options", "message"),
     [
         pytest.param({"kv_cache_dtype": "nvfp4"}, "a KV cache in nvfp4", marks=newer),
-        ({"data_parallel_size": 2}, "data_parallel_size=2"),
         ({"cpu_offload_gb": 1}, "cpu_offload_gb"),
         ({"kv_offloading_size": 1, "kv_offloading_backend": "lmcache"}, "through lmcache"),
         pytest.param({"attention_config": {"use_non_causal": True}}, "non_causal", marks=newer),

@@ -56,6 +56,7 @@ def test_every_call_is_classified(plugin):
     from hpu_runtime.worker.worker import HPUWorker
 
     served = {name for name, value in vars(HPUWorker).items() if inspect.isfunction(value)}
+    served.add("reload_weights")
     calls = set(called_by_name())
     assert {"execute_model", "sleep"} <= calls
     assert calls - served - FEATURE_OF_CALL.keys() - OF_THE_WRAPPER - INHERITED - PATCHED == set()
@@ -75,17 +76,19 @@ class TestRunningEngine:
             assert_agrees(llama.reference, generate(llm, random_prompts([20])))
 
     def test_unsupported_call_says_why(self, llm):
-        with pytest.raises(NotImplementedError, match=r"not support profiling \(profile\)"):
+        with pytest.raises(NotImplementedError, match=r"not support saving .*sharded_state\)"):
+            llm.collective_rpc("save_sharded_state")
+        with pytest.raises(ValueError, match="Profiling is not enabled"):
             llm.start_profile()
         with pytest.raises(ValueError, match="LoRA is not enabled"):
             llm.llm_engine.remove_lora(1)
         assert llm.llm_engine.list_loras() == set()
 
     def test_extension_may_serve_such_a_call(self, llm):
-        from hpu_runtime.worker.refused import refuse_missing_calls
+        from hpu_runtime.worker.refused import add_missing_calls
 
         worker = object.__new__(type("Extended", (type(worker_of(llm)), Extension), {}))
-        refuse_missing_calls(worker)
+        add_missing_calls(worker, {"reload_weights": print})
         assert worker.reload_weights() == "by the extension"
 
     def test_dummy_pass_leaves_running_requests_alone(self, llm, llama):
