@@ -1148,6 +1148,15 @@ patches:
     reason: The profiler has no bridge in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_profiler
 
+  - id: asynchronous-unavailable
+    target: hpu_runtime.compat.features:ASYNCHRONOUS
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: Their asynchronous scheduler is not tested, so they run one step at a time.
+    proof: tests/hpu_runtime/platform/test_features.py::test_asynchronous_scheduling
+
   - id: ray-unavailable
     target: hpu_runtime.compat.features:RAY
     action: set

@@ -1,4 +1,4 @@
-"""Moves a step's small arrays from the host to the device."""
+"""Moves a step's small arrays between the host and the device."""
 
 from collections.abc import Sequence
 
@@ -18,3 +18,16 @@ def padded(
     array: np.ndarray = np.full(size, fill, dtype=dtype)
     array[: len(values)] = values
     return array
+
+
+class Download:
+    """A copy to the host that does not hold up the work which is queued after it."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._copy = tensor.to("cpu", non_blocking=True)
+        self._done = torch.hpu.Event()  # type: ignore[attr-defined]
+        self._done.record()
+
+    def wait(self) -> torch.Tensor:
+        self._done.synchronize()
+        return self._copy

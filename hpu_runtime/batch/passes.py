@@ -37,7 +37,11 @@ class Pass:
     chunks: list[Chunk] = field(default_factory=list)
 
     def tokens(self) -> np.ndarray:
-        return self.spread([chunk.tokens for chunk in self.chunks], 0).clip(min=0)
+        return self.marked_tokens().clip(min=0)
+
+    def marked_tokens(self) -> np.ndarray:
+        """With the negative numbers that stand for embeddings and for awaited tokens."""
+        return self.spread([chunk.tokens for chunk in self.chunks], 0)
 
     def rows(self, spare_row: int) -> np.ndarray:
         return self.spread([chunk.rows for chunk in self.chunks], spare_row)

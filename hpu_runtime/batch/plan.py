@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from vllm.v1.core.sched.output import SchedulerOutput
-
 from hpu_runtime.batch.buckets import Buckets
 from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.batch.requests import Request
@@ -50,13 +48,19 @@ class Planner:
         # The token budget, the draws, and room to pad the last of the prompt rows.
         self.spare_row = buckets.limits.tokens + 2 * buckets.draws.max
 
-    def plan(self, step: SchedulerOutput, live: dict[str, Request], admitted: set[str]) -> Plan:
-        plan = Plan(list(step.num_scheduled_tokens))
+    def plan(
+        self,
+        counts: dict[str, int],
+        speculation: dict[str, list[int]],
+        live: dict[str, Request],
+        admitted: set[str],
+    ) -> Plan:
+        """`counts` has each request's scheduled tokens, its drafts in `speculation` among them."""
+        plan = Plan(list(counts))
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
-        speculation = step.scheduled_spec_decode_tokens
         draws = plan.draws
-        for id_, count in step.num_scheduled_tokens.items():
+        for id_, count in counts.items():
             request = live[id_]
             start = request.computed
             drafts = speculation.get(id_, ())

@@ -1,12 +1,15 @@
 """The worker's copy of each live request, kept in step with the scheduler."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vllm.sampling_params import SamplingParams
 from vllm.v1.core.sched.output import CachedRequestData, NewRequestData, SchedulerOutput
 
 from hpu_runtime.compat import scheduler
+
+#: Stands for the awaited token of the draw in row 0. Those of later rows count down from it.
+FIRST_AWAITED = scheduler.NO_TOKEN - 1
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +25,20 @@ class Request:
     scheduled: int = 0  # How many follow in this step, drafts included.
     # The first and last position of each image whose tokens see each other in both directions.
     spans: Sequence[tuple[int, int]] = ()
+
+    @property
+    def awaits_token(self) -> bool:
+        """Whether its latest token has been sampled, but has not reached this host yet."""
+        return self.tokens[-1] <= FIRST_AWAITED
+
+    def await_token(self, row: int) -> None:
+        self.tokens.append(FIRST_AWAITED - row)
+
+    def add(self, token: int) -> None:
+        if self.awaits_token:
+            self.tokens[-1] = token
+        else:
+            self.tokens.append(token)
 
 
 class Follower:
@@ -45,8 +62,11 @@ class Requests:
         self.live: dict[str, Request] = {}
         self._followers = followers
 
-    def update(self, step: SchedulerOutput) -> set[str]:
-        """Apply the scheduler's changes. Returns the requests that it admitted in this step."""
+    def update(self, step: SchedulerOutput, settle: Callable[[], None]) -> set[str]:
+        """Apply the scheduler's changes. Returns the requests that it admitted in this step.
+
+        `settle` brings the awaited tokens, which a resumed request's own would otherwise follow.
+        """
         for finished in step.finished_req_ids:
             self.live.pop(finished, None)
             for follower in self._followers:
@@ -54,6 +74,8 @@ class Requests:
         new, resumed = scheduler.arrivals(step)
         for data, tokens in new:
             self._admit(data, tokens)
+        if resumed:
+            settle()
         for id_, all_tokens in resumed.items():
             request = self.live[id_]
             if all_tokens:

@@ -23,3 +23,4 @@ DATA_PARALLEL = True
 NIXL = True
 SLEEP = True  # And reloading weights, which its second level needs.
 PROFILER = True
+ASYNCHRONOUS = True

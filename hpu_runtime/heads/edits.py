@@ -13,8 +13,8 @@ from vllm.sampling_params import SamplingParams
 from hpu_runtime.heads import bitmasks
 
 # The columns of an edit, in the order in which they apply. Edits to one token add up.
-BIAS, REPETITION, PENALTY = range(3)
-# A larger bias or factor would choose the same token, and overflow fp32 on its way.
+BIAS, PENALTY = range(2)
+# A larger bias would choose the same token, and overflow fp32 on its way.
 _LARGEST = 1e30
 
 
@@ -28,7 +28,6 @@ class Context(NamedTuple):
     """What one draw's edits follow from."""
 
     params: SamplingParams
-    prompt: list[int]
     output: list[int]
     vocab_size: int
     permitted: np.ndarray | None  # The bitmask of what the row may sample, if it is restricted.
@@ -41,18 +40,9 @@ def logit_bias(draw: Context) -> Iterator[Edit]:
     bias = draw.params.logit_bias
     tokens = bitmasks.known(bias, draw.vocab_size)
     values = [bias[token] for token in tokens]
-    yield Edit(tokens, BIAS, [v if v == -np.inf else _bounded(v, -_LARGEST) for v in values])
-
-
-def repetition(draw: Context) -> Iterator[Edit]:
-    factor = _bounded(draw.params.repetition_penalty, 1 / _LARGEST)
-    yield Edit(bitmasks.known({*draw.prompt, *draw.output}, draw.vocab_size), REPETITION, factor)
-
-
-def occurrence(draw: Context) -> Iterator[Edit]:
-    tokens, counts = np.unique(draw.output, return_counts=True)
-    params = draw.params
-    yield Edit(tokens, PENALTY, params.presence_penalty + params.frequency_penalty * counts)
+    yield Edit(
+        tokens, BIAS, [v if v == -np.inf else min(max(v, -_LARGEST), _LARGEST) for v in values]
+    )
 
 
 def min_tokens(draw: Context) -> Iterator[Edit]:
@@ -78,15 +68,9 @@ def _bad_tokens(draw: Context) -> list[int]:
     return bitmasks.known(last, draw.vocab_size)
 
 
-def _bounded(value: float, least: float) -> float:
-    return min(max(value, least), _LARGEST)
-
-
 def used_by(params: SamplingParams) -> tuple[Option, ...]:
     used: dict[Option, object] = {
         logit_bias: params.logit_bias,
-        repetition: params.repetition_penalty != 1,
-        occurrence: params.presence_penalty or params.frequency_penalty,
         min_tokens: params.min_tokens,
         bad_words: params.bad_words_token_ids,
     }
@@ -94,15 +78,14 @@ def used_by(params: SamplingParams) -> tuple[Option, ...]:
 
 
 def merge(edits: Sequence[tuple[int, Edit]], vocab_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """From (row, edit) pairs: each edited place in the flattened logits, and its three columns."""
+    """From (row, edit) pairs: each edited place in the flattened logits, and its two columns."""
     places, amounts = [], []
     for row, edit in edits:
-        columns = np.zeros((len(edit.tokens), 3), dtype=np.float32)
+        columns = np.zeros((len(edit.tokens), 2), dtype=np.float32)
         columns[:, edit.column] = edit.values
         places.append(row * vocab_size + np.asarray(edit.tokens, dtype=np.int64))
         amounts.append(columns)
     unique, inverse = np.unique(np.concatenate(places), return_inverse=True)
-    merged = np.zeros((len(unique), 3), dtype=np.float32)
+    merged = np.zeros((len(unique), 2), dtype=np.float32)
     np.add.at(merged, inverse, np.concatenate(amounts))
-    merged[merged[:, REPETITION] == 0, REPETITION] = 1
     return unique, merged

@@ -33,7 +33,7 @@ class Generation(Head):
         self.tasks = _tasks(model.module)
         self._model = model
         self._write_masks = outputs.sampling_mask_writer(model_config)
-        settings = Settings.of(model_config, self._write_masks is not None)
+        settings = Settings.of(vllm_config, self._write_masks is not None)
         self._sampler = Sampler(settings, compiler, processors.load(vllm_config))
         self._prompts = PromptLogprobs(self._sampler.ranker)
         self._raises_on_nan = config.raises_on_nan()
@@ -71,14 +71,12 @@ class Generation(Head):
         output.prompt_logprobs_dict = self._prompts.score(
             plan.prompt_rows, self._logits, self.planner.buckets.draws.max
         )
-        return partial(self._finish, plan, drawn, output)
-
-    def _finish(
-        self, plan: Plan, drawn: Drawn | None, output: ModelRunnerOutput
-    ) -> ModelRunnerOutput:
         if drawn is None:
             output.sampled_token_ids = [[] for _ in plan.ids]
-            return output
+            return Pending(output)
+        return Pending(output, partial(self._fill, plan, drawn, output), drawn.tokens)
+
+    def _fill(self, plan: Plan, drawn: Drawn, output: ModelRunnerOutput) -> None:
         sampled = drawn.read()
         accepted = accept(plan.draws, sampled.tokens)
         fill_output(output, accepted, sampled)
@@ -90,7 +88,6 @@ class Generation(Head):
                 "VLLM_RAISE_ON_LOGIT_NANS is set, and these requests have NaNs in their logits: "
                 f"{output.num_nans_in_logits}"
             )
-        return output
 
     def warm_up(self, count: int) -> None:
         self._sampler.warm_up(self._logits(0, count))

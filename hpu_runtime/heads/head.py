@@ -1,5 +1,6 @@
 """What the runner asks of the part that turns hidden states into results."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -11,8 +12,27 @@ from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
 from hpu_runtime.batch.requests import Follower
 
-#: Waits for the device, reads from it, and gives the step's output. Call it once.
-Pending = Callable[[], ModelRunnerOutput]
+
+class Pending:
+    """A step's `output`, which lacks what is still on the device until `fill` has run."""
+
+    def __init__(
+        self,
+        output: ModelRunnerOutput,
+        fill: Callable[[], None] | None = None,
+        tokens: torch.Tensor | None = None,
+    ) -> None:
+        self.output = output
+        self.tokens = tokens  # On the device, with a row for each draw.
+        self._fill, self._lock = fill, threading.Lock()
+
+    def wait(self) -> ModelRunnerOutput:
+        """Any thread may call it, and more than once."""
+        with self._lock:
+            if self._fill is not None:
+                self._fill()
+                self._fill = None
+        return self.output
 
 
 class Head(Follower, ABC):

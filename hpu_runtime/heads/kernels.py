@@ -14,10 +14,28 @@ FLAGS_PER_NUMBER = 16
 
 def edit(logits: torch.Tensor, places: torch.Tensor, amounts: torch.Tensor) -> None:
     """Apply `edits.merge`'s result in place to flattened logits."""
-    bias, repetition, penalty = amounts.unbind(1)
+    bias, penalty = amounts.unbind(1)
     values = logits.index_select(0, places) + bias
-    values = torch.where(values > 0, values / repetition, values * repetition)
     logits.index_copy_(0, places, values.clamp_max(_LARGEST_LOGIT) - penalty)
+
+
+def tally(table: torch.Tensor, places: torch.Tensor, amounts: torch.Tensor) -> None:
+    """Add to places of a flat table. Only those that get 0 may be repeated."""
+    table.index_copy_(0, places, table.index_select(0, places) + amounts)
+
+
+def penalize(
+    logits: torch.Tensor, table: torch.Tensor, ids: torch.Tensor, penalties: torch.Tensor
+) -> torch.Tensor:
+    """`ids` has each row's slot in `penalties.Penalties`' table, and then its drafts."""
+    tallies = table.view(-1, logits.shape[1]).index_select(0, ids[:, 0])
+    tokens = torch.arange(logits.shape[1], dtype=torch.int32, device=logits.device)
+    for draft in ids[:, 1:].unbind(1):
+        tallies = tallies + 2 * (tokens == draft.unsqueeze(1))
+    repetition, presence, frequency = penalties.unsqueeze(2).unbind(1)
+    repeated = torch.where(logits > 0, logits / repetition, logits * repetition)
+    logits = torch.where(tallies > 0, repeated.clamp_max(_LARGEST_LOGIT), logits)
+    return logits - frequency * (tallies >> 1) - presence * (tallies > 1)
 
 
 def restrict(logits: torch.Tensor, bitmask: torch.Tensor) -> torch.Tensor:

@@ -38,7 +38,7 @@ def accept(draws: Sequence[Draw], tokens: list[int]) -> Accepted:
             accepted[request.id] = range(accepted[request.id].start, row + 1)
         else:
             continue
-        request.tokens.append(tokens[row])
+        request.add(tokens[row])
     return accepted
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from vllm.config import ModelConfig
+from vllm.config import VllmConfig
 from vllm.sampling_params import SamplingParams
 
 from hpu_runtime.batch.plan import Draw
@@ -20,8 +20,9 @@ from hpu_runtime.heads import bitmasks, edits, kernels
 from hpu_runtime.heads.logprobs import Logprobs, Ranker, unpack
 from hpu_runtime.heads.noise import noise_keys
 from hpu_runtime.heads.options import Options, logprob_count
+from hpu_runtime.heads.penalties import Penalties
 from hpu_runtime.heads.processors import Processors
-from hpu_runtime.transfer import padded, upload
+from hpu_runtime.transfer import Download, padded, upload
 
 _EDITS_AT_ONCE = 4096
 
@@ -35,9 +36,12 @@ class Settings(NamedTuple):
     logprobs_mode: str = "raw_logprobs"
     masked_tokens: Sequence[int] = ()
     reports_candidates: bool = False
+    sequences: int = 256
+    drafts: int = 0
 
     @classmethod
-    def of(cls, model: ModelConfig, reports_candidates: bool) -> Settings:
+    def of(cls, engine: VllmConfig, reports_candidates: bool) -> Settings:
+        model, speculation = engine.model_config, engine.speculative_config
         vocab_size = model.get_vocab_size()
         return cls(
             vocab_size,
@@ -46,6 +50,8 @@ class Settings(NamedTuple):
             model.logprobs_mode,
             config.masked_tokens(model) or (),
             reports_candidates,
+            engine.scheduler_config.max_num_seqs,
+            speculation.num_speculative_tokens if speculation else 0,
         )
 
 
@@ -58,16 +64,18 @@ class Sampled(NamedTuple):
     candidates: Sequence[np.ndarray] = ()  # What the row could have sampled, if that is reported.
 
 
-@dataclass
 class Drawn:
-    """A step's samples while they are on the device. One transfer brings all of them."""
+    """A step's samples on their way from the device. One transfer brings all of them."""
 
-    packed: torch.Tensor  # The columns of `kernels.choose`, then of the ranker, then the flags.
-    logprobs: int | None
-    flag_columns: int
+    def __init__(
+        self, tokens: torch.Tensor, packed: torch.Tensor, logprobs: int | None, flag_columns: int
+    ) -> None:
+        """`packed` has the columns of `kernels.choose`, then of the ranker, then the flags."""
+        self.tokens, self.logprobs, self.flag_columns = tokens, logprobs, flag_columns
+        self._download = Download(packed)
 
     def read(self) -> Sampled:
-        packed = self.packed.cpu().numpy()
+        packed = self._download.wait().numpy()
         chosen, ranked, flags = np.split(packed, [2, packed.shape[1] - self.flag_columns], axis=1)
         candidates = []
         if self.flag_columns:
@@ -93,6 +101,7 @@ class Sampler:
 
         normalize = settings.logprobs_mode.endswith("logprobs")
         self.ranker = Ranker(settings.most_logprobs, normalize, compiler)
+        self._penalties = Penalties(settings.sequences, settings.drafts, compiler)
         self._edit = compiler(kernels.edit)
         self._restrict = compiler(kernels.restrict)
         self._truncate = compiler(kernels.truncate)
@@ -101,6 +110,7 @@ class Sampler:
         self._candidates = compiler(kernels.candidates)
 
     def admit(self, request: Request) -> None:
+        self.release(request.id)  # It may have been preempted.
         params = request.params
         seed = self._seeds.getrandbits(64) if params.seed is None else params.seed
         self._options[request.id] = Options.of(params, seed, self._settings.vocab_size)
@@ -108,6 +118,7 @@ class Sampler:
     def release(self, request_id: str) -> None:
         self._options.pop(request_id, None)
         self.processors.release(request_id)
+        self._penalties.release(request_id)
 
     def sample(
         self, logits: torch.Tensor, draws: Sequence[Draw], grammar: dict[int, np.ndarray]
@@ -119,11 +130,14 @@ class Sampler:
 
     def warm_up(self, logits: torch.Tensor) -> None:
         """Run every stage on logits of this shape."""
-        params = SamplingParams(top_p=0.5, logit_bias={0: 1.0}, allowed_token_ids=[0])
+        params = SamplingParams(
+            top_p=0.5, presence_penalty=1, logit_bias={0: 1.0}, allowed_token_ids=[0]
+        )
         draws = [Draw(Request("warm-up", params, 1, [0], [], 0), ())]
         everything = Options.of(params, 0, self._settings.vocab_size)
         greedy = Options.of(SamplingParams(temperature=0), 0, self._settings.vocab_size)
         self._sample(logits, draws, [everything], {}, Processors()).read()
+        self._penalties.release("warm-up")
         for width in (None, *self.ranker.widths.sizes):
             self._sample(logits, draws, [replace(greedy, logprobs=width)], {}, Processors()).read()
 
@@ -141,6 +155,8 @@ class Sampler:
         permitted = self._permitted(options, grammar)
         if any(option.edits for option in options):
             logits = self._edited(logits, draws, options, permitted)
+        if any(option.penalties for option in options):
+            logits = self._penalties.apply(logits, draws, options)
         if permitted:
             bitmask = np.full((len(logits), len(self._unmasked)), -1, dtype=np.int32)
             bitmask[list(permitted)] = list(permitted.values())
@@ -175,7 +191,9 @@ class Sampler:
         if self._settings.reports_candidates:
             parts.append(self._candidates(processed))
             flag_columns = parts[-1].shape[1]
-        return Drawn(chosen if len(parts) == 1 else torch.cat(parts, dim=1), count, flag_columns)
+        return Drawn(
+            tokens, chosen if len(parts) == 1 else torch.cat(parts, dim=1), count, flag_columns
+        )
 
     def _permitted(
         self, options: list[Options], grammar: dict[int, np.ndarray]
@@ -205,7 +223,6 @@ class Sampler:
                 continue
             context = edits.Context(
                 request.params,
-                prompt=request.tokens[: request.prompt_len],
                 output=[*request.tokens[request.prompt_len :], *(max(d, 0) for d in drafts)],
                 vocab_size=logits.shape[1],
                 permitted=permitted.get(row, unrestricted),

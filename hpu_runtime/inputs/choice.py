@@ -14,7 +14,6 @@ from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.pipeline import EarlierStage
 from hpu_runtime.inputs.provider import Provider
 from hpu_runtime.inputs.segments import TokenTypes
-from hpu_runtime.inputs.tokens import Tokens
 
 if TYPE_CHECKING:
     from hpu_runtime.inputs.lora.adapters import Adapters
@@ -31,7 +30,7 @@ def adapters_for(module: nn.Module, config: VllmConfig) -> Adapters | None:
 
 def providers_for(module: nn.Module, config: VllmConfig, compiler: Compiler) -> list[Provider]:
     model = config.model_config
-    providers = [Tokens(), EarlierStage()]
+    providers: list[Provider] = [EarlierStage()]
     if (
         model.runner_type == "pooling"
         and "token_type_ids" in inspect.signature(module.forward).parameters

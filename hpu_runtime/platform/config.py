@@ -33,8 +33,8 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
     if not config.block_size_is_chosen(vllm_config.cache_config):
         vllm_config.cache_config.block_size = settings.BLOCK_SIZE
-    # The runner reads a step's tokens before it plans the next.
-    vllm_config.scheduler_config.async_scheduling = False
+    if not features.ASYNCHRONOUS:
+        vllm_config.scheduler_config.async_scheduling = False
 
     # The runner compiles each layer itself, and needs our fused ops in place of the native ones.
     compilation = vllm_config.compilation_config

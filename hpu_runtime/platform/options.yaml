@@ -151,10 +151,8 @@ config.scheduler_config:
     max_num_partial_prefills max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens
     max_num_seqs policy pp_microbatch_min_tokens prefill_schedule_interval runner_type scheduler_cls
     disable_hybrid_kv_cache_manager scheduler_reserve_full_isl stream_interval watermark
-    disable_chunked_mm_input
+    async_scheduling async_scheduling_depth disable_chunked_mm_input
   unused: encoder_cache_size is_multimodal_model
-  ignored:
-    each step's tokens are read before the next is planned: async_scheduling async_scheduling_depth
 
 config.device_config:
   served: device

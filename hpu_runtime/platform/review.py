@@ -44,6 +44,8 @@ def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
         for option in given:
             if option.verdict.kind == "ignored" and option.asks_for_something:
                 logger.warning("%s is ignored: %s.", option, option.verdict.reason)
+        if self.scheduler_config.async_scheduling and not features.ASYNCHRONOUS:
+            logger.warning("async_scheduling=True is ignored: it needs vLLM 0.26 or later.")
     original(self)
 
 

@@ -8,7 +8,6 @@ from vllm.config import VllmConfig
 from vllm.distributed import get_pp_group
 from vllm.sequence import IntermediateTensors
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
-from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
 
 from hpu_runtime.batch import lockstep
 from hpu_runtime.batch.buckets import Buckets, Limits
@@ -20,11 +19,13 @@ from hpu_runtime.cache import layout
 from hpu_runtime.compat import cache, features, multimodal, outputs, scheduler
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.generation import Generation
-from hpu_runtime.heads.head import Head
+from hpu_runtime.heads.head import Head, Pending
 from hpu_runtime.inputs.choice import adapters_for, providers_for
 from hpu_runtime.inputs.provider import prepare
 from hpu_runtime.models.model import Model
+from hpu_runtime.runner.handover import handover_for
 from hpu_runtime.speculation.drafter import PassResult
+from hpu_runtime.speculation.ledger import BlindLedger, Ledger
 from hpu_runtime.speculation.methods import load_drafter
 
 
@@ -45,12 +46,18 @@ class Runner:
         self.drafter = load_drafter(config, self.model, self.compiler)
         self.models = [self.model, *(self.drafter.models if self.drafter else ())]
         self.cached_layers = layout.cached_layers(config)
-        self.providers = [*filter(None, [adapters]), *providers_for(module, config, self.compiler)]
+        self.handover = handover_for(config, self.compiler)
+        self.providers = [
+            *filter(None, [adapters]),
+            self.handover.provider,
+            *providers_for(module, config, self.compiler),
+        ]
+        blind = self.drafter is not None and config.scheduler_config.async_scheduling
+        self.drafts = BlindLedger() if blind else Ledger()
         self.head = self._load_head()
         spans = [Spans()] if multimodal.has_spans(config.model_config) else []
-        self.requests = Requests([*spans, *self.providers, self.head])
+        self.requests = Requests([*spans, *self.providers, self.head, self.drafts])
         self._executed: _Executed | None = None
-        self._drafts: dict[str, list[int]] = {}
         # vLLM may yet raise the configuration's, until a block holds a recurrent layer's state.
         self._block_size = config.cache_config.block_size
         self._decode_blocks = decode_blocks
@@ -88,10 +95,12 @@ class Runner:
 
     def execute(self, step: SchedulerOutput) -> None:
         """Run the step's forward passes. `finish` must follow if it has any tokens."""
-        admitted = self.requests.update(step)
+        admitted = self.requests.update(step, self.handover.settle)
         self.caches.copy(cache.page_copies(step) or ())
         if step.total_num_scheduled_tokens:
-            plan = self.planner.plan(step, self.requests.live, admitted)
+            live, counts = self.requests.live, step.num_scheduled_tokens
+            self.handover.before_passes(map(live.__getitem__, counts))
+            plan = self.planner.plan(counts, self.drafts.of_step(step, live), live, admitted)
             self._executed = _Executed(step, plan, self.forward(self.in_step(plan.passes)))
 
     def in_step(self, passes: list[Pass]) -> list[Pass]:
@@ -112,20 +121,19 @@ class Runner:
                 results.append(result)
         return results
 
-    def finish(self, grammar: GrammarOutput | None) -> ModelRunnerOutput | None:
+    def finish(self, grammar: GrammarOutput | None) -> Pending | None:
         """None if `execute` failed, which makes the engine report that failure."""
         if self._executed is None:
             return None
         (step, plan, results), self._executed = self._executed, None
-        if not self.pipeline.is_last_rank:
-            return outputs.new_output([])
-        grammars = scheduler.grammar_masks(grammar, step) if grammar else {}
-        output = self.head.start(plan, grammars)()
+        pending = Pending(outputs.new_output([]))
+        if self.pipeline.is_last_rank:
+            self.handover.settle()  # The sampler's options read a request's earlier tokens.
+            pending = self.head.start(
+                plan, scheduler.grammar_masks(grammar, step) if grammar else {}
+            )
+        self.handover.after_head(plan.draws, pending)
         if self.drafter is not None:
             requests = [draw.request for draw in plan.draws if not draw.drafts]
-            self._drafts = self.drafter.propose(requests, results)
-        return output
-
-    def take_drafts(self) -> DraftTokenIds | None:
-        drafts, self._drafts = self._drafts, {}
-        return DraftTokenIds(list(drafts), list(drafts.values())) if drafts else None
+            self.drafts.note(self.drafter.propose(requests, results))
+        return pending

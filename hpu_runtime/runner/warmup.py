@@ -72,5 +72,6 @@ def run_padding(runner: Runner, shape: Shape) -> None:
 
 def _run_head(runner: Runner, rows: int) -> None:
     runner.head.warm_up(rows)
+    runner.handover.warm_up(rows)
     if runner.drafter is not None:
         runner.drafter.warm_up_rows(rows)

@@ -16,13 +16,19 @@ from vllm.model_executor.model_loader import get_model
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
-from vllm.v1.outputs import DraftTokenIds, KVConnectorOutput, ModelRunnerOutput
+from vllm.v1.outputs import (
+    AsyncModelRunnerOutput,
+    DraftTokenIds,
+    KVConnectorOutput,
+    ModelRunnerOutput,
+)
 from vllm.v1.worker.worker_base import WorkerBase
 
 from hpu_runtime import settings
 from hpu_runtime.cache.layout import tables_of
 from hpu_runtime.compat import features, outputs
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.heads.head import Pending
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import run_padding, warm_up
 from hpu_runtime.transfer import DEVICE
@@ -52,6 +58,17 @@ def _runs_model(method: Callable[P, T]) -> Callable[P, T]:
             return method(*args, **kwargs)
 
     return wrapper
+
+
+class _Later(AsyncModelRunnerOutput):
+    def __init__(self, pending: Pending) -> None:
+        self._pending = pending
+
+    def get_output(self) -> ModelRunnerOutput:
+        return self._pending.wait()
+
+    def get_kv_connector_output(self) -> KVConnectorOutput | None:
+        return self._pending.output.kv_connector_output
 
 
 class HPUWorker(WorkerBase):
@@ -129,16 +146,21 @@ class HPUWorker(WorkerBase):
         return self._with_transfers(outputs.new_output([]))
 
     @_runs_model
-    def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput | None:
-        output = self.runner.finish(grammar_output)
-        return None if output is None else self._with_transfers(output)
+    def sample_tokens(
+        self, grammar_output: GrammarOutput | None
+    ) -> ModelRunnerOutput | AsyncModelRunnerOutput | None:
+        pending = self.runner.finish(grammar_output)
+        if pending is None:
+            return None
+        self._with_transfers(pending.output)
+        return _Later(pending) if self.runner.handover.defers else pending.wait()
 
     def _with_transfers(self, output: ModelRunnerOutput) -> ModelRunnerOutput:
         output.kv_connector_output = self._transfers
         return output
 
     def take_draft_token_ids(self) -> DraftTokenIds | None:
-        return self.runner.take_drafts()
+        return self.runner.drafts.take()
 
     @_runs_model
     def execute_dummy_batch(self) -> None:

@@ -29,6 +29,7 @@ LIMITS = {"max_model_len": 128, "max_num_batched_tokens": 48, "num_gpu_blocks_ov
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1}
 MODES = {
     "plain": {"env": {"VLLM_PROMPT_BS_BUCKET_MAX": "2"}},
+    "synchronous": {"async_scheduling": False},
     "speculation": {"speculative_config": NGRAM},
     "offloading": {"kv_offloading_size": 0.001},
 }
@@ -81,9 +82,11 @@ def model(plugin, tmp_path_factory):
 
 
 def workloads_of(model, seeds, **options):
-    """For each seed, the jobs with what each gets on an engine that does nothing else."""
+    """For each seed, the jobs with what each gets on an engine that has no other work."""
     workloads = {}
-    with engine(model, **{**options, "enable_prefix_caching": False}) as llm:
+    with engine(
+        model, **{**options, "enable_prefix_caching": False, "async_scheduling": False}
+    ) as llm:
         for seed in seeds:
             choose = random.Random(seed)
             prefixes = [[], *healthy_prompts([16, 35, 50], seed)]
@@ -153,6 +156,18 @@ def assert_isolated(model, workloads, preempted=(), **options):
 @pytest.mark.parametrize("mode", MODES)
 def test_healthy_requests_get_what_they_get_alone(model, workloads, mode):
     assert_isolated(model, workloads, **MODES[mode])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["pipeline", "draft model", "forced preemption"])
+def test_other_asynchronous_steps(model, workloads, mode):
+    drafts = {"method": "draft_model", "model": model, "num_speculative_tokens": 2}
+    options = {
+        "pipeline": {"pipeline_parallel_size": 2},
+        "draft model": {"speculative_config": drafts},
+        "forced preemption": {"preempted": (20, 21, 45)},
+    }
+    assert_isolated(model, workloads, async_scheduling=True, **options[mode])
 
 
 # Each has a family, a maker of its checkpoint, and engine options.

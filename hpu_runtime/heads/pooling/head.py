@@ -1,14 +1,11 @@
 """Pools each prompt's hidden states as its passes come."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from vllm.config import VllmConfig
 from vllm.model_executor.layers.pooler.abstract import Pooler
 from vllm.pooling_params import PoolingParams
 from vllm.v1.core.sched.output import NewRequestData
-from vllm.v1.outputs import ModelRunnerOutput
 
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan
@@ -51,13 +48,9 @@ class Pooling(Head):
 
     def start(self, plan: Plan, grammars: dict[str, np.ndarray]) -> Pending:
         results, self._results = self._results, {}
-        return partial(_output, plan.ids, results)
+        output = outputs.new_output(plan.ids)
+        output.pooler_output = [results.get(id_) for id_ in plan.ids]
+        return Pending(output)
 
     def warm_up(self, count: int) -> None:
         """All of its shapes follow from the passes'."""
-
-
-def _output(ids: list[str], results: dict[str, torch.Tensor]) -> ModelRunnerOutput:
-    output = outputs.new_output(ids)
-    output.pooler_output = [results.get(id_) for id_ in ids]
-    return output

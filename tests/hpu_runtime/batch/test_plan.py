@@ -61,9 +61,8 @@ def test_passes_cover_the_step_on_known_shapes(plugin, limits, variables, strate
                 prompt_len=length - decoding,
                 params=SimpleNamespace(prompt_logprobs=choose.choice([None, 1])),
             )
-    step = SimpleNamespace(num_scheduled_tokens=counts, scheduled_spec_decode_tokens=drafts)
     planner = Planner(buckets)
-    plan = planner.plan(step, live, set(choose.sample(sorted(live), len(live) // 3)))
+    plan = planner.plan(counts, drafts, live, set(choose.sample(sorted(live), len(live) // 3)))
 
     positions, rows = {id_: [] for id_ in live}, []
     assert {batch.shape for batch in plan.passes} <= set(buckets.shapes())

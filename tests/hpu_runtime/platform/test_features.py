@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hpu_patches.manifest import default_manifest_path, load_manifest
-from tests.support.engines import configure
+from tests.support.engines import configure, logged
 from tests.support.experts import DEEPSEEK
 from tests.support.families import FAMILIES
 
@@ -150,9 +150,17 @@ def test_profiler(llama, tmp_path):
         configure(llama.path, profiler_config=profiler)
 
 
+@before_0_26
+def test_asynchronous_scheduling(llama):
+    with logged() as records:
+        assert not configure(llama.path, async_scheduling=True).scheduler_config.async_scheduling
+    assert "needs vLLM 0.26" in records[0].getMessage()
+
+
 def test_messages_name_the_releases_of_the_manifest():
     source = Path(default_manifest_path().parent, "hpu_runtime/platform/features.py").read_text()
     named = re.findall(r'\(\s*features\.(\w+),.*?"(0\.\d+)"', source, re.DOTALL)
+    named.append(("ASYNCHRONOUS", "0.26"))  # Its absence changes no answer, so it only warns.
     entries = load_manifest(default_manifest_path()).entries
     assert {(f"hpu_runtime.compat.features:{name}", f"<{first}") for name, first in named} == {
         (str(entry.target), str(entry.vllm))

@@ -137,11 +137,10 @@ def test_option_without_effect_warns(llama, monkeypatch):
     monkeypatch.setenv("VLLM_USE_FLASHINFER_SAMPLER", "1")
     sizes = {"cudagraph_capture_sizes": [1, 2]}
     with logged() as records:
-        config = configure(llama.path, async_scheduling=True, compilation_config=sizes)
+        config = configure(llama.path, compilation_config=sizes)
         config.__post_init__()  # As the engine does, after its handshake.
-    assert not config.scheduler_config.async_scheduling
     warned = [re.match(r"\w+", record.getMessage())[0] for record in records]
-    assert warned == ["async_scheduling", "cudagraph_capture_sizes", "VLLM_USE_FLASHINFER_SAMPLER"]
+    assert warned == ["cudagraph_capture_sizes", "VLLM_USE_FLASHINFER_SAMPLER"]
 
 
 @pytest.mark.parametrize(
