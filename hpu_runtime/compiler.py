@@ -1,11 +1,17 @@
-"""Compiles functions for Gaudi, with one graph for each shape."""
+"""Compiles functions for Gaudi.
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+Tracing is the slow part, so a function is traced once with symbolic sizes. The bridge then makes a
+static recipe from that graph for each shape that it meets.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import torch
 import torch._dynamo
+import torch.fx.experimental._config as shape_config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,19 +23,69 @@ class Compiler:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
         self.graphs = 0
+        self._rehearsing = False
 
     def __call__(self, function: F) -> F:
         if not self.enabled:
             return function
-        return cast(F, torch.compile(function, backend=self._backend, dynamic=False))
+        compiled = torch.compile(function, backend=self._backend)
+
+        def call(*args: object, **kwargs: object) -> object:
+            if self._rehearsing:
+                self.let_vary([args, list(kwargs.values())])
+            return compiled(*args, **kwargs)
+
+        return cast(F, call)
 
     def _backend(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Any:
         self.graphs += 1
-        return torch._dynamo.lookup_backend("hpu_backend")(graph, inputs)
+        backend: Callable[..., Any] = torch._dynamo.lookup_backend("hpu_backend")
+        return backend(graph, inputs, options={"force_static_compile": True})
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """The context of start-up's made-up work, in which functions are first traced."""
+        self._rehearsing = self.enabled
+        try:
+            yield
+        finally:
+            self._rehearsing = False
+
+    def let_vary(self, value: object) -> None:
+        """Have the sizes of the tensors in `value` traced as symbols.
+
+        Dynamo finds that out by itself too, but only by tracing a second time.
+        """
+        if not self._rehearsing:
+            return
+        if isinstance(value, torch.Tensor):
+            torch._dynamo.maybe_mark_dynamic(value, [i for i, n in enumerate(value.shape) if n > 1])
+        elif isinstance(value, dict):
+            self.let_vary(list(value.values()))
+        elif isinstance(value, list | tuple):
+            for each in value:
+                self.let_vary(each)
+        elif dataclasses.is_dataclass(value):
+            self.let_vary(vars(value))
 
     @staticmethod
-    def unlimited() -> AbstractContextManager[Any]:
+    @contextmanager
+    def unlimited() -> Iterator[None]:
         """The context in which to call compiled functions."""
-        return torch._dynamo.config.patch(
-            recompile_limit=_RECOMPILE_LIMIT, accumulated_recompile_limit=_RECOMPILE_LIMIT
-        )
+        with _dynamo_settings(), _shape_settings():
+            yield
+
+
+def _dynamo_settings() -> Any:
+    return torch._dynamo.config.patch(
+        recompile_limit=_RECOMPILE_LIMIT,
+        accumulated_recompile_limit=_RECOMPILE_LIMIT,
+        # A pass's metadata and the caches are reached through the layers.
+        force_nn_module_property_static_shapes=False,
+        specialize_float=True,
+    )
+
+
+def _shape_settings() -> Any:
+    """Two sizes that happen to be equal in the first shape need not stay so."""
+    return shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]

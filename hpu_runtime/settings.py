@@ -6,17 +6,16 @@ from typing import NamedTuple
 # Gaudi gathers the KV cache a block at a time, and smaller blocks waste its bandwidth.
 BLOCK_SIZE = 128
 AXES = ("PROMPT_BS", "PROMPT_QUERY", "PROMPT_CTX", "DECODE_BS", "DECODE_BLOCK")
-STRATEGIES = ("exp", "lin")
+STRATEGIES = ("exp", "lin", "pad")
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
 _TRUTH |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
 
 IGNORED = {
     "PT_HPU_ENABLE_LAZY_COLLECTIVES": "it belongs to lazy mode",
-    "VLLM_BUCKETING_FROM_FILE": "set the VLLM_*_BUCKET_* ranges instead",
     "VLLM_CONTIGUOUS_PA": "decode always gathers blocks by their ids",
     "VLLM_FP32_SOFTMAX": "softmax is always in fp32",
     "VLLM_HPU_FORCE_CHANNEL_FP8": "block FP8 weights keep their block scales",
-    "VLLM_PROFILER_ENABLED": "no step trace is written",
+    "VLLM_PROFILER_ENABLED": "use --profiler-config",
     "VLLM_PROMPT_USE_FUSEDSDPA": "prefill always uses FusedSDPA",
 }
 
@@ -50,7 +49,9 @@ def bucketing_strategy() -> str:
         return "exp" if exponential else "lin"
     strategy = _text("VLLM_BUCKETING_STRATEGY") or "exp"
     if strategy not in STRATEGIES:
-        raise ValueError(f"VLLM_BUCKETING_STRATEGY={strategy!r} is not supported: use exp or lin.")
+        raise ValueError(
+            f"VLLM_BUCKETING_STRATEGY={strategy!r} is not supported: use exp, lin or pad."
+        )
     return strategy
 
 
@@ -73,6 +74,20 @@ def bucket_range(axis: str, default: Range) -> Range:
     return Range(smallest, given.get("step", default.step), largest)
 
 
+def padding_limits(axis: str, span: Range) -> tuple[int, int]:
+    """Under `pad`, the most padding on an axis, and the most as a percentage of its bucket."""
+    limits = []
+    for suffix, default, most in (("MAX", -(-span.max // 4), None), ("PERCENT", 25, 50)):
+        name = f"VLLM_{axis}_BUCKET_PAD_{suffix}"
+        value = _text(name) or str(default)
+        if not value.isdecimal() or (most and int(value) > most):
+            raise ValueError(
+                f"{name}={value!r} must be a whole number{f', at most {most}' if most else ''}."
+            )
+        limits.append(int(value))
+    return limits[0] or span.max, limits[1]
+
+
 def graph_reserved_share() -> float:
     value = _text("VLLM_GRAPH_RESERVED_MEM") or "0.1"
     try:
@@ -89,7 +104,7 @@ def validate() -> None:
     bucketing_strategy()
     graph_reserved_share()
     for axis in AXES:
-        bucket_range(axis, Range(1, 1, 1))
+        padding_limits(axis, bucket_range(axis, Range(1, 1, 1)))
 
 
 def ignored_settings() -> list[str]:

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from hpu_runtime import settings
+from hpu_runtime.batch import bucket_file
 from hpu_runtime.compat import multimodal
 from hpu_runtime.settings import Range
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # Longer prompts take several passes: a mask grows with the square of its query.
 LONGEST_QUERY = 2048
+# Dynamo traces a graph of its own for a size of 1.
+_LEAST = 2
 # An encoder's prompts are mostly short, and have no other shapes to multiply with.
 _ENCODER_BATCH = 32
 
@@ -107,6 +110,17 @@ def spaced(span: Range, linear: bool, fine_from: int | None = None) -> set[int]:
     return {size for size in sizes if span.min <= size <= span.max} | {span.min, span.max}
 
 
+def thinned(sizes: set[int], most: int, percent: int) -> set[int]:
+    """Without those whose absence pads nothing by over `most`, or that `percent` of its bucket."""
+    first, *rest = sorted(sizes)
+    kept = [first]
+    for size, following in pairwise(rest):
+        padding = following - kept[-1] - 1
+        if padding > most or 100 * padding > percent * following:
+            kept.append(size)
+    return {*kept, max(sizes)}
+
+
 def _round_up(size: int, step: int) -> int:
     return -(-size // step) * step
 
@@ -114,12 +128,19 @@ def _round_up(size: int, step: int) -> int:
 class Buckets:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        linear = settings.bucketing_strategy() == "lin"
         self.sequence_blocks = -(-limits.model_len // limits.block_size)
+        strategy, listed = settings.bucketing_strategy(), bucket_file.listed()
 
         def sizes(axis: str, default: Range, linear_step: int, fine_from: int | None) -> set[int]:
-            default = default._replace(step=linear_step) if linear else default
-            return spaced(settings.bucket_range(axis, default), linear, fine_from)
+            if given := {each.sizes[axis] for each in listed if axis in each.sizes}:
+                return given
+            if strategy == "exp":
+                return spaced(settings.bucket_range(axis, default), False, fine_from)
+            span = settings.bucket_range(axis, default._replace(step=linear_step))
+            found = spaced(span, linear=True)
+            return (
+                found if strategy == "lin" else thinned(found, *settings.padding_limits(axis, span))
+            )
 
         longest = min(limits.tokens, limits.model_len, LONGEST_QUERY)
         prompts = 1 if limits.contexts else min(limits.sequences, _ENCODER_BATCH)
@@ -132,27 +153,53 @@ class Buckets:
         )
         # A context cannot be split, nor can one row's blocks: the longest must fit in any case.
         whole = self.sequence_blocks
-        contexts = sizes("PROMPT_CTX", Range(0, 1, whole), 8, None)
+        contexts = sizes("PROMPT_CTX", Range(_LEAST, 1, whole), 8, None)
         self.context = Axis({size for size in contexts if 0 < size < whole} | {whole})
 
         rows = min(limits.sequences * (1 + limits.drafts), limits.tokens)
-        self.draws = Axis(spaced(Range(1, 1, rows), linear=False, fine_from=8))
-        self.decode_batch = Axis(sizes("DECODE_BS", Range(1, 1, rows), 32, 8))
+        self.draws = Axis(spaced(Range(min(_LEAST, rows), 1, rows), linear=False, fine_from=8))
+        self.decode_batch = Axis(sizes("DECODE_BS", Range(_LEAST, 1, rows), 32, 8))
         most = min(rows * whole, max(limits.decode_blocks, whole))
-        blocks = sizes("DECODE_BLOCK", Range(1, 1, most), 128, None)
+        blocks = sizes("DECODE_BLOCK", Range(_LEAST, 1, most), 128, 16)
         self.decode_blocks = Axis(blocks | {max(*blocks, whole)})
+        # Ranks in lockstep need every combination of the sizes.
+        self._listed = [] if limits.lockstep else self._with_largest(listed)
+
+    def _with_largest(self, listed: list[bucket_file.Listed]) -> list[Shape]:
+        """A file's shapes and those that fit any pass, in order. Prefills have one prompt."""
+        if not listed:
+            return []
+        shapes = {
+            Shape(query == 1, batch if query == 1 else 1, query, blocks)
+            for batch, query, blocks in listed
+        }
+        shapes.add(Shape(True, self.decode_batch.max, 1, self.decode_blocks.max))
+        shapes |= {Shape(False, 1, self.query.max, blocks) for blocks in (0, self.context.max)}
+        return sorted(shapes)
+
+    def _cheapest(self, need: Shape) -> Shape:
+        return next(
+            shape
+            for shape in self._listed
+            if (shape.decode, shape.starts_prompts) == (need.decode, need.starts_prompts)
+            and all(size >= needed for size, needed in zip(shape, need, strict=True))
+        )
 
     def smallest(self) -> Shape:
         return self.decode(1, 1) if self.limits.decodes else self.prefill(1, 1, 0)
 
     def decode(self, rows: int, blocks: int) -> Shape:
+        if self._listed:
+            return self._cheapest(Shape(True, rows, 1, blocks))
         return Shape(True, self.decode_batch.fit(rows), 1, self.decode_blocks.fit(blocks))
 
     def prefill(self, sequences: int, query: int, computed: int) -> Shape:
         batch = self.prompt_batch.fit(sequences)
+        blocks = -(-computed // self.limits.block_size)
+        if self._listed:
+            return self._cheapest(Shape(False, 1, query, blocks))._replace(batch=batch)
         if computed == 0:
             return Shape(False, batch, self.query.fit(query), 0)
-        blocks = -(-computed // self.limits.block_size)
         return Shape(False, batch, self.context_query.fit(query), self.context.fit(blocks))
 
     def most_prompts(self, query: int) -> int:
@@ -166,6 +213,9 @@ class Buckets:
         return sorted([*decodes, *self._prefill_shapes()])
 
     def _decode_shapes(self) -> Iterator[Shape]:
+        if self._listed:
+            yield from (shape for shape in self._listed if shape.decode)
+            return
         for (fewest_rows, rows), (fewest_blocks, blocks) in product(
             self.decode_batch.spans(), self.decode_blocks.spans()
         ):
@@ -180,6 +230,8 @@ class Buckets:
             fits = shortest + (fewest - 1) * self.limits.block_size < self.limits.model_len
             if fits or self.limits.lockstep:
                 pairs.append((query, blocks))
+        if self._listed:
+            pairs = [(each.query, each.blocks) for each in self._listed if not each.decode]
         for batch, (query, blocks) in product(self.prompt_batch.sizes, pairs):
             if batch <= self.most_prompts(query):
                 yield Shape(False, batch, query, blocks)

@@ -11,6 +11,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import torch
+import torch._dynamo
 from vllm.config import ModelConfig, VllmConfig, get_layers_from_vllm_config
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 from vllm.v1.attention.backend import AttentionType
@@ -24,6 +25,7 @@ from hpu_runtime.cache.paged import PagedGroup, Paging
 from hpu_runtime.cache.states import StateGroup
 from hpu_runtime.compat import cache as compat
 from hpu_runtime.compat import multimodal
+from hpu_runtime.compiler import Compiler
 from hpu_runtime.recurrent.state import Recurrent
 from hpu_runtime.transfer import DEVICE
 
@@ -118,7 +120,12 @@ def _need(layer: AttentionLayerBase, tokens: int, block_size: int, dtype: torch.
 
 
 def allocate(
-    layers: Layers, tables: Sequence[Table], pages: int, block_size: int, model: Traits
+    layers: Layers,
+    tables: Sequence[Table],
+    pages: int,
+    block_size: int,
+    model: Traits,
+    compiler: Compiler,
 ) -> Caches:
     """Binds a cache to each layer. Attention gathers blocks of `block_size`, if pages allow it."""
     dtype = model.dtype
@@ -150,7 +157,10 @@ def allocate(
         paging = Paging(block_size, need.units, page_bytes[owner] // need.unit_bytes, overlaid)
         cross = vars(layer).get("attn_type") == AttentionType.ENCODER_DECODER
         sorted_layers[table_of[owner], reach, paging, cross][name] = layer
-        compat.bind_cache(layer, caches[owner].view(-1, need.width) if reach else caches[owner])
+        cache = caches[owner].view(-1, need.width) if reach else caches[owner]
+        # So that the graphs which measured the memory also serve the cache that follows from it.
+        torch._dynamo.maybe_mark_dynamic(cache, 0)
+        compat.bind_cache(layer, cache)
     take_scales(layers)
     groups: list[CacheGroup] = []
     for (table, reach, paging, cross), members in sorted_layers.items():
@@ -160,7 +170,9 @@ def allocate(
             groups.append(CrossGroup(members, table, paging, model.encoder_length))
         else:
             spans = model.spans_in_windows if reach.window else model.spans_in_full
-            groups.append(PagedGroup(members, table, paging, reach._replace(spans=spans), dtype))
+            groups.append(
+                PagedGroup(members, table, paging, reach._replace(spans=spans), dtype, compiler)
+            )
     return Caches(groups, pools, block_size)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
+from hpu_runtime.attention import masks
 from hpu_runtime.attention.metadata import (
     NEVER,
     PADDING_BLOCK,
@@ -18,7 +19,8 @@ from hpu_runtime.attention.metadata import (
 )
 from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.cache.group import Built, CacheGroup
-from hpu_runtime.transfer import DEVICE, padded, upload
+from hpu_runtime.compiler import Compiler
+from hpu_runtime.transfer import padded, upload
 
 
 class Paging(NamedTuple):
@@ -47,9 +49,11 @@ class PagedGroup(CacheGroup):
         paging: Paging,
         reach: Reach,
         dtype: torch.dtype,
+        compiler: Compiler,
     ) -> None:
         super().__init__(layers, table)
         self._paging, self._reach, self._dtype = paging, reach, dtype
+        self._decode_masks, self._bias = compiler(masks.for_decode), compiler(masks.for_prefill)
 
     def metadata(self, batch: Pass, built: Built) -> Metadata:
         alike = built.get(self._reach)
@@ -85,18 +89,15 @@ class PagedGroup(CacheGroup):
         if alike is not None:
             return replace(alike, blocks=blocks, slot_blocks=slot_blocks)
 
-        def by_block(values: np.ndarray, fill: int) -> torch.Tensor:
-            return upload(padded(values, length, fill, np.int32).reshape(-1, 1, 1, 1))
-
         owners = np.repeat(np.arange(len(starts)), ends - firsts)
         numbers = np.arange(len(joined)) - (totals - ends)[owners]
-        offsets = torch.arange(size, dtype=torch.int32, device=DEVICE)
-        distance = by_block(starts[owners] - numbers * size, -1) - offsets
-        unseen = distance < 0
-        if self._reach.most is not None:
-            unseen |= distance > by_block((starts - earliest)[owners], 0)
-        device_owners = upload(padded(owners, length, shape.batch))
-        ownership = torch.arange(shape.batch, device=DEVICE).unsqueeze(1) == device_owners
+        by_block = np.full((length, 3), (-1, 0, shape.batch), np.int32)
+        by_block[: len(joined)] = np.stack(
+            (starts[owners] - numbers * size, (starts - earliest)[owners], owners), axis=1
+        )
+        distance, unseen, ownership = self._decode_masks(
+            upload(by_block), slot_blocks, size, self._dtype
+        )
         return DecodeMetadata(
             block_size=size,
             overlaid=self._paging.overlaid,
@@ -104,9 +105,9 @@ class PagedGroup(CacheGroup):
             slot_offsets=upload((batch.positions % size).reshape(-1, 1)),
             passed_over=None,
             blocks=blocks,
-            owners=device_owners,
+            owners=upload(padded(owners, length, shape.batch)),
             readers=upload(padded(owners, length, 0)),
-            ownership={dtype: ownership.to(dtype) for dtype in {torch.float32, self._dtype}},
+            ownership=ownership,
             distance=distance,
             unseen=unseen,
         )
@@ -135,13 +136,11 @@ class PagedGroup(CacheGroup):
 
         keys = np.concatenate((cached_keys, queries), axis=1)
         query_positions, key_positions = (upload(x[:, None, :, None]) for x in (queries, keys))
-        last_seen = query_positions
-        if self._reach.spans:
-            last_seen = upload(_last_seen(batch, queries)[:, None, :, None])
-        unseen = key_positions.mT > last_seen
+        lasts = _last_seen(batch, queries) if self._reach.spans else queries
+        firsts, last_seen = (
+            upload(x[:, None, :, None]) for x in (self._reach.first(queries), lasts)
+        )
         most = self._reach.most
-        if most is not None:
-            unseen |= key_positions.mT < upload(self._reach.first(queries)[:, None, :, None])
         return PrefillMetadata(
             block_size=size,
             overlaid=self._paging.overlaid,
@@ -152,7 +151,7 @@ class PagedGroup(CacheGroup):
             context_blocks=context_blocks,
             query_positions=query_positions,
             key_positions=key_positions,
-            bias=torch.zeros_like(unseen, dtype=self._dtype).masked_fill_(unseen, -torch.inf),
+            bias=self._bias(key_positions, firsts, last_seen, self._dtype),
             last_seen=last_seen,
             only_causal=not (length or self._reach.spans or (most or shape.query) < shape.query),
         )

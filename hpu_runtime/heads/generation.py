@@ -31,7 +31,7 @@ class Generation(Head):
     def __init__(self, model: Model, vllm_config: VllmConfig, compiler: Compiler) -> None:
         model_config = vllm_config.model_config
         self.tasks = _tasks(model.module)
-        self._model = model
+        self._model, self._compiler = model, compiler
         self._write_masks = outputs.sampling_mask_writer(model_config)
         settings = Settings.of(vllm_config, self._write_masks is not None)
         self._sampler = Sampler(settings, compiler, processors.load(vllm_config))
@@ -50,7 +50,7 @@ class Generation(Head):
 
     def attach(self, planner: Planner) -> None:
         super().attach(planner)
-        self._rows = Rows(planner.spare_row)
+        self._rows = Rows(planner.spare_row, self._compiler)
 
     def collect(self, batch: Pass, hidden: torch.Tensor) -> None:
         self._rows.store(upload(batch.rows(self.planner.spare_row)), hidden)

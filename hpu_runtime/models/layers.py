@@ -5,6 +5,10 @@ from contextlib import contextmanager
 
 from torch import nn
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+from vllm.model_executor.layers.vocab_parallel_embedding import (
+    ParallelLMHead,
+    VocabParallelEmbedding,
+)
 
 from hpu_runtime.cache.layout import reach_of
 from hpu_runtime.compiler import Compiler
@@ -22,6 +26,21 @@ def _decoder_layers(module: nn.Module) -> Iterator[nn.Module]:
         return
     for child in module.children():
         yield from _decoder_layers(child)
+
+
+def _ends(model: nn.Module, layers: list[nn.Module]) -> Iterator[nn.Module]:
+    """The embedding before those layers, and the norm after them."""
+    for module in model.modules():
+        if any(set(child.children()) & set(layers) for child in module.children()):
+            for child in module.children():
+                embeds = isinstance(child, VocabParallelEmbedding) and not isinstance(
+                    child, ParallelLMHead
+                )
+                # A drafter may share one with its target.
+                if (embeds or type(child).__name__.endswith("Norm")) and "forward" not in vars(
+                    child
+                ):
+                    yield child
 
 
 def _kind(layer: nn.Module) -> tuple[object, ...]:
@@ -47,6 +66,8 @@ class Layers:
         self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
         for layer in layers:
             layer.forward = self._dispatcher(layer)
+        for module in _ends(model, layers):
+            module.forward = compiler(module.forward)
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
@@ -68,6 +89,7 @@ class Layers:
             graphs = self._compiler.graphs
             for module in recurrent:
                 module.fetch()
+                self._compiler.let_vary(module.fetched)
             output = compiled(*args, **kwargs)
             for module in recurrent:
                 module.fetched = None

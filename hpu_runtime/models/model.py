@@ -34,11 +34,13 @@ class Model:
         self.adapters = adapters
         self.attention = attention_layers(module)
         self.layers = Layers(module, compiler)
-        self._config = config
+        self._config, self._compiler = config, compiler
+        self._logits = compiler(_logits)
         self._ranks = config.parallel_config.data_parallel_size
 
     def forward(self, batch: Pass, metadata: dict[str, Metadata], arguments: Arguments) -> Output:
         tokens = batch.shape.batch * batch.shape.query
+        self._compiler.let_vary(metadata)
         # Given these counts, vLLM does not exchange them again.
         counts = torch.full((self._ranks,), tokens, dtype=torch.int32) if self._ranks > 1 else None
         with set_forward_context(
@@ -49,6 +51,10 @@ class Model:
             return self.module(**arguments)
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
-        logits = self.module.compute_logits(hidden).float()  # type: ignore[operator]
-        # vLLM may have sliced padding off the vocabulary, and graphs are specific to strides.
-        return logits.reshape(-1).view(logits.shape)
+        return self._logits(self.module, hidden)
+
+
+def _logits(module: nn.Module, hidden: torch.Tensor) -> torch.Tensor:
+    logits = module.compute_logits(hidden).float()  # type: ignore[operator]
+    # vLLM may have sliced padding off the vocabulary, and graphs are specific to strides.
+    return logits.reshape(-1).view(logits.shape)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
+from hpu_runtime.batch import bucket_file
 from hpu_runtime.compat import config, features, recurrent
 from hpu_runtime.platform.features import keeps_states
 from hpu_runtime.platform.review import refuse_unsupported_config
@@ -51,6 +52,7 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
             pooler.enable_flash_late_interaction = False
         refuse_unsupported_config(vllm_config)
     settings.validate()
+    bucket_file.listed()
     for message in settings.ignored_settings():
         logger.warning_once(message)
 

@@ -75,9 +75,10 @@ class Runner:
         self.caches = layout.allocate(
             self.cached_layers,
             tables,
-            pages or 1,
+            pages or 2,
             self._block_size,
             layout.Traits.of(self.config.model_config),
+            self.compiler,
         )
         limits = Limits.of(self.config, self.caches.block_size, self._decode_blocks)
         if not self.caches.pools:

@@ -32,7 +32,8 @@ class EagleDrafter(ModelledDrafter):
 
     def attach(self, planner: Planner, caches: Caches) -> None:
         super().attach(planner, caches)
-        self._fed_back = Rows(planner.spare_row)  # Not always the state that gives the logits.
+        # Not always the state that gives the logits.
+        self._fed_back = Rows(planner.spare_row, self.compiler)
 
     def propose(self, requests: list[Request], results: list[PassResult]) -> dict[str, list[int]]:
         requests = self.with_room(requests)

@@ -22,13 +22,13 @@ class ModelledDrafter(Drafter):
         speculation: SpeculativeConfig = config.speculative_config
         self.count = speculation.num_speculative_tokens
         self.model = Model(module, config, compiler)
-        self.models = [self.model]
+        self.models, self.compiler = [self.model], compiler
         self._last_position = speculation.draft_model_config.max_model_len - 1
         self._vocab_size = config.model_config.get_vocab_size()
 
     def attach(self, planner: Planner, caches: Caches) -> None:
         self.planner, self._caches = planner, caches
-        self.rows = Rows(planner.spare_row)
+        self.rows = Rows(planner.spare_row, self.compiler)
 
     def warm_up_rows(self, rows: int) -> None:
         torch.stack([self.pick(rows)] * self.count, dim=1)

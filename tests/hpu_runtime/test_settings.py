@@ -19,7 +19,8 @@ def test_the_older_switch_overrides_the_strategy(monkeypatch):
     ("name", "value"),
     [
         ("VLLM_SKIP_WARMUP", "maybe"),
-        ("VLLM_BUCKETING_STRATEGY", "pad"),
+        ("VLLM_BUCKETING_STRATEGY", "fancy"),
+        ("VLLM_DECODE_BS_BUCKET_PAD_PERCENT", "51"),
         ("VLLM_GRAPH_RESERVED_MEM", "1.5"),
         ("VLLM_GRAPH_RESERVED_MEM", "nan"),
         ("VLLM_DECODE_BLOCK_BUCKET_STEP", "0"),

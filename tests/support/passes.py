@@ -7,10 +7,16 @@ import torch
 
 def caches_for(layers, blocks, block_size, dtype=torch.float32):
     from hpu_runtime.cache import layout
+    from hpu_runtime.compiler import Compiler
 
     layers = {each.layer_name: each for each in layers}
     return layout.allocate(
-        layers, layout.one_table(layers, block_size), blocks, block_size, layout.Traits(dtype)
+        layers,
+        layout.one_table(layers, block_size),
+        blocks,
+        block_size,
+        layout.Traits(dtype),
+        Compiler(False),
     )
 
 

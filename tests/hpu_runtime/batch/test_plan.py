@@ -7,7 +7,7 @@ from unittest import mock
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from hpu_runtime.batch.buckets import Buckets, Limits, spaced
+from hpu_runtime.batch.buckets import Buckets, Limits, spaced, thinned
 from hpu_runtime.settings import AXES, Range
 
 VARIABLES = st.dictionaries(
@@ -36,11 +36,33 @@ def test_sizes():
     assert spaced(Range(100, 128, 600), False) == {100, 256, 512, 600}
 
 
+def test_padding_is_bounded():
+    sizes = spaced(Range(8, 8, 128), True)
+    assert thinned(sizes, 128, 50) == {8, 16, 32, 64, 128}
+    assert thinned(sizes, 16, 50) == {8, 16, 32, 48, 64, 80, 96, 112, 128}
+    assert thinned(sizes, 128, 0) == sizes
+
+
 @settings(max_examples=150, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
-@given(LIMITS, VARIABLES, st.sampled_from(["exp", "lin"]), st.randoms(use_true_random=False))
-def test_passes_cover_the_step_on_known_shapes(plugin, limits, variables, strategy, choose):
+@given(
+    LIMITS,
+    VARIABLES,
+    st.sampled_from(["exp", "lin", "pad", "file"]),
+    st.randoms(use_true_random=False),
+)
+def test_passes_cover_the_step_on_known_shapes(
+    plugin, tmp_path_factory, limits, variables, strategy, choose
+):
     from hpu_runtime.batch.plan import Planner
 
+    if strategy == "file":
+        lines = [
+            f"({choose.randint(1, 9)}, {query}, {choose.randint(query == 1, 9)})"
+            for query in (1, 1, 5, 40, 40)
+        ]
+        path = tmp_path_factory.getbasetemp() / "buckets.txt"
+        path.write_text("\n".join(choose.sample(lines, choose.randint(1, 5))))
+        variables, strategy = {"VLLM_BUCKETING_FROM_FILE": str(path)}, "exp"
     with mock.patch.dict(os.environ, variables, VLLM_BUCKETING_STRATEGY=strategy):
         buckets = Buckets(limits)
     live, counts, drafts, budget = {}, {}, {}, limits.tokens

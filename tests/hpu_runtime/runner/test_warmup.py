@@ -47,6 +47,11 @@ def test_random_requests_compile_nothing(llm, simulator):
     assert after.eager_shapes == before.eager_shapes
 
 
+def test_graphs_are_few(llm):
+    """Their number does not follow that of the buckets."""
+    assert worker_of(llm).runner.compiler.graphs <= 40
+
+
 def test_compiled_output_equals_transformers(llm, llama):
     assert_agrees(llama.reference, generate(llm, random_prompts([1, 31, 32, 33, 100], seed=1)))
 
