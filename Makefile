@@ -4,6 +4,8 @@ RELEASES := 0.35.0 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
 NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,0.35.0)
 # The release to work on. The newest lives in .venv, each other one under .venvs/.
 VLLM ?= $(NEWEST)
+# `TORCH=2.11` runs the newest release on a card's torch, in place of the one that it pins.
+PINS := $(VLLM)$(if $(TORCH),-torch$(TORCH))
 UV := .uv/bin/uv
 # How many processes run the tests. Two engines with one thread each suit two cores.
 JOBS ?= 2
@@ -16,7 +18,7 @@ VENV := .venvs/gaudi
 # Only one process can open a card.
 JOBS := 0
 else
-VENV := $(if $(filter $(NEWEST),$(VLLM)),.venv,.venvs/$(VLLM))
+VENV := $(if $(filter $(NEWEST),$(PINS)),.venv,.venvs/$(PINS))
 endif
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
@@ -59,6 +61,7 @@ prove: setup
 bench: setup
 	@status=0; \
 	$(BIN)/python -m tests.benchmarks.engine || status=1; \
+	$(BIN)/python -m tests.benchmarks.operation || status=1; \
 	$(BIN)/python tests/benchmarks/loader.py || status=1; \
 	$(BIN)/python tests/benchmarks/verify.py || status=1; \
 	exit $$status
@@ -73,7 +76,7 @@ verify: setup
 	for release in $(RELEASES); do $(BIN)/hpu-patches verify --strict --vllm $$release || exit; done
 
 pin: $(UV)
-	requirements/pin $(UV) $(RELEASES)
+	requirements/pin $(UV) $(RELEASES) 0.35.0-torch2.11
 
 $(UV):
 	$(PYTHON) -m venv .uv
@@ -87,7 +90,7 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/python -m pip install --quiet --group dev -e .
 	touch $@
 else
-$(VENV)/.installed: requirements/vllm-$(VLLM).txt pyproject.toml | $(UV)
+$(VENV)/.installed: requirements/vllm-$(PINS).txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
 	$(UV) pip install --quiet --python $(VENV) --compile-bytecode --no-deps -r $< -e .
 	touch $@

@@ -31,6 +31,15 @@ patches:
       image may be too old to have it.
     proof: tests/hpu_runtime/platform/test_accelerator.py::test_empty_host_cache
 
+  - id: clean-up-on-older-torch
+    target: vllm.distributed.parallel_state:cleanup_dist_env_and_memory
+    action: wrap
+    impl: hpu_runtime.platform.device:with_host_cache
+    vllm: ">=0.28"
+    phase: load_general_plugins
+    reason: It calls torch.accelerator.empty_host_cache, which torch 2.11, that of a card, lacks.
+    proof: tests/hpu_runtime/platform/test_accelerator.py::test_torch_without_a_host_cache
+
   - id: accelerator-synchronize
     target: torch.accelerator:synchronize
     action: replace
@@ -630,6 +639,16 @@ patches:
     phase: load_general_plugins
     reason: Its message for an image that the model's processor turns down leaves out why.
     proof: tests/hpu_runtime/inputs/test_images.py::test_server
+
+  - id: gpu-packages-probed-quietly
+    target: vllm.utils.import_utils:_has_module
+    action: wrap
+    impl: hpu_runtime.mends.probes:quietly
+    vllm: ">=0.26"
+    phase: register
+    reason: >-
+      Every start would log errors about Triton's kernels and torchcodec, which nothing here needs.
+    proof: tests/hpu_runtime/test_server.py::TestTrainedModel::test_the_log_has_no_alarms
 
   - id: offload-only-computed
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler._calc_num_offloadable_tokens
@@ -1494,6 +1513,16 @@ platform:
     reason: NIXL refuses a device that it does not know.
     proof: tests/hpu_runtime/connectors/test_nixl.py::test_a_decoder_skips_the_prefill
 
+  - id: platform-set-device
+    target: vllm.platforms.interface:Platform.set_device
+    action: noop
+    vllm: ">=0.26"
+    phase: register
+    reason: >-
+      The thread that reads asynchronous outputs calls it, and the default raises. A process has one
+      card, for all its threads.
+    proof: tests/hpu_runtime/worker/test_distributed.py::test_tensor_parallel
+
   - id: platform-validate-request
     target: vllm.platforms.interface:Platform.validate_request
     action: replace
@@ -1552,7 +1581,6 @@ retired:
   offloading-absent: Use offloading-unavailable.
   platform-config-defaults: platform-check-and-update-config does this too.
   platform-get-current-memory-usage: vLLM calls it only for its own GPU worker.
-  platform-set-device: vLLM calls it only under executors and schedulers that we do not use.
   speculation-absent: Use speculation-unavailable.
   weight-offload-in-cache-config: The table of options knows the field in both of its places.
 

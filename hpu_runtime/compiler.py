@@ -4,6 +4,7 @@ Tracing is the slow part, so a function is traced once with symbolic sizes. The 
 static recipe from that graph for each shape that it meets.
 """
 
+import atexit
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,9 @@ class Compiler:
         self.enabled = enabled
         self.graphs = 0
         self._rehearsing = False
+        if enabled:  # Graphs that live until the interpreter ends make torch 2.14 print tracebacks.
+            atexit.unregister(torch._dynamo.reset)
+            atexit.register(torch._dynamo.reset)
 
     def __call__(self, function: F) -> F:
         if not self.enabled:

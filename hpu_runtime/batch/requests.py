@@ -35,7 +35,7 @@ class Request:
         self.tokens.append(FIRST_AWAITED - row)
 
     def add(self, token: int) -> None:
-        if self.awaits_token:
+        if self.tokens[-1] <= FIRST_AWAITED:
             self.tokens[-1] = token
         else:
             self.tokens.append(token)

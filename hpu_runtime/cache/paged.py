@@ -17,7 +17,7 @@ from hpu_runtime.attention.metadata import (
     PrefillMetadata,
     Reach,
 )
-from hpu_runtime.batch.passes import Chunk, Pass
+from hpu_runtime.batch.passes import Pass
 from hpu_runtime.cache.group import Built, CacheGroup
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.transfer import padded, upload
@@ -65,9 +65,6 @@ class PagedGroup(CacheGroup):
             built[self._reach] = self._prefill(batch, alike)
         return built[self._reach]
 
-    def _blocks(self, chunk: Chunk, first: int, end: int) -> list[int]:
-        return self._paging.blocks(chunk.request.blocks[self.table], first, end)
-
     def _most_blocks(self, blocks: int, sequences: int) -> int:
         """Of a bucket's `blocks`, how many that many queries can see."""
         if self._reach.most is None:
@@ -80,8 +77,9 @@ class PagedGroup(CacheGroup):
         earliest = self._reach.first(starts)
         firsts, ends = earliest // size, starts // size + 1
         joined: list[int] = []
+        blocks_of, table = self._paging.blocks, self.table
         for chunk, first, end in zip(batch.chunks, firsts.tolist(), ends.tolist(), strict=True):
-            joined += self._blocks(chunk, first, end)
+            joined += blocks_of(chunk.request.blocks[table], first, end)
         listed = padded(joined, length, PADDING_BLOCK)
         totals = (ends - firsts).cumsum()
         blocks = upload(listed)
@@ -123,7 +121,9 @@ class PagedGroup(CacheGroup):
         for index, first in enumerate((self._reach.first(batch.starts) // size).tolist()):
             chunk = batch.chunks[index]
             start, count = chunk.start, len(chunk.tokens)
-            blocks = self._blocks(chunk, first, (start + count - 1) // size + 1)
+            blocks = self._paging.blocks(
+                chunk.request.blocks[self.table], first, (start + count - 1) // size + 1
+            )
             queries[index] += start
             slots.append(np.take(blocks, queries[index, :count] // size - first))
             cached = -(-start // size) - first

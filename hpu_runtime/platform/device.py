@@ -1,5 +1,7 @@
 """Platform members, and a call of torch, that speak for the device."""
 
+from collections.abc import Callable
+
 import torch
 
 
@@ -42,3 +44,14 @@ def get_nixl_supported_devices(cls: type) -> dict[str, tuple[str, ...]]:
 
 #: Extends vLLM's table of what the profiler can record.
 PROFILER_ACTIVITY = {"HPU": torch.profiler.ProfilerActivity.HPU}
+
+
+def with_host_cache(original: Callable[..., None], *args: object, **kwargs: object) -> None:
+    """Wraps vLLM's clean-up, which empties a host cache that a card's torch does not know."""
+    if hasattr(torch.accelerator, "empty_host_cache"):
+        return original(*args, **kwargs)
+    vars(torch.accelerator)["empty_host_cache"] = lambda: None
+    try:
+        return original(*args, **kwargs)
+    finally:
+        del torch.accelerator.empty_host_cache

@@ -40,6 +40,10 @@ class TestTrainedModel:
             max(top.values()) for top in choice.logprobs.top_logprobs
         ]
 
+    def test_the_log_has_no_alarms(self, server):
+        lines = server.log.read_text().splitlines()
+        assert [line for line in lines if "Traceback" in line or " ERROR " in line] == []
+
     def test_streaming(self, server):
         client = client_of(server)
         pieces = [c.choices[0].text for c in client.completions.create(**CAPITAL, stream=True)]

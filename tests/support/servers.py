@@ -35,6 +35,9 @@ class Server(NamedTuple):
             return requests.get(f"{self.url}/health", timeout=30).ok
         return False
 
+    def failed(self):
+        return self.process.poll() is not None or "Exception in thread" in self.log.read_text()
+
     def gauge(self, name):
         lines = requests.get(f"{self.url}/metrics", timeout=30).text.splitlines()
         values = [float(line.split()[-1]) for line in lines if line.startswith(name + "{")]
@@ -73,8 +76,8 @@ def serve(model, *flags, folder, env=None):
         )
     server = Server(f"http://127.0.0.1:{port}", process, log, [])
     try:
-        wait_until(lambda: process.poll() is not None or server.healthy(), 400)
-        assert process.poll() is None, log.read_text()[-6000:]
+        wait_until(lambda: server.failed() or server.healthy(), 400)
+        assert not server.failed(), log.read_text()[-6000:]
         server.children.extend(psutil.Process(process.pid).children(recursive=True))
         yield server
     finally:

@@ -12,7 +12,7 @@ def write(tmp_path, monkeypatch):
 
 def test_only_the_listed_shapes_and_the_largest_are_run(write):
     write(
-        "\ufeff# Prompts\r\n(1, [64, 256], 0),\r\n\r\n  (2, 1, range(4, 9, 4))  # Decodes\r\n(8, 1, 32)"
+        "\ufeff# Prompts\r\n(1, [64, 256], 0),\r\n\r\n (2, 1, range(4, 9, 4)) # Few\r\n(8, 1, 32)"
     )
     buckets = Buckets(Limits(128, 1024, 8, 256, 0, 64))
     prefills = [Shape(False, 1, 64, 0), Shape(False, 1, 256, 0), Shape(False, 1, 256, 8)]

@@ -20,7 +20,7 @@ def marked(model_type):
     return pytest.param(model_type, marks=() if model_type in QUICK else pytest.mark.sweep)
 
 
-@pytest.mark.parametrize("model_type", map(marked, FAMILIES))
+@pytest.mark.parametrize("model_type", [marked(each) for each in FAMILIES])
 def test_agrees_with_transformers(plugin, tmp_path, model_type):
     """Short prompts are whole. The longest comes in chunks, and then again from the cache."""
     model, prompts = random_family(model_type), random_prompts(LENGTHS)

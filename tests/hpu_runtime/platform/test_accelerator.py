@@ -32,3 +32,12 @@ def test_empty_host_cache(plugin):
         "from vllm.distributed import cleanup_dist_env_and_memory; cleanup_dist_env_and_memory()"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.release("0.35.0")
+def test_torch_without_a_host_cache(plugin, monkeypatch):
+    from vllm.distributed import cleanup_dist_env_and_memory
+
+    monkeypatch.delattr(torch.accelerator, "empty_host_cache", raising=False)
+    cleanup_dist_env_and_memory()
+    assert not hasattr(torch.accelerator, "empty_host_cache")

@@ -185,12 +185,12 @@ def test_half_precision_stays_warm(simulator, tmp_path, maker):
     checkpoint = Checkpoint(model, tmp_path, *scheme)
     dtype = "float16" if maker == "awq" else "bfloat16"
     results = assert_stays_warm(checkpoint.path, simulator, kinds=None, dtype=dtype)
-    # What transformers loses in that dtype. With FP8, activations are rounded as well.
+    # What transformers loses in bfloat16, which experts take for float16 too. FP8 rounds more.
     exact, rounded = (
         reference_logits(checkpoint.reference().to(getattr(torch, each)), PROMPTS[-1]).log_softmax(
             -1
         )
-        for each in ("float32", dtype)
+        for each in ("float32", "bfloat16")
     )
     most = 0.2 if maker.isupper() else 2 * (exact - rounded).abs().median()
     assert logprob_errors(checkpoint.reference(), results).median() < most
