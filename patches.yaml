@@ -34,7 +34,7 @@ patches:
   - id: clean-up-on-older-torch
     target: vllm.distributed.parallel_state:cleanup_dist_env_and_memory
     action: wrap
-    impl: hpu_runtime.platform.device:with_host_cache
+    impl: hpu_runtime.platform.device:without_host_cache
     vllm: ">=0.28"
     phase: load_general_plugins
     reason: It calls torch.accelerator.empty_host_cache, which torch 2.11, that of a card, lacks.

@@ -46,12 +46,10 @@ def get_nixl_supported_devices(cls: type) -> dict[str, tuple[str, ...]]:
 PROFILER_ACTIVITY = {"HPU": torch.profiler.ProfilerActivity.HPU}
 
 
-def with_host_cache(original: Callable[..., None], *args: object, **kwargs: object) -> None:
-    """Wraps vLLM's clean-up, which empties a host cache that a card's torch does not know."""
-    if hasattr(torch.accelerator, "empty_host_cache"):
-        return original(*args, **kwargs)
-    vars(torch.accelerator)["empty_host_cache"] = lambda: None
+def without_host_cache(original: Callable[..., None], *args: object, **kwargs: object) -> None:
+    """Wraps vLLM's clean-up, whose last act is to empty a host cache."""
     try:
-        return original(*args, **kwargs)
-    finally:
-        del torch.accelerator.empty_host_cache
+        original(*args, **kwargs)
+    except AttributeError as error:
+        if error.name != "empty_host_cache":
+            raise

@@ -39,5 +39,4 @@ def test_torch_without_a_host_cache(plugin, monkeypatch):
     from vllm.distributed import cleanup_dist_env_and_memory
 
     monkeypatch.delattr(torch.accelerator, "empty_host_cache", raising=False)
-    cleanup_dist_env_and_memory()
-    assert not hasattr(torch.accelerator, "empty_host_cache")
+    assert cleanup_dist_env_and_memory() is None
