@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -9,8 +7,9 @@ pytestmark = pytest.mark.engine
 @pytest.fixture
 def draws(plugin):
     from hpu_runtime.batch.plan import Draw
+    from hpu_runtime.batch.requests import Request
 
-    a, b = (SimpleNamespace(id=name, tokens=[]) for name in "ab")
+    a, b = (Request(name, None, 1, [0], [], 0) for name in "ab")
     return [Draw(a, ()), Draw(a, (5,)), Draw(a, (5, 6)), Draw(a, (5, 6, 7)), Draw(b, ())]
 
 
@@ -18,7 +17,7 @@ def test_nothing_stands_after_a_rejected_draft(draws):
     from hpu_runtime.heads.outputs import accept
 
     assert accept(draws, [5, 9, 7, 8, 1]) == {"a": range(2), "b": range(4, 5)}
-    assert draws[0].request.tokens == [5, 9]
+    assert draws[0].request.tokens == [0, 5, 9]
 
 
 def test_each_request_gets_what_its_accepted_rows_hold(draws):

@@ -93,7 +93,7 @@ def test_rejection_sampling_keeps_the_targets_distribution(sample, draft):
     assert_distributed(pairs, (first[:, None] * after).flatten())
 
 
-def test_nothing_is_read_until_the_result_is_asked_for(plugin, simulator, hpu):
+def test_nothing_is_awaited_until_the_result_is_asked_for(plugin, simulator, hpu):
     from hpu_runtime.batch.plan import Draw
     from hpu_runtime.compiler import Compiler
     from hpu_runtime.heads.sampler import Sampler, Settings
@@ -103,6 +103,7 @@ def test_nothing_is_read_until_the_result_is_asked_for(plugin, simulator, hpu):
     sampler.admit(request)
     before = simulator.counters().device_reads
     drawn = sampler.sample(PROBABILITIES.log()[None].to(hpu), [Draw(request, ())], {})
-    assert simulator.counters().device_reads == before
+    # In strict mode a copy holds NaN until something has waited for it.
+    assert drawn._download._copy.isnan().all()
     assert drawn.read().candidates[0].tolist() == [0, 1, 2]
     assert simulator.counters().device_reads == before + 1

@@ -16,7 +16,6 @@ def test_config_is_fitted(vllm_config):
     assert vllm_config.parallel_config.worker_cls == "hpu_runtime.worker.worker.HPUWorker"
     assert vllm_config.cache_config.block_size == 128
     assert vllm_config.compilation_config.mode == CompilationMode.NONE
-    assert not vllm_config.scheduler_config.async_scheduling
     assert os.environ["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"
 
 
@@ -46,3 +45,8 @@ def test_bad_bucket_setting_stops_the_front_end(plugin, vllm_config, monkeypatch
     monkeypatch.setenv("VLLM_DECODE_BS_BUCKET_MAX", "many")
     with pytest.raises(ValueError, match="VLLM_DECODE_BS_BUCKET_MAX='many' must be a whole number"):
         plugin.check_and_update_config(vllm_config)
+
+
+@pytest.mark.release("0.35.0", "0.26.0")
+def test_scheduling_is_asynchronous_by_default(vllm_config):
+    assert vllm_config.scheduler_config.async_scheduling

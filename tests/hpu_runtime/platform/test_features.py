@@ -61,7 +61,7 @@ def test_fp8_cache(llama):
 @before_0_26
 def test_hybrids(checkpoint):
     with refused("state-space and hybrid models", "0.26"):
-        configure(checkpoint("mamba2", **FAMILIES["mamba2"].config).path)
+        configure(checkpoint("qwen3_next", **FAMILIES["qwen3_next"].config).path)
 
 
 @before_0_26
