@@ -5,6 +5,7 @@ import sys
 import textwrap
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 QUESTION = "What is the capital of France, and what is it known for?"
 
 
@@ -26,7 +27,8 @@ def main() -> None:
 
     if current_platform.device_type != "hpu":
         sys.exit("The plugin stood down. Set HPU_PATCHES_DEVICE to sim or gaudi.")
-    llm = LLM(MODEL, dtype="float32", max_model_len=512, max_num_seqs=4, max_num_batched_tokens=512)
+    limits = {"max_model_len": 512, "max_num_seqs": 4, "max_num_batched_tokens": 512}
+    llm = LLM(MODEL, revision=REVISION, dtype="float32", **limits)
     messages = [{"role": "user", "content": QUESTION}]
     (result,) = llm.chat(messages, SamplingParams(temperature=0, max_tokens=48), use_tqdm=False)
 

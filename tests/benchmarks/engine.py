@@ -26,7 +26,8 @@ import transformers
 
 from tests.benchmarks import any_platform
 from tests.support.engines import engine, generate, tokens_of, worker_of
-from tests.support.models import SMOLLM, random_model, save_model
+from tests.support.hub import SMOLLM, folder_of
+from tests.support.models import random_model, save_model
 
 PROMPT, OUTPUT = 128, 64
 ENGINE = {
@@ -208,10 +209,10 @@ def main():
     import vllm.plugins
 
     vllm.plugins.load_general_plugins()
-    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder_of(SMOLLM), dtype="float32")
     model.generation_config.update(eos_token_id=None, pad_token_id=0)
     missed = 0
-    with engine(SMOLLM, **ENGINE) as llm:
+    with engine(folder_of(SMOLLM), **ENGINE) as llm:
         print(
             f"{SMOLLM} in fp32, {PROMPT} tokens in and {OUTPUT} out. vLLM {vllm.__version__}, "
             f"device {os.environ['HPU_PATCHES_DEVICE']}, threads {torch.get_num_threads()}."

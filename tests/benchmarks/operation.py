@@ -25,7 +25,8 @@ import psutil
 import torch
 
 from tests.support.engines import engine, generate, greedy, tokens_of, worker_of
-from tests.support.models import SMOLLM, random_model, random_prompts, save_model
+from tests.support.hub import SMOLLM, folder_of
+from tests.support.models import random_model, random_prompts, save_model
 
 BATCH, CONTEXT = 256, 1200
 COMPILED = {"enforce_eager": False, "block_size": 128, "max_num_seqs": BATCH}
@@ -102,7 +103,7 @@ def graphs(folder):
 
 def cpu_seconds_of_start(**options):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    code = f"from vllm import LLM; LLM({SMOLLM!r}, **{options!r})"
+    code = f"from vllm import LLM; LLM({folder_of(SMOLLM)!r}, **{options!r})"
     env = {**os.environ, "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
     subprocess.run([sys.executable, "-c", code], env=env, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -4,7 +4,8 @@ import pytest
 import transformers
 
 from tests.support.engines import engine, generate, metric, tokens_of, worker_of
-from tests.support.models import SMOLLM, assert_agrees, random_prompts, reference_logits
+from tests.support.hub import SMOLLM, folder_of
+from tests.support.models import assert_agrees, random_prompts, reference_logits
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]
 
@@ -115,9 +116,10 @@ def test_trained_model_in_a_spawned_engine(plugin):
 
     prompts = ["The capital of France is", "def fibonacci(n):", "Once upon a time " * 40]
     params = SamplingParams(temperature=0, max_tokens=12, logprobs=5)
-    with engine(SMOLLM, spawn=True, block_size=None, num_gpu_blocks_override=16) as llm:
+    with engine(folder_of(SMOLLM), spawn=True, block_size=None, num_gpu_blocks_override=16) as llm:
         results = llm.generate(prompts, params, use_tqdm=False)
     assert "Paris" in results[0].outputs[0].text
     assert_agrees(
-        transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32"), results
+        transformers.AutoModelForCausalLM.from_pretrained(folder_of(SMOLLM), dtype="float32"),
+        results,
     )

@@ -10,7 +10,8 @@ import openai
 import pytest
 import requests
 
-from tests.support.models import SMOLLM, random_prompts
+from tests.support.hub import SMOLLM, folder_of
+from tests.support.models import random_prompts
 from tests.support.probe import EXTENSION
 from tests.support.servers import serve, wait_until
 
@@ -29,7 +30,9 @@ class TestTrainedModel:
         flags = ["--dtype", "float32", "--max-model-len", "2048", "--max-num-seqs", "8"]
         flags += ["--max-num-batched-tokens", "256", "--gpu-memory-utilization", "0.3"]
         folder = tmp_path_factory.mktemp("server")
-        with serve(SMOLLM, *flags, folder=folder, env={"VLLM_SKIP_WARMUP": "true"}) as server:
+        with serve(
+            folder_of(SMOLLM), *flags, folder=folder, env={"VLLM_SKIP_WARMUP": "true"}
+        ) as server:
             yield server
 
     def test_completion_with_logprobs(self, server):

@@ -9,7 +9,6 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
 
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # One token a byte, then end-of-text, then some that no text produces. vLLM pads this size.
 EOS = 256
 VOCAB = 300

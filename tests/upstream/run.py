@@ -21,7 +21,8 @@ from packaging.version import Version
 
 from hpu_patches.sources import cache_folder
 from hpu_patches.sources.index import PackageIndex
-from tests.support.models import SMOLLM, random_model
+from tests.support.hub import COMMITS, GPT2, SMOLLM
+from tests.support.models import random_model
 
 FILES = [
     "entrypoints/llm/test_collective_rpc.py",
@@ -38,7 +39,6 @@ FILES = [
 ]
 # Tiny random-weight models stand in for those that the tests name: the type, the tokenizer, the
 # sizes that some test relies on, and the names.
-GPT2 = "distilbert/distilgpt2"
 CACHE_OF_160M = dict.fromkeys(
     ("num_hidden_layers", "num_attention_heads", "num_key_value_heads"), 12
 ) | {"head_dim": 64, "hidden_size": 48}
@@ -81,7 +81,7 @@ def save_stand_ins(folder):
     """A local folder comes before the hub's model of the same name."""
     transformers.logging.disable_progress_bar()
     for model_type, source, sizes, names in STAND_INS:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, revision=COMMITS[source])
         special = dict.fromkeys(("bos_token_id", "eos_token_id"), tokenizer.eos_token_id)
         sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 2048, **sizes}
         model = random_model(model_type, pad_token_id=None, **special, **sizes)

@@ -18,7 +18,7 @@ def test_sliding_layers_hold_only_a_window(plugin, tmp_path):
 
     model, (prompt,) = random_family("gemma3_text"), random_prompts([200])
     # The full layers need 14 blocks. There is no room for as many in the sliding ones.
-    options = {"num_gpu_blocks_override": 21, "max_num_batched_tokens": 32, "max_model_len": 224}
+    options = {"num_gpu_blocks_override": 22, "max_num_batched_tokens": 32, "max_model_len": 224}
     with engine(save_model(model, tmp_path), **options) as llm:
         params = SamplingParams(temperature=0, logprobs=5, max_tokens=20, ignore_eos=True)
         llm.llm_engine.add_request("long", {"prompt_token_ids": prompt}, params)

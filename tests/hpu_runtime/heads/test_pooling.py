@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from tests.support.engines import WARM, engine, no_new_shapes
 from tests.support.families import random_family
+from tests.support.hub import MINILM, RERANKER, folder_of
 from tests.support.models import SMALL, random_prompts, randomized, save_model
 from tests.support.servers import serve
 
@@ -19,7 +20,6 @@ pytestmark = [
 ]
 slow = pytest.mark.slow
 
-MINILM, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"
 QUERY = "How do bees make honey?"
 TEXTS = ["Hi", "Bees turn nectar into honey. " * 7, "The train leaves at noon.", "Wax. " * 20]
 PROMPTS = random_prompts([1, 50, 17, 5, 33])
@@ -39,7 +39,7 @@ def data_of(results):
 @torch.no_grad()
 def mean_embeddings():
     model, tokenizer = (
-        kind.from_pretrained(MINILM)
+        kind.from_pretrained(folder_of(MINILM))
         for kind in (transformers.AutoModel, transformers.AutoTokenizer)
     )
     states = (model(**tokenizer(text, return_tensors="pt")).last_hidden_state for text in TEXTS)
@@ -48,8 +48,8 @@ def mean_embeddings():
 
 @torch.no_grad()
 def relevance():
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(RERANKER)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(RERANKER)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder_of(RERANKER))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder_of(RERANKER))
     return [model(**tokenizer(QUERY, text, return_tensors="pt")).logits for text in TEXTS]
 
 
@@ -59,13 +59,13 @@ def states_of(model):
 
 
 def test_sentence_encoder():
-    with engine(MINILM) as llm:
+    with engine(folder_of(MINILM)) as llm:
         results = llm.embed(TEXTS, use_tqdm=False)
     assert_close([result.outputs.embedding for result in results], mean_embeddings())
 
 
 def test_cross_encoder():
-    with engine(RERANKER) as llm:
+    with engine(folder_of(RERANKER)) as llm:
         results = llm.score(QUERY, TEXTS, use_tqdm=False)
     assert_close([result.outputs.score for result in results], relevance())
 
@@ -144,7 +144,7 @@ def test_encoder_with_windows(tmp_path):
 @slow
 @pytest.mark.parametrize("kind", ["encoder", "cross-encoder", "decoder"])
 def test_nothing_is_compiled_after_warm_up(simulator, llama, kind):
-    path = {"encoder": MINILM, "cross-encoder": RERANKER, "decoder": llama.path}[kind]
+    path = llama.path if kind == "decoder" else folder_of(MINILM if kind == "encoder" else RERANKER)
     options = {**WARM, "runner": "pooling", "max_num_batched_tokens": 128}
     with engine(path, **options) as llm, no_new_shapes(simulator):
         if kind == "cross-encoder":
@@ -158,7 +158,7 @@ def test_nothing_is_compiled_after_warm_up(simulator, llama, kind):
 
 @slow
 def test_server_embeds(tmp_path):
-    with serve(MINILM, "--dtype=float32", "--enforce-eager", folder=tmp_path) as server:
+    with serve(folder_of(MINILM), "--dtype=float32", "--enforce-eager", folder=tmp_path) as server:
         client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none")
         with pytest.raises(openai.BadRequestError, match="256"):
             client.embeddings.create(model="m", input="word " * 300)
@@ -170,7 +170,9 @@ def test_server_embeds(tmp_path):
 
 @slow
 def test_server_reranks(tmp_path):
-    with serve(RERANKER, "--dtype=float32", "--enforce-eager", folder=tmp_path) as server:
+    with serve(
+        folder_of(RERANKER), "--dtype=float32", "--enforce-eager", folder=tmp_path
+    ) as server:
         body = {"model": "m", "query": QUERY, "documents": TEXTS}
         ranked = requests.post(f"{server.url}/rerank", json=body, timeout=60).json()["results"]
     assert ranked[0]["index"] == 1

@@ -10,6 +10,7 @@ import pytest
 import transformers
 
 from tests.support.engines import WARM, configure, engine, greedy, metric, no_new_shapes
+from tests.support.hub import SMOLVLM, folder_of
 from tests.support.images import SEERS, Seer, continued, drawn
 from tests.support.models import assert_agrees
 from tests.support.servers import serve
@@ -21,7 +22,6 @@ pytestmark = [
 ]
 slow, sweep = pytest.mark.slow, pytest.mark.sweep
 
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 WIDE, TALL, OTHER = drawn(88, 56), drawn(24, 40, seed=1), drawn(88, 56, seed=2)
 QUESTIONS = [
     ("Some text alone, of no great length.", []),
@@ -121,16 +121,18 @@ def test_nothing_is_compiled_after_warm_up(simulator, tmp_path, name):
 @sweep
 def test_smolvlm(simulator):
     size = {"longest_edge": 1024}
-    model = transformers.AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype="float32")
-    processor = transformers.AutoProcessor.from_pretrained(SMOLVLM, size=size)
-    seer = Seer(SMOLVLM, model, processor, "<image>")
+    model = transformers.AutoModelForImageTextToText.from_pretrained(
+        folder_of(SMOLVLM), dtype="float32"
+    )
+    processor = transformers.AutoProcessor.from_pretrained(folder_of(SMOLVLM), size=size)
+    seer = Seer(folder_of(SMOLVLM), model, processor, "<image>")
     questions = [
         ("User:{}What is this?\nAssistant:", [drawn(400, 150)]),
         ("User: Hello!\nAssistant:", []),
     ]
     limits = {**WARM, "max_model_len": 384, "max_num_batched_tokens": 128, "block_size": 128}
     options = {"mm_processor_kwargs": {"size": size}, "limit_mm_per_prompt": {"image": 1}}
-    with engine(SMOLVLM, **limits, **options) as llm, no_new_shapes(simulator):
+    with engine(folder_of(SMOLVLM), **limits, **options) as llm, no_new_shapes(simulator):
         results = seer.ask(llm, questions)
     seer.assert_agrees(questions, results)
 

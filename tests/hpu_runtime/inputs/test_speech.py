@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from tests.support.engines import WARM, configure, engine, greedy, no_new_shapes
+from tests.support.hub import WHISPER, folder_of
 from tests.support.models import assert_agrees
 from tests.support.servers import serve
 
@@ -18,7 +19,7 @@ pytestmark = [
     pytest.mark.usefixtures("plugin"),
 ]
 
-WHISPER, RATE = "openai/whisper-tiny", 16_000
+RATE = 16_000
 PROMPT = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
 
 
@@ -33,8 +34,10 @@ SOUNDS = [tune(2, seed=0), tune(5, seed=1), tune(2, seed=0)]
 @pytest.fixture(scope="module")
 def hearing():
     """Gives transformers' model as one of text alone, which has heard a sound."""
-    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER, dtype="float32")
-    extractor = transformers.AutoFeatureExtractor.from_pretrained(WHISPER)
+    model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(
+        folder_of(WHISPER), dtype="float32"
+    )
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(folder_of(WHISPER))
 
     @torch.no_grad()
     def hear(sound):
@@ -52,7 +55,7 @@ def transcribe(llm):
 
 def test_whisper(hearing):
     limits = {"max_model_len": 64, "max_num_batched_tokens": 4096, "block_size": 128}
-    with engine(WHISPER, env={"VLLM_PROMPT_BS_BUCKET_MAX": "4"}, **limits) as llm:
+    with engine(folder_of(WHISPER), env={"VLLM_PROMPT_BS_BUCKET_MAX": "4"}, **limits) as llm:
         results = transcribe(llm)
         with pytest.raises(ValueError, match="audio"):
             llm.generate({"prompt_token_ids": [1, 2]})
@@ -63,14 +66,14 @@ def test_whisper(hearing):
 @pytest.mark.slow
 def test_nothing_is_compiled_after_warm_up(simulator, hearing):
     limits = {**WARM, "max_num_batched_tokens": 1500, "block_size": 128}
-    with engine(WHISPER, **limits) as llm, no_new_shapes(simulator):
+    with engine(folder_of(WHISPER), **limits) as llm, no_new_shapes(simulator):
         results = transcribe(llm)
     assert_agrees(hearing(SOUNDS[1]), [results[1]])
 
 
 def test_offloading_is_refused():
     with pytest.raises(ValueError, match="cache of an encoder-decoder model"):
-        configure(WHISPER, kv_offloading_size=1)
+        configure(folder_of(WHISPER), kv_offloading_size=1)
 
 
 @pytest.mark.slow
@@ -79,7 +82,9 @@ def test_server(tmp_path, hearing):
 
     soundfile.write(file := io.BytesIO(), SOUNDS[1], RATE, format="WAV", subtype="FLOAT")
     flags = ["--dtype=float32", "--enforce-eager", "--num-gpu-blocks-override=64"]
-    with serve(WHISPER, *flags, "--max-num-batched-tokens=1500", folder=tmp_path) as server:
+    with serve(
+        folder_of(WHISPER), *flags, "--max-num-batched-tokens=1500", folder=tmp_path
+    ) as server:
         client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
         options = {"model": "m", "language": "en", "temperature": 0}
         with pytest.raises(openai.BadRequestError):
@@ -87,7 +92,10 @@ def test_server(tmp_path, hearing):
         text = client.audio.transcriptions.create(
             file=("a.wav", file.getvalue()), extra_body={"max_completion_tokens": 3}, **options
         ).text
-    tokenizer, model = transformers.AutoTokenizer.from_pretrained(WHISPER), hearing(SOUNDS[1])
+    tokenizer, model = (
+        transformers.AutoTokenizer.from_pretrained(folder_of(WHISPER)),
+        hearing(SOUNDS[1]),
+    )
     tokens = tokenizer.encode(PROMPT, add_special_tokens=False)
     for _ in range(3):
         tokens.append(model(torch.tensor([tokens])).logits[0, -1].argmax().item())

@@ -9,6 +9,7 @@ from hpu_patches.manifest import default_manifest_path, load_manifest
 from tests.support.engines import configure, logged
 from tests.support.experts import DEEPSEEK
 from tests.support.families import FAMILIES
+from tests.support.hub import WHISPER, folder_of
 
 pytestmark = pytest.mark.engine
 before_0_20 = pytest.mark.release("0.19.1", "0.15.1", "0.14.1")
@@ -91,7 +92,7 @@ def test_ray(llama):
 @before_0_26
 def test_multimodal(plugin):
     with refused("multimodal models", "0.26"):
-        configure("openai/whisper-tiny")
+        configure(folder_of(WHISPER))
 
 
 @before_0_26
