@@ -464,6 +464,19 @@ patches:
       cuts one that starts its chunk.
     proof: tests/hpu_runtime/inputs/test_images.py::test_gemma3
 
+  # ---- Pooling ----
+
+  - id: late-interaction-in-front-end
+    target: vllm.entrypoints.pooling.scoring.serving:ServingScores.__init__
+    action: wrap
+    impl: hpu_runtime.heads.pooling.late_interaction:in_front_end
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      By default the server leaves these scores to the worker, where each pair of lengths would be
+      a new shape. Our worker returns the tokens' embeddings.
+    proof: tests/hpu_runtime/heads/test_pooling.py::test_server_scores_by_late_interaction
+
   # ---- LoRA ----
 
   - id: lora-experts-unwrapped
@@ -993,6 +1006,15 @@ patches:
     phase: load_general_plugins
     reason: A connector reports a failed load by its blocks alone.
     proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
+
+  - id: weights-listed-by-default-loader
+    target: hpu_runtime.compat.loading:all_weights
+    action: replace
+    impl: hpu_runtime.compat.loading:all_weights_of_default_loader
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: Only the default loader can list a checkpoint's weights.
+    proof: tests/hpu_runtime/worker/test_operation.py::test_reloading_needs_a_checkpoint
 
   # ---- Features that older releases lack, which start-up then refuses ----
 

@@ -2,6 +2,7 @@ import os
 from importlib import metadata
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 # Set before anything imports vLLM or torch, and inherited by every process that a test starts.
 os.environ.setdefault("HPU_PATCHES_DEVICE", "sim")
@@ -19,8 +20,9 @@ os.environ.update(
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("release"):
-        if metadata.version("vllm").partition("+")[0] not in mark.args:
-            pytest.skip(f"needs vLLM {' or '.join(mark.args)}")
+        (wanted,) = mark.args
+        if metadata.version("vllm") not in SpecifierSet(wanted):
+            pytest.skip(f"needs vLLM{wanted}")
 
 
 @pytest.fixture(scope="session")

@@ -47,9 +47,6 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
 
     if vllm_config.model_config is not None:
         _fit_caches(vllm_config)
-        pooler = vllm_config.model_config.pooler_config
-        if features.POOLING and pooler is not None:  # The front end then scores the tokens itself.
-            pooler.enable_flash_late_interaction = False
         refuse_unsupported_config(vllm_config)
     settings.validate()
     bucket_file.listed()

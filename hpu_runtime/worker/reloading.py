@@ -11,6 +11,7 @@ from vllm.model_executor.model_loader.reload import (
 )
 
 from hpu_runtime.cache import layout
+from hpu_runtime.compat import loading
 from hpu_runtime.runner.runner import Runner
 
 
@@ -23,7 +24,7 @@ def reload(
         raise ValueError("hpu-patches does not support reloading the weights under LoRA.")
     if weights is None:
         config.model_config.model = path or config.model_config.model
-        weights = get_model_loader(config.load_config).get_all_weights(config.model_config, module)
+        weights = loading.all_weights(get_model_loader(config.load_config), config, module)
     with set_current_vllm_config(config):
         initialize_layerwise_reload(module)
         module.load_weights(weights)  # type: ignore[operator]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.servers import ROOT
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release("==0.26.0")]
 
 CASES = {
     "logprobs-rank-uncompiled": (

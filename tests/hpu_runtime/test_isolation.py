@@ -22,7 +22,7 @@ from tests.support.models import (
     save_model,
 )
 
-pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release(">=0.26")]
 
 SEEDS, REQUESTS = range(3), 24
 LIMITS = {"max_model_len": 128, "max_num_batched_tokens": 48, "num_gpu_blocks_override": 14}

@@ -15,7 +15,7 @@ from tests.support.models import random_prompts
 from tests.support.probe import EXTENSION
 from tests.support.servers import serve, wait_until
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 CAPITAL = {"model": "m", "prompt": "The capital of France is", "max_tokens": 6, "temperature": 0}
 

@@ -1,6 +1,6 @@
 import pytest
 
-pytestmark = pytest.mark.release("0.15.1")
+pytestmark = pytest.mark.release("==0.15.1")
 
 WRITTEN_FOR = "0.14.1"
 MODULES = {

@@ -1,6 +1,6 @@
 import pytest
 
-pytestmark = pytest.mark.release("0.20.0")
+pytestmark = pytest.mark.release("==0.20.0")
 
 WRITTEN_FOR = "0.19.1"
 MODULES = {

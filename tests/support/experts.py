@@ -8,7 +8,7 @@ import torch
 from tests.support.engines import WARM, engine, generate, no_new_shapes, worker_of
 from tests.support.models import random_model, random_prompts
 
-MARKS = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0", "0.20.0")]
+MARKS = [pytest.mark.engine, pytest.mark.release(">=0.20")]
 
 DEEPSEEK = {
     "num_hidden_layers": 3,

@@ -5,7 +5,7 @@ import pytest
 from tests.support.engines import engine, generate, metric, tokens_of
 from tests.support.models import assert_agrees, random_prompts
 
-pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.core, pytest.mark.release(">=0.26")]
 
 
 def hits_during(llm, job):

@@ -161,7 +161,7 @@ class TestRawLogprobs:
             assert len(rest) == len(result.prompt_token_ids) - 1
             self.check_chosen(llama.reference, list(result.prompt_token_ids), 1, rest)
 
-    @pytest.mark.release("0.35.0", "0.26.0")
+    @pytest.mark.release(">=0.26")
     def test_logprobs_of_named_tokens(self, llm, llama):
         (result,) = generate(llm, [PROMPT], logprobs=None, logprob_token_ids=[9, 4], max_tokens=1)
         expected = reference_logits(llama.reference, PROMPT)[-1].log_softmax(-1)

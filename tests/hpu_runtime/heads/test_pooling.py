@@ -15,7 +15,7 @@ from tests.support.servers import serve
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]
 slow = pytest.mark.slow
@@ -37,13 +37,16 @@ def data_of(results):
 
 
 @torch.no_grad()
-def mean_embeddings():
+def encoded(texts):
     model, tokenizer = (
         kind.from_pretrained(folder_of(MINILM))
         for kind in (transformers.AutoModel, transformers.AutoTokenizer)
     )
-    states = (model(**tokenizer(text, return_tensors="pt")).last_hidden_state for text in TEXTS)
-    return [normalize(each.mean(1)) for each in states]
+    return [model(**tokenizer(text, return_tensors="pt")).last_hidden_state for text in texts]
+
+
+def mean_embeddings():
+    return [normalize(each.mean(1)) for each in encoded(TEXTS)]
 
 
 @torch.no_grad()
@@ -178,3 +181,15 @@ def test_server_reranks(tmp_path):
     assert ranked[0]["index"] == 1
     ranked.sort(key=lambda each: each["index"])
     assert_close([each["relevance_score"] for each in ranked], relevance())
+
+
+@slow
+def test_server_scores_by_late_interaction(tmp_path):
+    flags = ["--dtype=float32", "--enforce-eager", "--pooler-config.task=token_embed"]
+    with serve(folder_of(MINILM), *flags, folder=tmp_path) as server:
+        body = {"model": "m", "queries": QUERY, "documents": TEXTS}
+        response = requests.post(f"{server.url}/score", json=body, timeout=60)
+    assert response.ok, response.text
+    query, *documents = (normalize(states[0]) for states in encoded([QUERY, *TEXTS]))
+    expected = [(query @ document.T).amax(1).sum() for document in documents]
+    assert_close([each["score"] for each in response.json()["data"]], expected)

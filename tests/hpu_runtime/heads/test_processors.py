@@ -3,7 +3,7 @@ import pytest
 from tests.support.engines import engine, generate, greedy, metric, tokens_of
 from tests.support.models import EOS, assert_agrees, random_prompts
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 
 def test_each_request_gets_its_own_treatment(llama):

@@ -6,7 +6,7 @@ import torch
 from tests.support.engines import WARM, engine, generate, greedy, metric, no_new_shapes
 from tests.support.models import assert_agrees, random_prompts
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 
 def assert_same_as_tokens(llm, model, lengths, **options):

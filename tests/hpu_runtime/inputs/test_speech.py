@@ -15,7 +15,7 @@ from tests.support.servers import serve
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]
 

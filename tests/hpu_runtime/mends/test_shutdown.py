@@ -14,7 +14,7 @@ import requests
 from tests.support.engines import DEFAULTS, import_architecture, logged
 from tests.support.servers import serve, wait_until
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0", "0.20.0", "0.19.1")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.19")]
 
 # Generous, since it only has to tell an end from a hang.
 PATIENCE = 30
@@ -82,7 +82,7 @@ def ask_until_refused(url, stream):
 
 
 @pytest.mark.slow
-@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.release(">=0.26")
 @pytest.mark.parametrize("seed", range(10))  # Twenty over the two releases.
 def test_sigterm_under_load(llama, tmp_path, seed):
     flags = ["--enforce-eager", "--max-model-len", "256", "--kv-cache-memory-bytes", str(2**25)]

@@ -17,14 +17,14 @@ def check(gather, hpu):
     assert values.tolist() == [[-3, -1, -2], [-1, -1, -2], [-4, -1, -2]]
 
 
-@pytest.mark.release("0.26.0", "0.20.0", "0.19.1", "0.15.1", "0.14.1")
+@pytest.mark.release("<0.34")
 def test_ranks(plugin, hpu):
     from vllm.v1.sample.sampler import Sampler
 
     check(Sampler.gather_logprobs, hpu)
 
 
-@pytest.mark.release("0.26.0", "0.20.0")
+@pytest.mark.release(">=0.20,<0.34")
 def test_ranks_when_compiled(plugin, hpu):
     from vllm.v1.sample.sampler import Sampler
 

@@ -10,7 +10,7 @@ from tests.support.families import FAMILIES, random_family
 from tests.support.models import assert_agrees, random_prompts, save_model
 from tests.sweep import table
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 LENGTHS = [1, 15, 17, 33, 100]
 QUICK = ("gemma4_text", "gpt_oss", "llama4_text")

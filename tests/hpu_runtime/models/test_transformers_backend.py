@@ -11,7 +11,7 @@ from tests.support.engines import FEW_BUCKETS, engine, generate, tokens_of, work
 from tests.support.models import random_prompts, reference_logits
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]
-newer = pytest.mark.release("0.35.0", "0.26.0")
+newer = pytest.mark.release(">=0.26")
 
 PROMPTS = random_prompts([1, 17, 40])
 STEPS = 4
@@ -90,7 +90,7 @@ def test_fused_gemma_norm(checkpoint):
     assert "hpu::rms_norm" in ops_of_a_correct_run(checkpoint("gemma", head_dim=16))
 
 
-@pytest.mark.release("0.35.0")
+@pytest.mark.release("==0.35.0")
 def test_llama_gets_both_kernels(llama):
     assert {"hpu::rms_norm", "hpu::rotary_pos_embedding"} <= set(ops_of_a_correct_run(llama))
 

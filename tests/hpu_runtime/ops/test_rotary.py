@@ -41,7 +41,7 @@ def test_yarn_rotary(vllm_config, hpu):
     check(hpu, rope_type="yarn", factor=4.0, original_max_position_embeddings=16)
 
 
-@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.release(">=0.26")
 @pytest.mark.parametrize(
     ("interleaved", "axes"), [(False, [0, 0, 0, 0, 1, 1, 2, 2]), (True, [0, 1, 2, 0, 1, 2, 0, 0])]
 )

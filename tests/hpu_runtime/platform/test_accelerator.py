@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0", "0.20.0", "0.19.1")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.19")]
 
 MIB = 2**20
 
@@ -24,7 +24,7 @@ def test_empty_cache(mebibyte):
     assert kept.sum().item() == MIB
 
 
-@pytest.mark.release("0.35.0")
+@pytest.mark.release("==0.35.0")
 def test_empty_host_cache(plugin):
     # In a process of its own: without the entry, this is a segmentation fault.
     script = (
@@ -34,7 +34,7 @@ def test_empty_host_cache(plugin):
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-@pytest.mark.release("0.35.0")
+@pytest.mark.release("==0.35.0")
 def test_torch_without_a_host_cache(plugin, monkeypatch):
     from vllm.distributed import cleanup_dist_env_and_memory
 

@@ -26,13 +26,13 @@ def test_bare_config(hpu):
     assert result.stdout.split()[-1:] == ["128"], result.stderr
 
 
-@pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
+@pytest.mark.release(">=0.20")
 def test_ir_ops_stay_inline(llama):
     config = configure(llama.path, compilation_config={"ir_enable_torch_wrap": True})
     assert not config.compilation_config.ir_enable_torch_wrap
 
 
-@pytest.mark.release("0.26.0", "0.20.0", "0.19.1", "0.15.1", "0.14.1")
+@pytest.mark.release("<0.34")
 def test_second_gpu_runner_is_not_assumed(llama):
     """The scheduler would send a preempted request again as a new one."""
     limits = {"num_gpu_blocks_override": 10, "max_model_len": 128}
@@ -47,6 +47,6 @@ def test_bad_bucket_setting_stops_the_front_end(plugin, vllm_config, monkeypatch
         plugin.check_and_update_config(vllm_config)
 
 
-@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.release(">=0.26")
 def test_scheduling_is_asynchronous_by_default(vllm_config):
     assert vllm_config.scheduler_config.async_scheduling

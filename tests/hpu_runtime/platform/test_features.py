@@ -12,8 +12,8 @@ from tests.support.families import FAMILIES
 from tests.support.hub import WHISPER, folder_of
 
 pytestmark = pytest.mark.engine
-before_0_20 = pytest.mark.release("0.19.1", "0.15.1", "0.14.1")
-before_0_26 = pytest.mark.release("0.20.0", "0.19.1", "0.15.1", "0.14.1")
+before_0_20 = pytest.mark.release("<0.20")
+before_0_26 = pytest.mark.release("<0.26")
 
 
 def refused(feature, release):
@@ -21,7 +21,7 @@ def refused(feature, release):
     return pytest.raises(ValueError, match=re.escape(message))
 
 
-@pytest.mark.release("0.13.0")
+@pytest.mark.release("==0.13.0")
 def test_models(llama):
     with refused("running a model", "0.14"):
         configure(llama.path)

@@ -61,7 +61,7 @@ def test_import_kernels(hpu):
     assert "vllm._C" not in result.stdout + result.stderr
 
 
-@pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
+@pytest.mark.release(">=0.20")
 def test_manual_seed_all(plugin):
     from vllm.utils.torch_utils import set_random_seed
 

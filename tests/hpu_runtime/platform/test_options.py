@@ -11,7 +11,7 @@ import pytest
 from tests.support.engines import configure, engine, logged
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]
-newer = pytest.mark.release("0.35.0", "0.26.0")
+newer = pytest.mark.release(">=0.26")
 
 
 def unclassified(section, table):
@@ -112,7 +112,7 @@ def test_variable_that_changes_answers_is_refused(llama, monkeypatch):
         configure(llama.path)
 
 
-@pytest.mark.release("0.26.0")
+@pytest.mark.release("==0.26.0")
 def test_first_ray_executor_is_refused(llama, monkeypatch):
     monkeypatch.setenv("VLLM_USE_RAY_V2_EXECUTOR_BACKEND", "0")
     with pytest.raises(ValueError, match="first Ray executor"):

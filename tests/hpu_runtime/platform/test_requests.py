@@ -34,7 +34,7 @@ def test_request_option_is_refused(llm):
         generate(llm, [[1, 2]], prompt_logprobs=1, skip_reading_prefix_cache=False)
 
 
-@pytest.mark.release("0.35.0")
+@pytest.mark.release("==0.35.0")
 def test_option_that_holds_an_array_is_refused(llm):
     with pytest.raises(ValueError, match="the sampling option prompt_logprob_token_ids"):
         generate(llm, [[1, 2, 3]], prompt_logprob_token_ids=[[1, 2], [3, 4]])
@@ -65,7 +65,7 @@ def test_prompt_beyond_the_vocabulary_is_refused(llm, token):
         generate(llm, [[1, token]], prompt_logprobs=1)
 
 
-@pytest.mark.release("0.35.0", "0.26.0", "0.20.0")
+@pytest.mark.release(">=0.20")
 def test_logprobs_beyond_the_vocabulary_are_refused(llm):
     with refused("logprob_token_ids"):
         generate(llm, [[1, 2]], logprobs=None, logprob_token_ids=[VOCAB])

@@ -18,7 +18,7 @@ from tests.support.quantized import Checkpoint, by_stored_scale, by_token, compr
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]
 slow, sweep = pytest.mark.slow, pytest.mark.sweep
@@ -62,7 +62,7 @@ def test_other_gptq(tmp_path, options):
     assert_exact(Checkpoint(experts(), tmp_path, *quantized.gptq(**options)))
 
 
-@pytest.mark.release("0.26.0")
+@pytest.mark.release("==0.26.0")
 @pytest.mark.parametrize("cards", [1, pytest.param(2, marks=sweep)])
 def test_gptq_with_reordered_inputs(tmp_path, cards):
     checkpoint = Checkpoint(random_family("qwen3"), tmp_path, *quantized.gptq(desc_act=True))

@@ -13,7 +13,7 @@ from tests.support.quantized import Checkpoint, compressed
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]
 

@@ -6,7 +6,7 @@ from tests.support.engines import configure, engine, generate, metric
 from tests.support.families import random_family
 from tests.support.models import assert_agrees, random_prompts, save_model
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 
 def assert_serves(model, path, **options):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.engines import engine, generate, worker_of
 from tests.support.models import assert_agrees, random_prompts
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 SMALL = {"max_model_len": 128, "max_num_batched_tokens": 64, "max_num_seqs": 4, "block_size": 32}
 

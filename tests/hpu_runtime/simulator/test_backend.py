@@ -208,7 +208,7 @@ with pytest.raises(RuntimeError, match="TypeError: Cannot convert symbols to int
 
 
 @pytest.mark.engine
-@pytest.mark.release("0.26.0")
+@pytest.mark.release("==0.26.0")
 def test_vllms_compiled_ranking_fails_as_on_a_card(simulator):
     environment = {**os.environ, "HPU_PATCHES_DEVICE": "off", "HPU_PATCHES_SIM_STRICT": "0"}
     subprocess.run([sys.executable, "-c", UNPATCHED_RANKING], env=environment, check=True)

@@ -57,7 +57,7 @@ def test_the_engines_graphs(simulator, plugin, tmp_path, model_type, dtype):
 
 @pytest.mark.engine
 @pytest.mark.slow
-@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.release(">=0.26")
 @pytest.mark.parametrize(
     "model_type",
     [

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from tests.support.engines import engine, generate, metric, tokens_of, worker_of
 from tests.support.models import assert_agrees, random_model, random_prompts, save_model
 
-pytestmark = [pytest.mark.engine, pytest.mark.release("0.35.0", "0.26.0")]
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
 NGRAM = {
     "method": "ngram",

@@ -102,14 +102,14 @@ class TestRunningEngine:
             assert_agrees(llama.reference, generate(llm, random_prompts([3, 30])))
 
 
-@pytest.mark.release("0.35.0")
+@pytest.mark.release("==0.35.0")
 def test_pausing_waits_for_the_device(llama):
     with engine(llama.path) as llm, mock.patch.object(torch.hpu, "synchronize") as synchronize:
         llm.sleep(level=0)
     assert synchronize.called
 
 
-@pytest.mark.release("0.35.0", "0.26.0")
+@pytest.mark.release(">=0.26")
 def test_device_ids_pick_the_card(llama):
     with engine(llama.path, env={"HABANA_VISIBLE_MODULES": "4,5,6,7"}, device_ids=[2]):
         assert os.environ["HLS_MODULE_ID"] == "6"

@@ -12,7 +12,7 @@ from tests.support.probe import EXTENSION
 from tests.support.servers import ROOT
 
 pytestmark = pytest.mark.engine
-newer = pytest.mark.release("0.35.0", "0.26.0")
+newer = pytest.mark.release(">=0.26")
 
 LENGTHS = [1, 17, 40, 100]
 WORKERS = {"PYTHONPATH": str(ROOT), "HABANA_VISIBLE_MODULES": "1,0"}

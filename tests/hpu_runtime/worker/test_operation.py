@@ -12,7 +12,7 @@ from tests.support.models import assert_agrees, logprob_errors, random_prompts, 
 
 pytestmark = [
     pytest.mark.engine,
-    pytest.mark.release("0.35.0", "0.26.0"),
+    pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]
 
@@ -76,6 +76,12 @@ def test_reloading_quantized_weights(simulator, tmp_path, maker):
         results = generate(llm, PROMPTS)
     rounding = quantized.by_stored_scale("gaudi2") if maker == "FP8" else None
     assert logprob_errors(second.reference(rounding), results).median() < 1e-4
+
+
+def test_reloading_needs_a_checkpoint(llama):
+    refused = pytest.raises(NotImplementedError, match="dummy")
+    with engine(llama.path, load_format="dummy") as llm, refused:
+        reload(llm)
 
 
 def test_a_profile_holds_our_steps(llama, tmp_path):
