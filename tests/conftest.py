@@ -1,6 +1,7 @@
 import os
 from importlib import metadata
 
+import platformdirs
 import pytest
 from packaging.specifiers import SpecifierSet
 
@@ -23,6 +24,15 @@ def pytest_runtest_setup(item):
         (wanted,) = mark.args
         if metadata.version("vllm") not in SpecifierSet(wanted):
             pytest.skip(f"needs vLLM{wanted}")
+
+
+@pytest.fixture(scope="session")
+def ray_home(tmp_path_factory):
+    """The variables with which to start Ray. It writes its token only once in a process."""
+    home = tmp_path_factory.mktemp("home")
+    # Without this file Ray asks the clouds' metadata servers where it is, even with statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {"HOME": str(home), "XDG_CACHE_HOME": platformdirs.user_cache_dir()}
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import platformdirs
 import pytest
 
 from tests.support.toys import Toys, entry, run_python
@@ -133,9 +132,9 @@ def test_children_have_every_patch_exactly_once(files, worker):
 @pytest.mark.slow
 @pytest.mark.release("==0.35.0")
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
-def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(files, worker):
-    # Without this file Ray asks the clouds' metadata servers where it is, even with statistics off.
-    (files.root / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(
+    files, worker, ray_home
+):
     code = f"""
         import json, os, ray
         from ray.cluster_utils import Cluster
@@ -157,9 +156,8 @@ def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(file
             ray.shutdown()
             cluster.shutdown()
     """
-    home = {"HOME": files.root, "XDG_CACHE_HOME": platformdirs.user_cache_dir()}
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    result = run_python(code, path=[files.root], RAY_RUNTIME_ENV_HOOK=None, **home, **loopback)
+    result = run_python(code, path=[files.root], RAY_RUNTIME_ENV_HOOK=None, **ray_home, **loopback)
     assert last_line(result) == [0, 1, "hpu", "skipped"]
 
 

@@ -203,7 +203,7 @@ print(ray.cluster_resources()["HPU"], ray.get(work.remote()))
 
 
 @pytest.mark.slow
-def test_ray_finds_the_cards_and_its_workers_get_the_device():
-    result = python(RAY)
+def test_ray_finds_the_cards_and_its_workers_get_the_device(ray_home):
+    result = python(RAY, **ray_home)
     assert result.stdout.splitlines()[-1:] == ["8.0 hpu:0"], result.stderr
     assert result.stderr.count("SIMULATED") == 1

@@ -1,7 +1,6 @@
 """Several workers, each in a process of its own, over hccl."""
 
 import os
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -33,15 +32,8 @@ def test_pipeline_parallel(llama):
 
 
 @pytest.fixture
-def ray_cluster(hpu, tmp_path):
-    # Without a cluster file in its home, Ray asks cloud metadata services where it runs.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    variables = {
-        "HOME": str(tmp_path),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
-        **WORKERS,
-    }
-    with mock.patch.dict(os.environ, variables):
+def ray_cluster(hpu, ray_home):
+    with mock.patch.dict(os.environ, {**ray_home, **WORKERS}):
         import ray
 
         ray.init(
