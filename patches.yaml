@@ -694,6 +694,26 @@ patches:
     reason: If the output handler does see the engine end, it logs that as a failure.
     proof: tests/hpu_runtime/mends/test_shutdown.py::test_the_end_is_not_logged_as_a_failure
 
+  - id: queue-writer-collectable
+    target: vllm.distributed.device_communicators.shm_broadcast:MessageQueue.__init__
+    action: wrap
+    impl: hpu_runtime.mends.queues:writer
+    vllm: "<0.32"
+    phase: load_general_plugins
+    reason: >-
+      A queue never closes its sockets, so a program that has shut down an engine of several workers
+      can hang in the garbage collector.
+    proof: tests/hpu_runtime/mends/test_queues.py::test_queues_in_a_cycle_are_collected
+
+  - id: queue-reader-collectable
+    target: vllm.distributed.device_communicators.shm_broadcast:MessageQueue.create_from_handle
+    action: wrap
+    impl: hpu_runtime.mends.queues:reader
+    vllm: "<0.32"
+    phase: load_general_plugins
+    reason: A queue's reading end hangs the garbage collector, as its writing end does.
+    proof: tests/hpu_runtime/mends/test_queues.py::test_queues_in_a_cycle_are_collected
+
   # ---- What the engine asks of a worker ----
 
   - id: worker-kv-cache-configs
