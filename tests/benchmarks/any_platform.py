@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-BATCH, PROMPT, STEPS = 256, 128, 64
+BATCH, PROMPT, STEPS, ROUNDS = 256, 128, 64, 10
 # With asynchronous scheduling, a part of each step would be outside the calls that are timed.
 ENGINE = {"dtype": "bfloat16", "block_size": 128, "max_model_len": 512, "async_scheduling": False}
 
@@ -85,7 +85,9 @@ def host_time(model):
     os.environ["VLLM_SKIP_WARMUP"] = "true"  # The first steps compile, and the median drops them.
     limits = {"max_num_seqs": BATCH, "max_num_batched_tokens": 2048}
     llm = LLM(model, num_gpu_blocks_override=4 * BATCH + 8, **limits, **ENGINE)
-    milliseconds = 1000 * statistics.median(worker for worker, _ in decode_steps(llm))
+    # A round takes a fraction of a second, so one busy moment would decide its median.
+    steps = [worker for _ in range(ROUNDS) for worker, _ in decode_steps(llm)]
+    milliseconds = 1000 * statistics.median(steps)
     return {f"Host time of a decode step at batch {BATCH}, in ms": milliseconds}
 
 

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 os.environ.setdefault("HPU_PATCHES_SIM_STRICT", "0")  # Its checks would be timed too.
+os.environ.setdefault("HPU_PATCHES_SIM_MEMORY", "8")  # The KV cache of 256 requests takes 6.
 
 import tests.conftest  # noqa: F401  Sets the variables that torch and vLLM read.
 
