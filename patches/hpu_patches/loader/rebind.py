@@ -12,10 +12,10 @@ globals_of = vars(ModuleType)["__dict__"].__get__
 # The libraries that vLLM is built on hold most of a process's globals, and import nothing from it
 # or from a plugin. Looking through them would be a third of what the loader costs.
 _STANDARD = sys.stdlib_module_names - {"builtins", "__main__"}
-_LIBRARIES = _STANDARD | {
-    *("cv2", "huggingface_hub", "mpmath", "networkx", "numpy", "openai", "opentelemetry"),
-    *("pydantic", "scipy", "sympy", "torch", "transformers"),
+_BELOW_TORCH = _STANDARD | {
+    *("cv2", "mpmath", "networkx", "numpy", "openai", "opentelemetry", "pydantic", "sympy"),
 }
+_LIBRARIES = _BELOW_TORCH | {"huggingface_hub", "scipy", "torch", "transformers"}
 
 
 def rebind_changed() -> None:
@@ -76,8 +76,10 @@ def _possible_holders(changed: list[Site]) -> list[ModuleType]:
         names = names[names.index(home) :]
     owners = (site.owner.__name__ for site in changed)
     packages = {module.partition(".")[0] for module in (*homes, *owners)}
-    is_above = packages.isdisjoint(_LIBRARIES) and not any(s.may_be_assigned for s in changed)
-    skipped = _LIBRARIES if is_above else () if packages & _STANDARD else _STANDARD
+    # An assigned function may have come from any library.
+    is_assigned = any(site.may_be_assigned for site in changed)
+    layers = (_STANDARD,) if is_assigned else (_LIBRARIES, _BELOW_TORCH, _STANDARD)
+    skipped = next((layer for layer in layers if packages.isdisjoint(layer)), frozenset[str]())
     loaded = (modules[name] for name in names if name.partition(".")[0] not in skipped)
     return [module for module in loaded if issubclass(type(module), ModuleType)]
 
