@@ -76,5 +76,6 @@ def only_computes(graph: torch.fx.Graph) -> bool:
 
     *body, output = graph.nodes
     return all(holds(result, torch.Tensor) for result in output.args[0]) and all(
-        node.target is operator.setitem or holds(node, torch.Tensor, torch.SymInt) for node in body
+        node.target is operator.setitem or holds(node, torch.Tensor, torch.SymInt, int)
+        for node in body
     )

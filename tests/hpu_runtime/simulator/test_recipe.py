@@ -1,6 +1,7 @@
 """A compiled function's later calls, which the simulator replays, against eager mode."""
 
 import gc
+from functools import partial
 
 import pytest
 import torch
@@ -72,6 +73,16 @@ def test_later_calls_are_replays(simulator, hpu):
     first = graph(x)
     assert "aten::t" not in ran_ops(lambda: graph(x + 1))
     assert first.tolist() == [[2, 2]] * 3
+
+
+def test_a_graph_with_symbolic_sizes_is_replayed_too(simulator, hpu):
+    options = {"backend": "hpu_backend", "options": {"force_static_compile": True}}
+    graph = torch.compile(lambda x: x.t().reshape(x.shape) + 1, **options)
+    for x in (torch.rand(2, 3, device=hpu), torch.rand(4, 3, device=hpu)):
+        torch._dynamo.maybe_mark_dynamic(x, 0)
+        graph(x)
+        assert "aten::t" not in ran_ops(partial(graph, x))
+        assert torch.equal(graph(x), x.t().reshape(x.shape) + 1)
 
 
 def test_inputs_may_move_or_stop_sharing_memory(hpu):
