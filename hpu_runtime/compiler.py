@@ -18,6 +18,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Past its limit Dynamo quietly runs a function uncompiled. The buckets already bound the count.
 _RECOMPILE_LIMIT = 1 << 16
+# Every step applies these, and `config.patch` would take a tenth of its time on the host.
+_SETTINGS = (
+    cast(Any, torch._dynamo.config)._make_closure_patcher(
+        recompile_limit=_RECOMPILE_LIMIT,
+        accumulated_recompile_limit=_RECOMPILE_LIMIT,
+        # A pass's metadata and the caches are reached through the layers.
+        force_nn_module_property_static_shapes=False,
+        specialize_float=True,
+    ),
+    # Two sizes that happen to be equal in the first shape need not stay so.
+    cast(Any, shape_config)._make_closure_patcher(use_duck_shape=False),
+)
 
 
 class Compiler:
@@ -76,20 +88,9 @@ class Compiler:
     @contextmanager
     def unlimited() -> Iterator[None]:
         """The context in which to call compiled functions."""
-        with _dynamo_settings(), _shape_settings():
+        reverts = [apply() for apply in _SETTINGS]
+        try:
             yield
-
-
-def _dynamo_settings() -> Any:
-    return torch._dynamo.config.patch(
-        recompile_limit=_RECOMPILE_LIMIT,
-        accumulated_recompile_limit=_RECOMPILE_LIMIT,
-        # A pass's metadata and the caches are reached through the layers.
-        force_nn_module_property_static_shapes=False,
-        specialize_float=True,
-    )
-
-
-def _shape_settings() -> Any:
-    """Two sizes that happen to be equal in the first shape need not stay so."""
-    return shape_config.patch(use_duck_shape=False)  # type: ignore[attr-defined]
+        finally:
+            for revert in reverts:
+                revert()

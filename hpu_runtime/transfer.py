@@ -15,8 +15,8 @@ def upload(array: np.ndarray) -> torch.Tensor:
 def padded(
     values: Sequence[float] | np.ndarray, size: int, fill: float, dtype: type = np.int64
 ) -> np.ndarray:
-    array: np.ndarray = np.full(size, fill, dtype=dtype)
-    array[: len(values)] = values
+    array: np.ndarray = np.empty(size, dtype)
+    array[: len(values)], array[len(values) :] = values, fill
     return array
 
 

@@ -110,7 +110,7 @@ def decode_attention(
     if cap is not None:
         scores = cap * torch.tanh(scores / cap)
     if slopes is not None:
-        scores = scores - slopes.view(kv_heads, -1, 1) * metadata.distance
+        scores = scores - slopes.view(kv_heads, -1, 1) * metadata.distance()
     unseen = metadata.unseen
     if metadata.passed_over is not None:
         unseen = unseen | metadata.passed_over

@@ -4,18 +4,24 @@ import torch
 
 
 def for_decode(
-    by_block: torch.Tensor, rows: torch.Tensor, block_size: int, dtype: torch.dtype
-) -> tuple[torch.Tensor, torch.Tensor, dict[torch.dtype, torch.Tensor]]:
-    """`DecodeMetadata`'s distance, unseen and ownership. Only the length of `rows` counts.
+    owners: torch.Tensor,
+    lasts: torch.Tensor,
+    firsts: torch.Tensor | None,
+    rows: torch.Tensor,
+    block_size: int,
+    dtype: torch.dtype,
+) -> tuple[torch.Tensor, dict[torch.dtype, torch.Tensor]]:
+    """`DecodeMetadata`'s unseen and ownership. Only the length of `rows` counts.
 
-    `by_block` has, for each block: its first key's distance, the furthest that is seen, its owner.
+    `firsts` and `lasts` are the places that a block's row sees, counted from the block's start.
     """
-    first, furthest, owners = by_block[:, :, None, None, None].unbind(1)
-    distance = first - torch.arange(block_size, dtype=torch.int32, device=by_block.device)
-    numbers = torch.arange(len(rows), dtype=torch.int32, device=by_block.device)
-    ownership = numbers.unsqueeze(1) == owners.flatten()
-    by_dtype = {each: ownership.to(each) for each in (torch.float32, dtype)}
-    return distance, (distance < 0) | (distance > furthest), by_dtype
+    places = torch.arange(block_size, dtype=torch.int32, device=owners.device)
+    unseen = places > lasts if firsts is None else (places > lasts) | (places < firsts)
+    ownership = {
+        each: owners.new_zeros(len(rows) + 1, len(owners), dtype=each).scatter_(0, owners[None], 1)
+        for each in dict.fromkeys((torch.float32, dtype))
+    }
+    return unseen, {each: one_hot[:-1] for each, one_hot in ownership.items()}
 
 
 def for_prefill(

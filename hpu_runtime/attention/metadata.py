@@ -76,8 +76,12 @@ class DecodeMetadata(PagedMetadata):
     owners: torch.Tensor  # [blocks]: each block's row. Padding belongs to a spare one, the last.
     readers: torch.Tensor  # [blocks]: the same, but always a row that exists
     ownership: dict[torch.dtype, torch.Tensor]  # [rows, blocks]: the owners, one-hot
-    distance: torch.Tensor  # [blocks, 1, 1, block_size]
-    unseen: torch.Tensor  # The same shape: true where the row does not see the key
+    first_distance: torch.Tensor  # [blocks, 1, 1, 1]: the distance of each block's first key
+    unseen: torch.Tensor  # [blocks, 1, 1, block_size]: true where the row does not see the key
+
+    def distance(self) -> torch.Tensor:
+        places = torch.arange(self.block_size, dtype=torch.int32, device=self.blocks.device)
+        return self.first_distance - places
 
 
 @dataclass

@@ -4,22 +4,19 @@ Each token's hidden state is sent to a *row* of one buffer: the rows to sample f
 then those for prompt logprobs, and the last row takes all that nobody needs.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from hpu_runtime.batch.buckets import Buckets
-from hpu_runtime.batch.passes import Chunk, Pass
+from hpu_runtime.batch.passes import Chunk, Pass, Singles
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.batch.spans import uncut
 
-
-class Draw(NamedTuple):
-    """One token to sample: the request's next, supposing that `drafts` came before it."""
-
-    request: Request
-    drafts: tuple[int, ...]
+#: One token to sample: the request's next, supposing that these drafts came before it.
+Draw = tuple[Request, tuple[int, ...]]
 
 
 class PromptRows(NamedTuple):
@@ -36,7 +33,7 @@ class PromptRows(NamedTuple):
 class Plan:
     """It follows from the step and the buckets alone, so every rank makes the same one."""
 
-    ids: list[str]  # The scheduled requests.
+    ids: list[str]  # The scheduled requests: those that draw, in that order, then the rest.
     passes: list[Pass] = field(default_factory=list)
     draws: list[Draw] = field(default_factory=list)  # Draw i samples from row i.
     prompt_rows: list[PromptRows] = field(default_factory=list)
@@ -56,30 +53,37 @@ class Planner:
         admitted: set[str],
     ) -> Plan:
         """`counts` has each request's scheduled tokens, its drafts in `speculation` among them."""
-        plan = Plan(list(counts))
-        decodes: list[Chunk] = []
-        prefills: list[Chunk] = []
-        draws = plan.draws
-        for id_, count in counts.items():
-            request = live[id_]
-            start = request.computed
-            drafts = speculation.get(id_, ())
+        plain, others = [], []
+        for request in map(live.__getitem__, counts):
             # A request admitted in this step may have hit blocks that this very step computes.
             # It is a prefill however short, and so runs after whatever was scheduled before it.
-            if request.prompt_len <= start == len(request.tokens) - 1 and id_ not in admitted:
-                decodes.append(Chunk(request, start, request.tokens[start:], (len(draws),)))
-                draws.append(Draw(request, ()))
-                if drafts:
-                    decodes += _pieces(self._drafts(plan, request, drafts), 1)
+            decodes = (
+                request.prompt_len <= request.computed == len(request.tokens) - 1
+                and request.id not in admitted
+            )
+            if decodes and request.id not in speculation:
+                plain.append(request)
             else:
-                prefills.append(self._prefill(plan, request, count - len(drafts)))
-                if drafts:
-                    prefills.append(self._drafts(plan, request, drafts))
+                others.append((request, decodes))
+        plan = Plan([request.id for request in plain], draws=[(request, ()) for request in plain])
+        singles = Singles.latest(plain)
+        prefills: list[Chunk] = []
+        silent: list[str] = []
+        for request, decodes in others:
+            drafts, drawn = speculation.get(request.id, ()), len(plan.draws)
+            chunks = [self._own(plan, request, counts[request.id] - len(drafts))]
+            if drafts:
+                chunks.append(self._drafts(plan, request, drafts))
+            for chunk in chunks:
+                (singles.add if decodes else prefills.append)(chunk)
+            (plan.ids if len(plan.draws) > drawn else silent).append(request.id)
+        plan.ids += silent
         # Decodes read only what earlier steps wrote, but a prefill may read a block they finish.
-        plan.passes = [*self.decode_passes(decodes), *self._prefill_passes(prefills)]
+        plan.passes = [*self.decode_passes(singles), *self._prefill_passes(prefills)]
         return plan
 
-    def _prefill(self, plan: Plan, request: Request, count: int) -> Chunk:
+    def _own(self, plan: Plan, request: Request, count: int) -> Chunk:
+        """The next `count` of the request's own tokens, which come before any drafts."""
         start = request.computed
         rows = [self.spare_row] * count
         tokens = request.tokens[start : start + count]
@@ -93,29 +97,28 @@ class Planner:
             plan.prompt_rows.append(PromptRows(request, start, length, first, length < count))
         if start + count == len(request.tokens):
             rows[-1] = len(plan.draws)
-            plan.draws.append(Draw(request, ()))
+            plan.draws.append((request, ()))
         return Chunk(request, start, tokens, rows)
 
     def _drafts(self, plan: Plan, request: Request, drafts: Sequence[int]) -> Chunk:
         first = len(plan.draws)
-        plan.draws += [Draw(request, tuple(drafts[: n + 1])) for n in range(len(drafts))]
+        plan.draws += [(request, tuple(drafts[: n + 1])) for n in range(len(drafts))]
         # The scheduler pads with -1, which no sampled token equals and no embedding has.
         tokens = [max(token, 0) for token in drafts]
         return Chunk(request, len(request.tokens), tokens, range(first, len(plan.draws)))
 
-    def decode_passes(self, chunks: list[Chunk]) -> Iterator[Pass]:
-        buckets = self.buckets
-        block_size = buckets.limits.block_size
-        most_rows, most_blocks = buckets.decode_batch.max, buckets.decode_blocks.max
-        first = blocks = 0
-        for index, chunk in enumerate(chunks):
-            needed = chunk.start // block_size + 1
-            if index - first == most_rows or blocks + needed > most_blocks:
-                yield Pass(buckets.decode(index - first, blocks), chunks[first:index])
-                first, blocks = index, 0
-            blocks += needed
-        if chunks:
-            yield Pass(buckets.decode(len(chunks) - first, blocks), chunks[first:])
+    def decode_passes(self, singles: Singles) -> Iterator[Pass]:
+        buckets, size = self.buckets, self.buckets.limits.block_size
+        # For each row, and for the end, the blocks of the rows before it.
+        before = [0, *accumulate([start // size + 1 for start in singles.starts])]
+        first = 0
+        while first < len(singles):
+            fitting = bisect_right(before, before[first] + buckets.decode_blocks.max) - 1
+            end = min(fitting, first + buckets.decode_batch.max)
+            assert end > first, "the buckets hold the longest sequence"
+            shape = buckets.decode(end - first, before[end] - before[first])
+            yield Pass(shape, singles.part(first, end))
+            first = end
 
     def _prefill_passes(self, chunks: list[Chunk]) -> Iterator[Pass]:
         """Only neighbours share a pass, which keeps the scheduler's order for the prefix cache."""

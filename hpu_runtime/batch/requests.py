@@ -1,6 +1,9 @@
 """The worker's copy of each live request, kept in step with the scheduler."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from vllm.sampling_params import SamplingParams
@@ -12,6 +15,11 @@ from hpu_runtime.compat import scheduler
 FIRST_AWAITED = scheduler.NO_TOKEN - 1
 
 
+def block_table(blocks: Iterable[int] = ()) -> array[int]:
+    """In int64, so that many tables join into one tensor without a look at each number."""
+    return array("q", blocks)
+
+
 @dataclass(slots=True, eq=False)
 class Request:
     id: str
@@ -20,7 +28,7 @@ class Request:
     # The prompt, then the output, and never a draft. Where the prompt is given as embeddings it has
     # `scheduler.NO_TOKEN`, and an image's placeholder may lie beyond the vocabulary.
     tokens: list[int]
-    blocks: list[list[int]]  # A block table for each cache group.
+    blocks: list[array[int]]  # A block table for each cache group.
     computed: int  # How many tokens are in the KV cache before this step.
     scheduled: int = 0  # How many follow in this step, drafts included.
     # The first and last position of each image whose tokens see each other in both directions.
@@ -80,7 +88,7 @@ class Requests:
             request = self.live[id_]
             if all_tokens:
                 request.tokens[request.prompt_len :] = all_tokens[request.prompt_len :]
-            request.blocks = [[] for _ in request.blocks]
+            request.blocks = [block_table() for _ in request.blocks]
         self._advance(step.scheduled_cached_reqs)
         for id_, count in step.num_scheduled_tokens.items():
             self.live[id_].scheduled = count
@@ -94,7 +102,7 @@ class Requests:
             params=data.sampling_params,
             prompt_len=len(scheduler.prompt_of(data)),
             tokens=tokens,
-            blocks=[list(table) for table in data.block_ids],
+            blocks=list(map(block_table, data.block_ids)),
             computed=data.num_computed_tokens,
         )
         for follower in self._followers:

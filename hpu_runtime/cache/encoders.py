@@ -49,7 +49,7 @@ class CrossGroup(CacheGroup):
         count = -(-self._length // size)
         blocks = np.full((batch.shape.batch, count), PADDING_BLOCK, np.int64)
         for row, chunk in zip(blocks, batch.chunks, strict=False):
-            row[:] = self._paging.blocks(chunk.request.blocks[self.table], 0, count)
+            row[:] = self._paging.of_one(chunk.request.blocks[self.table], 0, count)
         numbers, offsets = np.divmod(np.arange(self._length * batch.shape.starts_prompts), size)
         return CrossMetadata(
             block_size=size,

@@ -1,6 +1,9 @@
 """The cache group of attention layers, which keep the tokens that they can still see in blocks."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from array import array
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +26,12 @@ from hpu_runtime.compiler import Compiler
 from hpu_runtime.transfer import padded, upload
 
 
+class Blocks(NamedTuple):
+    ids: np.ndarray
+    rows: np.ndarray  # Whose block each is.
+    numbers: np.ndarray  # Which of that row's blocks it is.
+
+
 class Paging(NamedTuple):
     """How the blocks that attention gathers lie in vLLM's pages."""
 
@@ -31,12 +40,22 @@ class Paging(NamedTuple):
     stride: int = 1  # The blocks that a page has room for.
     overlaid: bool = False  # Layers of another format use the same pages.
 
-    def blocks(self, pages: list[int], first: int, end: int) -> list[int]:
-        """The ids of a request's blocks from number `first` to before `end`."""
+    def blocks(self, tables: Sequence[array[int]], firsts: np.ndarray, ends: np.ndarray) -> Blocks:
+        """Each table's blocks from number `first` to before `end`, one table after another."""
+        counts = ends - firsts
+        rows = np.arange(len(tables)).repeat(counts)
+        numbers = np.arange(len(rows)) - (counts.cumsum() - ends)[rows]
+        pages = np.frombuffer(b"".join(tables), np.int64)
+        lengths = np.fromiter(map(len, tables), np.int64, len(tables))
+        table_starts = (lengths.cumsum() - lengths)[rows]
         if self.stride == 1:
-            return pages[first:end]
-        used, stride = self.used, self.stride
-        return [pages[number // used] * stride + number % used for number in range(first, end)]
+            return Blocks(pages[table_starts + numbers], rows, numbers)
+        ids = pages[table_starts + numbers // self.used] * self.stride + numbers % self.used
+        return Blocks(ids, rows, numbers)
+
+    def of_one(self, table: array[int], first: int, end: int) -> np.ndarray:
+        """The ids alone, for one table."""
+        return self.blocks([table], np.array([first]), np.array([end])).ids
 
 
 class PagedGroup(CacheGroup):
@@ -75,27 +94,22 @@ class PagedGroup(CacheGroup):
         shape, size, starts = batch.shape, self._paging.block_size, batch.starts
         length = self._most_blocks(shape.blocks, shape.batch)
         earliest = self._reach.first(starts)
-        firsts, ends = earliest // size, starts // size + 1
-        joined: list[int] = []
-        blocks_of, table = self._paging.blocks, self.table
-        for chunk, first, end in zip(batch.chunks, firsts.tolist(), ends.tolist(), strict=True):
-            joined += blocks_of(chunk.request.blocks[table], first, end)
-        listed = padded(joined, length, PADDING_BLOCK)
-        totals = (ends - firsts).cumsum()
-        blocks = upload(listed)
-        slot_blocks = upload(padded(listed[totals - 1], shape.batch, PADDING_BLOCK).reshape(-1, 1))
+        firsts, ends, table = earliest // size, starts // size + 1, self.table
+        tables = [request.blocks[table] for request in batch.requests]
+        ids, rows, numbers = self._paging.blocks(tables, firsts, ends)
+        blocks = upload(padded(ids, length, PADDING_BLOCK))
+        latest = ids[(ends - firsts).cumsum() - 1]
+        slot_blocks = upload(padded(latest, shape.batch, PADDING_BLOCK).reshape(-1, 1))
         if alike is not None:
             return replace(alike, blocks=blocks, slot_blocks=slot_blocks)
 
-        owners = np.repeat(np.arange(len(starts)), ends - firsts)
-        numbers = np.arange(len(joined)) - (totals - ends)[owners]
-        by_block = np.full((length, 3), (-1, 0, shape.batch), np.int32)
-        by_block[: len(joined)] = np.stack(
-            (starts[owners] - numbers * size, (starts - earliest)[owners], owners), axis=1
-        )
-        distance, unseen, ownership = self._decode_masks(
-            upload(by_block), slot_blocks, size, self._dtype
-        )
+        def within_blocks(positions: np.ndarray) -> torch.Tensor:
+            places = padded(positions[rows] - numbers * size, length, -1, np.int32)
+            return upload(places.reshape(-1, 1, 1, 1))
+
+        owners, lasts = upload(padded(rows, length, shape.batch)), within_blocks(starts)
+        bounds = lasts, within_blocks(earliest) if self._reach.most else None
+        unseen, ownership = self._decode_masks(owners, *bounds, slot_blocks, size, self._dtype)
         return DecodeMetadata(
             block_size=size,
             overlaid=self._paging.overlaid,
@@ -103,10 +117,10 @@ class PagedGroup(CacheGroup):
             slot_offsets=upload((batch.positions % size).reshape(-1, 1)),
             passed_over=None,
             blocks=blocks,
-            owners=upload(padded(owners, length, shape.batch)),
-            readers=upload(padded(owners, length, 0)),
+            owners=owners,
+            readers=upload(padded(rows, length, 0)),
             ownership=ownership,
-            distance=distance,
+            first_distance=lasts,
             unseen=unseen,
         )
 
@@ -121,7 +135,7 @@ class PagedGroup(CacheGroup):
         for index, first in enumerate((self._reach.first(batch.starts) // size).tolist()):
             chunk = batch.chunks[index]
             start, count = chunk.start, len(chunk.tokens)
-            blocks = self._paging.blocks(
+            blocks = self._paging.of_one(
                 chunk.request.blocks[self.table], first, (start + count - 1) // size + 1
             )
             queries[index] += start

@@ -51,21 +51,43 @@ class Generation(Head):
     def attach(self, planner: Planner) -> None:
         super().attach(planner)
         self._rows = Rows(planner.spare_row, self._compiler)
+        self._unstored: tuple[Pass, torch.Tensor] | None = None
 
     def collect(self, batch: Pass, hidden: torch.Tensor) -> None:
-        self._rows.store(upload(batch.rows(self.planner.spare_row)), hidden)
+        self._store()
+        self._unstored = batch, hidden
+        if not (batch.shape.decode and batch.chunks):
+            self._store()
+
+    def _store(self) -> None:
+        if self._unstored is not None:
+            (batch, hidden), self._unstored = self._unstored, None
+            self._rows.store(upload(batch.rows(self.planner.spare_row)), hidden)
+
+    def _draw_logits(self, plan: Plan) -> torch.Tensor:
+        """Most steps are one decode pass, whose states are the draws' rows as they lie."""
+        if self._unstored is not None and len(plan.passes) == 1:
+            hidden = self._unstored[1]
+            if len(hidden) == self.planner.buckets.draws.fit(len(plan.draws)):
+                self._unstored = None
+                return self._logits_of(hidden.contiguous(), 0)
+        self._store()
+        return self._logits(0, len(plan.draws))
 
     def _logits(self, first_row: int, count: int) -> torch.Tensor:
         count = self.planner.buckets.draws.fit(count)
+        return self._logits_of(self._rows.buffer[first_row : first_row + count], first_row)
+
+    def _logits_of(self, rows: torch.Tensor, first_row: int) -> torch.Tensor:
         if self._model.adapters is not None:
-            self._model.adapters.select_rows(first_row, count)
-        return self._model.logits(self._rows.buffer[first_row : first_row + count])
+            self._model.adapters.select_rows(first_row, len(rows))
+        return self._model.logits(rows)
 
     def start(self, plan: Plan, grammars: dict[str, np.ndarray]) -> Pending:
         drawn = None
         if plan.draws:
             masks = grammar_rows(grammars, plan.draws)
-            drawn = self._sampler.sample(self._logits(0, len(plan.draws)), plan.draws, masks)
+            drawn = self._sampler.sample(self._draw_logits(plan), plan.draws, masks)
         output = outputs.new_output(plan.ids)
         # These are read at once: a long prompt's logits would not fit on the device together.
         output.prompt_logprobs_dict = self._prompts.score(
@@ -81,7 +103,7 @@ class Generation(Head):
         accepted = accept(plan.draws, sampled.tokens)
         fill_output(output, accepted, sampled)
         if self._write_masks is not None:
-            rows = (accepted.get(id_, ()) for id_ in plan.ids)
+            rows = accepted.rows() + [range(0)] * (len(plan.ids) - len(accepted.tokens))
             self._write_masks(output, [[sampled.candidates[row] for row in each] for each in rows])
         if output.num_nans_in_logits and self._raises_on_nan:
             raise RuntimeError(

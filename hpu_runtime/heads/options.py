@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from vllm.sampling_params import SamplingParams, SamplingType
@@ -25,6 +25,13 @@ class Options:
     allowed: np.ndarray | None  # A bitmask.
     logprobs: int | None  # How many to report beside the sampled token's.
     logprob_tokens: list[int] | None  # Which, if not the likeliest.
+    # The names of the fields that ask for work, so that one look at each row tells a step's.
+    used: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        used = {n for n in ("temperature", "truncates", "edits", "penalties") if getattr(self, n)}
+        used |= {n for n in ("allowed", "logprobs") if getattr(self, n) is not None}
+        object.__setattr__(self, "used", frozenset(used))
 
     @classmethod
     def of(cls, params: SamplingParams, seed: int, vocab_size: int) -> Options:

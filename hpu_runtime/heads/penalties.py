@@ -66,7 +66,7 @@ class Penalties:
     def _admit(self, request: Request, draws: Sequence[Draw], width: int) -> int:
         assert self._table is not None
         if not self._free:  # Preempted requests keep their slots until these are needed.
-            for id_ in self._slots.keys() - {draw.request.id for draw in draws}:
+            for id_ in self._slots.keys() - {drawing.id for drawing, _ in draws}:
                 self.release(id_)
         slot = self._slots[request.id] = self._free.pop()
         prompt = np.array(request.tokens[: request.prompt_len])

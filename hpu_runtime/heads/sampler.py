@@ -76,13 +76,14 @@ class Drawn:
 
     def read(self) -> Sampled:
         packed = self._download.wait().numpy()
-        chosen, ranked, flags = np.split(packed, [2, packed.shape[1] - self.flag_columns], axis=1)
+        end = packed.shape[1] - self.flag_columns
         candidates = []
         if self.flag_columns:
-            bits = np.unpackbits(flags.astype("<u2").view(np.uint8), axis=1, bitorder="little")
+            flags = packed[:, end:].astype("<u2")
+            bits = np.unpackbits(flags.view(np.uint8), axis=1, bitorder="little")
             candidates = [np.flatnonzero(row) for row in bits]
-        logprobs = None if self.logprobs is None else unpack(ranked, self.logprobs)
-        return Sampled(chosen[:, 0].astype(np.int64).tolist(), chosen[:, 1], logprobs, candidates)
+        logprobs = None if self.logprobs is None else unpack(packed[:, 2:end], self.logprobs)
+        return Sampled(packed[:, 0].astype(np.int64).tolist(), packed[:, 1], logprobs, candidates)
 
 
 class Sampler:
@@ -124,7 +125,7 @@ class Sampler:
         self, logits: torch.Tensor, draws: Sequence[Draw], grammar: dict[int, np.ndarray]
     ) -> Drawn:
         """Row i of `logits` serves draw i, and `grammar` has the bitmasks of some rows."""
-        options = [self._options[draw.request.id] for draw in draws]
+        options = [self._options[request.id] for request, _ in draws]
         self.processors.update(draws)
         return self._sample(logits, draws, options, grammar, self.processors)
 
@@ -133,7 +134,7 @@ class Sampler:
         params = SamplingParams(
             top_p=0.5, presence_penalty=1, logit_bias={0: 1.0}, allowed_token_ids=[0]
         )
-        draws = [Draw(Request("warm-up", params, 1, [0], [], 0), ())]
+        draws: list[Draw] = [(Request("warm-up", params, 1, [0], [], 0), ())]
         everything = Options.of(params, 0, self._settings.vocab_size)
         greedy = Options.of(SamplingParams(temperature=0), 0, self._settings.vocab_size)
         self._sample(logits, draws, [everything], {}, Processors()).read()
@@ -152,10 +153,11 @@ class Sampler:
         if self._device_unmasked is not None:
             logits = self._restrict(logits, self._device_unmasked)
         raw = logits
-        permitted = self._permitted(options, grammar)
-        if any(option.edits for option in options):
+        used = set().union(*{option.used for option in options})
+        permitted = self._permitted(options, grammar) if grammar or "allowed" in used else {}
+        if "edits" in used:
             logits = self._edited(logits, draws, options, permitted)
-        if any(option.penalties for option in options):
+        if "penalties" in used:
             logits = self._penalties.apply(logits, draws, options)
         if permitted:
             bitmask = np.full((len(logits), len(self._unmasked)), -1, dtype=np.int32)
@@ -163,16 +165,16 @@ class Sampler:
             logits = self._restrict(logits, upload(bitmask))
 
         scores = logits = processors.apply(logits)
-        if any(option.temperature for option in options):
+        if "temperature" in used:
             logits = logits / _column([each.temperature or 1.0 for each in options], logits, 1.0)
             logits = processors.apply_when_sampling(logits)
-            if any(option.truncates for option in options):
+            if "truncates" in used:
                 logits = self._truncated(logits, draws)
             is_random = _column([option.temperature > 0 for option in options], logits, 0.0)
             keys = upload(noise_keys(draws, options, len(logits)))
             scores = self._perturb(logits, keys, is_random)
         tokens, chosen = self._choose(raw, scores)
-        return self._report(raw, logits, tokens, chosen, options)
+        return self._report(raw, logits, tokens, chosen, options if "logprobs" in used else [])
 
     def _report(
         self,
@@ -182,6 +184,7 @@ class Sampler:
         chosen: torch.Tensor,
         options: list[Options],
     ) -> Drawn:
+        """`options` may be left empty if none asks for logprobs."""
         parts, flag_columns = [chosen], 0
         count = max((each.logprobs for each in options if each.logprobs is not None), default=None)
         if count is not None:
@@ -239,7 +242,7 @@ class Sampler:
         return flat.view(logits.shape)
 
     def _truncated(self, logits: torch.Tensor, draws: Sequence[Draw]) -> torch.Tensor:
-        params = [draw.request.params for draw in draws]
+        params = [request.params for request, _ in draws]
         vocab = logits.shape[1]
         top_k = [each.top_k if 0 < each.top_k < vocab else vocab for each in params]
         return self._truncate(

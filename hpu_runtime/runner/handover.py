@@ -64,8 +64,8 @@ class OnDevice(Handover):
     def after_head(self, draws: list[Draw], pending: Pending) -> None:
         if pending.tokens is not None:
             self.provider.hold(pending.tokens)
-            for row, draw in enumerate(draws):
-                draw.request.await_token(row)
+            for row, (request, _) in enumerate(draws):
+                request.await_token(row)
             self._unread = pending
 
     def warm_up(self, rows: int) -> None:
@@ -97,7 +97,7 @@ class ByMessage(Handover):
 
     def after_head(self, draws: list[Draw], pending: Pending) -> None:
         pending.wait()
-        stages, requests = self._stages, [draw.request for draw in draws]
+        stages, requests = self._stages, [request for request, _ in draws]
         options = {"group": stages.cpu_group, "tag": _TAG}
         if requests and stages.is_last_rank:
             tokens = torch.tensor([request.tokens[-1] for request in requests])

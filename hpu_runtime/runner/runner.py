@@ -135,6 +135,6 @@ class Runner:
             )
         self.handover.after_head(plan.draws, pending)
         if self.drafter is not None:
-            requests = [draw.request for draw in plan.draws if not draw.drafts]
+            requests = [request for request, drafts in plan.draws if not drafts]
             self.drafts.note(self.drafter.propose(requests, results))
         return pending

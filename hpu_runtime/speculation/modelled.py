@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from vllm.config import SpeculativeConfig, VllmConfig
 
-from hpu_runtime.batch.passes import Chunk, Pass
+from hpu_runtime.batch.passes import Pass, Singles
 from hpu_runtime.batch.plan import Planner
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.batch.rows import Rows
@@ -45,11 +45,7 @@ class ModelledDrafter(Drafter):
 
     def decodes(self, requests: list[Request], ahead: int) -> list[Pass]:
         """For each request, the position that far after its latest token's."""
-        chunks = [
-            Chunk(request, len(request.tokens) - 1 + ahead, request.tokens[-1:], (row,))
-            for row, request in enumerate(requests)
-        ]
-        return list(self.planner.decode_passes(chunks))
+        return list(self.planner.decode_passes(Singles.latest(requests, ahead)))
 
     def rows_of(self, batch: Pass) -> torch.Tensor:
         return upload(batch.rows(self.planner.spare_row))

@@ -22,9 +22,9 @@ def caches_for(layers, blocks, block_size, dtype=torch.float32):
 
 def chunk(table, start, end):
     from hpu_runtime.batch.passes import Chunk
-    from hpu_runtime.batch.requests import Request
+    from hpu_runtime.batch.requests import Request, block_table
 
-    request = Request("test", None, end, [0] * end, [table], start)
+    request = Request("test", None, end, [0] * end, [block_table(table)], start)
     return Chunk(request, start, [0] * (end - start), [0] * (end - start))
 
 

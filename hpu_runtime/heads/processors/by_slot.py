@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 import torch
@@ -71,7 +70,7 @@ class BySlot(Processors):
             self._free.append(self._slots.pop(request_id))
 
     def update(self, draws: Sequence[Draw]) -> None:
-        requests = [request for request, _ in groupby(draw.request for draw in draws)]
+        requests = list(dict.fromkeys(request for request, _ in draws))
         for request in requests:
             if request.id not in self._slots:
                 self._add(request)
@@ -84,10 +83,10 @@ class BySlot(Processors):
         slots = np.array([self._slots[request.id] for request in requests], np.int32)
         lengths = {request: len(request.tokens) + len(drafts) for request, drafts in draws}
         self._context = LogitsContext(
-            expanded_idx_mapping=_upload([self._slots[draw.request.id] for draw in draws]),
+            expanded_idx_mapping=_upload([self._slots[request.id] for request, _ in draws]),
             idx_mapping=upload(slots),
             idx_mapping_np=slots,
-            expanded_local_pos=_upload([len(draw.drafts) for draw in draws]),
+            expanded_local_pos=_upload([len(drafts) for _, drafts in draws]),
             input_ids=_upload(
                 [max((drafts or request.tokens)[-1], 0) for request, drafts in draws]
             ),

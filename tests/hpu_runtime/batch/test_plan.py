@@ -97,5 +97,7 @@ def test_passes_cover_the_step_on_known_shapes(
     for id_, request in live.items():
         assert positions[id_] == list(range(request.computed, request.computed + counts[id_]))
     assert len(rows) == len(set(rows))
+    drawing = [request.id for request, drafts in plan.draws if not drafts]
+    assert plan.ids[: len(drawing)] == drawing and sorted(plan.ids) == sorted(live)
     assert len(plan.draws) <= buckets.draws.max
     assert max(rows, default=0) + buckets.draws.max <= planner.spare_row

@@ -6,18 +6,17 @@ pytestmark = pytest.mark.engine
 
 @pytest.fixture
 def draws(plugin):
-    from hpu_runtime.batch.plan import Draw
     from hpu_runtime.batch.requests import Request
 
     a, b = (Request(name, None, 1, [0], [], 0) for name in "ab")
-    return [Draw(a, ()), Draw(a, (5,)), Draw(a, (5, 6)), Draw(a, (5, 6, 7)), Draw(b, ())]
+    return [(a, ()), (a, (5,)), (a, (5, 6)), (a, (5, 6, 7)), (b, ())]
 
 
 def test_nothing_stands_after_a_rejected_draft(draws):
     from hpu_runtime.heads.outputs import accept
 
-    assert accept(draws, [5, 9, 7, 8, 1]) == {"a": range(2), "b": range(4, 5)}
-    assert draws[0].request.tokens == [0, 5, 9]
+    assert accept(draws, [5, 9, 7, 8, 1]) == ([[5, 9], [1]], [0, 4])
+    assert draws[0][0].tokens == [0, 5, 9]
 
 
 def test_each_request_gets_what_its_accepted_rows_hold(draws):
@@ -30,10 +29,10 @@ def test_each_request_gets_what_its_accepted_rows_hold(draws):
     column = np.array(tokens)[:, None]
     logprobs = Logprobs(column, -column.astype(np.float32), np.ones(5))
     nans = np.array([0, 0, 0, 300, 2])  # The row after a rejected draft does not count.
-    output = outputs.new_output(["a", "waiting", "b"])
+    output = outputs.new_output(["a", "b", "waiting"])
     fill_output(output, accept(draws, tokens), Sampled(tokens, nans, logprobs))
-    assert output.sampled_token_ids == [[5, 6, 9], [], [1]]
-    assert output.logprobs.slice_request(2, 1).logprobs.tolist() == [[-1]]
+    assert output.sampled_token_ids == [[5, 6, 9], [1], []]
+    assert output.logprobs.slice_request(1, 1).logprobs.tolist() == [[-1]]
     assert output.num_nans_in_logits == {"b": 2}
 
 

@@ -30,8 +30,8 @@ def sample(plugin, hpu):
 
     def sample(probabilities, draws):
         sampler = Sampler(Settings(probabilities.shape[1]), Compiler(enabled=False))
-        for draw in draws:
-            sampler.admit(draw.request)
+        for request, _ in draws:
+            sampler.admit(request)
         return sampler.sample(probabilities.log().to(hpu), draws, {}).read().tokens
 
     return sample
@@ -50,21 +50,18 @@ def assert_distributed(outcomes, probabilities):
 def test_draws_follow_the_tempered_distribution(sample, varied):
     from vllm import SamplingParams
 
-    from hpu_runtime.batch.plan import Draw
-
     params = SamplingParams(temperature=1.5)
     keys = [(n, 1) if varied == "seed" else (n // 200, 1 + n % 200) for n in range(SAMPLES)]
-    draws = [Draw(make_request(*key, params=params), ()) for key in keys]
+    draws = [(make_request(*key, params=params), ()) for key in keys]
     tokens = sample(PROBABILITIES.expand(SAMPLES, -1), draws)
     assert_distributed(tokens, (PROBABILITIES.log() / 1.5).softmax(-1))
 
 
 def test_unlikely_tokens_of_a_large_vocabulary_get_their_share(sample):
-    from hpu_runtime.batch.plan import Draw
 
     probabilities = torch.full((2000,), 0.5 / 1999)
     probabilities[0] = 0.5
-    draws = [Draw(make_request(seed), ()) for seed in range(3000)]
+    draws = [(make_request(seed), ()) for seed in range(3000)]
     tokens = sample(probabilities.expand(3000, -1), draws)
     groups = torch.zeros(21).index_add_(0, (torch.arange(2000) + 99) // 100, probabilities)
     assert_distributed([(token + 99) // 100 for token in tokens], groups)
@@ -75,26 +72,24 @@ def test_rejection_sampling_keeps_the_targets_distribution(sample, draft):
     """Two tokens of a Markov chain, the second from the draft's row if the draft was accepted."""
     from vllm import SamplingParams
 
-    from hpu_runtime.batch.plan import Draw
     from hpu_runtime.heads.outputs import accept
 
     first = torch.tensor([0.5, 0.3, 0.15, 0.05])
     after = torch.stack([first.roll(shift + 1) for shift in range(4)])
     params = SamplingParams()
     requests = [make_request(seed, params=params) for seed in range(SAMPLES)]
-    draws = [Draw(request, drafts) for request in requests for drafts in ((), (draft,))]
+    draws = [(request, drafts) for request in requests for drafts in ((), (draft,))]
     accept(draws, sample(torch.stack((first, after[draft])).repeat(SAMPLES, 1), draws))
 
     rejected = [request for request in requests if len(request.tokens) == 2]
     assert 1 - len(rejected) / SAMPLES == pytest.approx(first[draft].item(), abs=0.015)
-    draws = [Draw(request, ()) for request in rejected]
+    draws = [(request, ()) for request in rejected]
     accept(draws, sample(after[[request.tokens[1] for request in rejected]], draws))
     pairs = [4 * request.tokens[1] + request.tokens[2] for request in requests]
     assert_distributed(pairs, (first[:, None] * after).flatten())
 
 
 def test_nothing_is_awaited_until_the_result_is_asked_for(plugin, simulator, hpu):
-    from hpu_runtime.batch.plan import Draw
     from hpu_runtime.compiler import Compiler
     from hpu_runtime.heads.sampler import Sampler, Settings
 
@@ -102,7 +97,7 @@ def test_nothing_is_awaited_until_the_result_is_asked_for(plugin, simulator, hpu
     request = make_request(0, top_k=3, logprobs=2, presence_penalty=1.0)
     sampler.admit(request)
     before = simulator.counters().device_reads
-    drawn = sampler.sample(PROBABILITIES.log()[None].to(hpu), [Draw(request, ())], {})
+    drawn = sampler.sample(PROBABILITIES.log()[None].to(hpu), [(request, ())], {})
     # In strict mode a copy holds NaN until something has waited for it.
     assert drawn._download._copy.isnan().all()
     assert drawn.read().candidates[0].tolist() == [0, 1, 2]
