@@ -1,5 +1,8 @@
 PYTHON ?= python3
-RELEASES := 0.35.0 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
+# `make test-releases` runs the slow engine tests on the first group only.
+THOROUGH := 0.35.0 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
+BETWEEN := $(foreach minor,34 33 32 31 30 29 28 27 25 24 23 22 21,0.$(minor).0)
+RELEASES := $(THOROUGH) $(BETWEEN)
 # vLLM 0.35.0 needs Python 3.11.
 NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,0.35.0)
 # The release to work on. The newest lives in .venv, each other one under .venvs/.
@@ -23,7 +26,7 @@ endif
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: setup run test test-all test-core test-engine test-releases test-upstream sweep prove bench lint verify pin
+.PHONY: setup run test test-all test-core test-engine test-features test-releases test-upstream sweep prove bench lint verify pin
 .NOTPARALLEL:
 
 setup: $(VENV)/.installed
@@ -40,6 +43,9 @@ test-all: setup
 test-engine: setup
 	$(PYTEST) -m "(engine or release) and not sweep" $(ARGS)
 
+test-features: setup
+	$(PYTEST) -m "(engine or release) and not sweep and (feature or not slow)" $(ARGS)
+
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
 
@@ -48,7 +54,8 @@ test-upstream: setup
 
 test-releases:
 	@failed=; for release in $(RELEASES); do \
-	  $(MAKE) test-engine VLLM=$$release || failed="$$failed $$release"; \
+	  case " $(THOROUGH) " in *" $$release "*) tests=test-engine;; *) tests=test-features;; esac; \
+	  $(MAKE) $$tests VLLM=$$release || failed="$$failed $$release"; \
 	done; \
 	[ -z "$$failed" ] || { echo "Failed on vLLM$$failed"; exit 1; }
 

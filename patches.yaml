@@ -906,7 +906,7 @@ patches:
     target: hpu_runtime.compat.recurrent:largest_beta
     action: replace
     impl: hpu_runtime.compat.recurrent:largest_beta_before_scaling
-    vllm: ">=0.26,<0.35"
+    vllm: ">=0.22,<0.35"
     phase: load_general_plugins
     reason: The gated delta rule has no beta_scale.
     proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_delta_rule
@@ -918,6 +918,17 @@ patches:
     vllm: ">=0.26,<0.35"
     phase: register
     reason: By default, vLLM expects Mamba 2 to store a state at every block boundary inside a step.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
+
+  - id: states-never-inside-a-step
+    target: vllm.model_executor.layers.mamba.mamba_mixer2:MambaMixer2.get_kv_cache_spec
+    action: wrap
+    impl: hpu_runtime.recurrent.mamba:spec_without_checkpoints
+    vllm: ">=0.32,<0.35"
+    phase: load_general_plugins
+    reason: >-
+      It promises the scheduler a state from inside a step, which the prefix cache would then hand
+      out unwritten.
     proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
 
   - id: load-time-scheme-by-kind

@@ -1,8 +1,13 @@
 """Mamba 2, as in Granite 4, Falcon-H1 and Codestral Mamba."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import torch
 from torch.nn.functional import softplus
+from vllm.config import VllmConfig
 from vllm.model_executor.layers.mamba.mamba_mixer2 import MambaMixer2
+from vllm.v1.kv_cache_interface import MambaSpec
 
 from hpu_runtime.recurrent.scan import Terms
 from hpu_runtime.recurrent.state import Recurrent, require_silu
@@ -37,3 +42,11 @@ class HPUMambaMixer2(Recurrent, MambaMixer2):
         scanned, mixed = self.advance(inputs, terms_of)
         scanned = scanned + self.D.unsqueeze(1) * mixed[:, :inner].unflatten(1, (heads, -1))
         return self.out_proj(self.norm(scanned.flatten(1).to(gate.dtype), gate))[0]
+
+
+def spec_without_checkpoints(
+    original: Callable[..., MambaSpec], self: MambaMixer2, vllm_config: VllmConfig
+) -> MambaSpec:
+    """Wraps `get_kv_cache_spec`, where a release does not ask `get_cache_checkpoint_alignment`."""
+    spec = original(self, vllm_config)
+    return replace(spec, num_prefill_checkpoint_blocks=0, prefill_checkpoint_alignment=None)

@@ -27,6 +27,7 @@ _CALLS = {
     ),
     "timing the encoders": ("get_encoder_timing_stats",),
     "an extensible KV cache": ("extend_kv_cache",),
+    "SimpleCPUOffloadConnector": ("get_simple_cpu_offload_num_cpu_blocks",),
 }
 FEATURE_OF_CALL = {call: feature for feature, calls in _CALLS.items() for call in calls}
 

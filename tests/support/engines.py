@@ -72,14 +72,13 @@ def _cheap_collections():
 
 @contextmanager
 def _references_intact():
-    """Older releases change a class of transformers when they run it, and tests need it later."""
-    from vllm import __version__
+    """vLLM changes a class of transformers when it runs it, and tests need it later."""
     from vllm.compilation import decorators
 
     decorate, before = decorators._support_torch_compile, {}
 
     def noting(cls, *args, **kwargs):
-        if cls.__module__.startswith("transformers.") and not __version__.startswith("0.3"):
+        if cls.__module__.startswith("transformers."):
             before.setdefault(cls, (cls.__bases__, dict(vars(cls))))
         return decorate(cls, *args, **kwargs)
 

@@ -78,7 +78,8 @@ def in_a_pass(config, metadata=None):
 def finish_loading(module, config):
     from vllm.model_executor.model_loader.utils import process_weights_after_loading
 
-    process_weights_after_loading(module, config.model_config, torch.device("hpu"))
+    # Some releases would take a bare layer for a model, and call its hook without arguments.
+    process_weights_after_loading(torch.nn.ModuleList([module]), config.model_config, torch.device("hpu"))
 
 
 def moe_layer(prefix="layers.0.experts", **options):

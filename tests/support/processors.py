@@ -6,6 +6,7 @@ A request with `extra_args={"step": n}` is forced to the token n after its lates
 from importlib import metadata
 
 import torch
+from packaging.version import Version
 
 from tests.support.models import EOS
 
@@ -18,7 +19,7 @@ def force(logits, token):
     logits.masked_fill_(torch.arange(len(logits), device=logits.device) != token % EOS, -torch.inf)
 
 
-if metadata.version("vllm").startswith("0.2"):
+if Version(metadata.version("vllm")) < Version("0.34"):
     from vllm.v1.sample.logits_processor import AdapterLogitsProcessor
 
     class Counting(AdapterLogitsProcessor):
