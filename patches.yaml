@@ -985,6 +985,15 @@ patches:
     reason: The encoder's budget makes no dummy inputs.
     proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
 
+  - id: pixels-normalized-by-model
+    target: hpu_runtime.compat.media:tower_input
+    action: replace
+    impl: hpu_runtime.compat.media:tower_input_normalized_by_model
+    vllm: ">=0.28,<0.30"
+    phase: load_general_plugins
+    reason: Qwen's pixels arrive raw, and are normalized outside the tower that we call.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
+
   - id: media-updates-absent
     target: hpu_runtime.compat.media:input_updates
     action: noop

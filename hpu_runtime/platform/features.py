@@ -29,7 +29,8 @@ def unavailable_features(config: VllmConfig) -> Iterator[str]:
     fp8_cache = config.cache_config.cache_dtype.startswith("fp8")
     for available, used, title, first_release in (
         (features.MODELS, True, "running a model", "0.14"),
-        (features.MLA, model.use_mla, "MLA", "0.20"),
+        # On 0.28 `use_mla` fails for the text part of a model, which has no architecture.
+        (features.MLA, not features.MLA and model.use_mla, "MLA", "0.20"),
         (features.FP8, model.quantization, "FP8", "0.20"),
         (features.QUANTIZATION, other_quantization, f"{model.quantization} weights", "0.26"),
         (features.FP8_CACHE, fp8_cache, "an FP8 KV cache", "0.26"),

@@ -15,6 +15,7 @@ from vllm.multimodal.inputs import MultiModalKwargsItem
 
 from hpu_runtime.attention.towers import Segments
 from hpu_runtime.batch.buckets import Axis, spaced
+from hpu_runtime.compat import media
 from hpu_runtime.inputs.media.encoder import Encoder
 from hpu_runtime.inputs.media.store import Encoded
 from hpu_runtime.settings import Range
@@ -70,6 +71,7 @@ class Grid(Encoder):
         places = places.transpose(1, 3, 2, 4, 0).reshape(-1, 2)
         metadata = self.metadata(places, height, width, patches)
         pixels = pad(pixels, (0, 0, 0, patches - len(pixels))).to(DEVICE)
+        pixels = media.tower_input(self.module, pixels)
         return Encoded(self.tower(pixels, None, encoder_metadata=metadata), count)
 
     def metadata(self, places: np.ndarray, height: int, width: int, patches: int) -> Metadata:
