@@ -67,12 +67,13 @@ def serve(model, *flags, folder, env=None):
     port = free_port()
     log = folder / "server.log"
     command = [Path(sys.executable).with_name("vllm"), "serve", model, "--served-model-name", "m"]
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with log.open("w") as output:
         process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port), *flags],
             stdout=output,
             stderr=subprocess.STDOUT,
-            env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+            env={**os.environ, "PYTHONPATH": path, **(env or {})},
         )
     server = Server(f"http://127.0.0.1:{port}", process, log, [])
     try:
