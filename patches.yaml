@@ -931,11 +931,29 @@ patches:
       out unwritten.
     proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
 
+  - id: load-time-scheme-always-rounds
+    target: hpu_runtime.compat.quantization:load_time_scheme
+    action: replace
+    impl: hpu_runtime.compat.quantization:load_time_scheme_always_rounding
+    vllm: ">=0.32,<0.34"
+    phase: load_general_plugins
+    reason: A scheme does not say that its activations are quantized. They always are.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading
+
+  - id: load-time-scheme-of-instance
+    target: hpu_runtime.compat.quantization:load_time_scheme
+    action: replace
+    impl: hpu_runtime.compat.quantization:load_time_scheme_of_instance
+    vllm: ">=0.30,<0.32"
+    phase: load_general_plugins
+    reason: The configuration is asked about a layer, not its class, and always quantizes activations.
+    proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading
+
   - id: load-time-scheme-by-kind
     target: hpu_runtime.compat.quantization:load_time_scheme
     action: replace
     impl: hpu_runtime.compat.quantization:load_time_scheme_by_kind
-    vllm: ">=0.26,<0.32"
+    vllm: ">=0.26,<0.30"
     phase: load_general_plugins
     reason: The configuration cannot say what it would do with a layer without building the method.
     proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_quantizing_while_loading

@@ -19,6 +19,20 @@ def load_time_scheme(
     return None if found is None else (found[3].weight, found[3].activation is not None)
 
 
+def load_time_scheme_always_rounding(
+    config: OnlineQuantizationConfig, layer: nn.Module, prefix: str
+) -> tuple[QuantKey, bool] | None:
+    found = config.resolve_quant_method_cls(type(layer), prefix)
+    return None if found is None else (found[3].weight, True)
+
+
+def load_time_scheme_of_instance(
+    config: OnlineQuantizationConfig, layer: nn.Module, prefix: str
+) -> tuple[QuantKey, bool] | None:
+    found = config.resolve_quant_method_cls(layer, prefix)
+    return None if found is None else (found[3].weight, True)
+
+
 def load_time_scheme_by_kind(
     config: OnlineQuantizationConfig, layer: nn.Module, prefix: str
 ) -> tuple[QuantKey, bool] | None:

@@ -163,6 +163,19 @@ def test_quantizing_while_loading(simulator, tmp_path, method, block, generation
     assert_quantizes(simulator, tmp_path, method, block, generation)
 
 
+@pytest.mark.release(">=0.30")
+def test_quantizing_only_the_targets_while_loading(simulator, tmp_path):
+    def convert(_, weight):
+        return {".weight": weight}, fp8.quantize(weight, (1, weight.shape[1]), limit)[2]
+
+    limit, down = fp8.LIMITS["gaudi2"], re.compile(r"down_proj\.weight$")
+    checkpoint = Checkpoint(random_family("qwen3"), tmp_path, None, convert, down)
+    targets = {"targets": {"re:.*down_proj": "fp8_per_channel"}}
+    with simulator.simulate("gaudi2"):
+        results = served(checkpoint.path, quantization="online", quantization_config=targets)
+    assert_rounds_alike(checkpoint.reference(by_token("gaudi2", None)), results)
+
+
 @slow
 def test_plain_fp8_quantizes_while_loading(simulator, tmp_path):
     assert_quantizes(simulator, tmp_path, "fp8", (None, None), "gaudi3")
