@@ -88,7 +88,8 @@ def _references_intact():
     finally:
         for cls, (bases, members) in before.items():
             cls.__bases__, cls.__init__ = bases, members["__init__"]
-            for name in vars(cls).keys() - members.keys():
+            # A class whose `__new__` has been deleted can no longer take arguments.
+            for name in vars(cls).keys() - members.keys() - {"__new__"}:
                 delattr(cls, name)
 
 
