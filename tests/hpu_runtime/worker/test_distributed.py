@@ -17,6 +17,7 @@ LENGTHS = [1, 17, 40, 100]
 WORKERS = {"PYTHONPATH": str(ROOT), "HABANA_VISIBLE_MODULES": "1,0"}
 
 
+@pytest.mark.timeout(180)  # A thread of a worker that dies leaves the engine waiting.
 def test_tensor_parallel(llama):
     options = {"tensor_parallel_size": 2, "distributed_executor_backend": "mp"}
     with engine(llama.path, env=WORKERS, worker_extension_cls=EXTENSION, **options) as llm:
