@@ -79,7 +79,9 @@ def finish_loading(module, config):
     from vllm.model_executor.model_loader.utils import process_weights_after_loading
 
     # Some releases would take a bare layer for a model, and call its hook without arguments.
-    process_weights_after_loading(torch.nn.ModuleList([module]), config.model_config, torch.device("hpu"))
+    process_weights_after_loading(
+        torch.nn.ModuleList([module]), config.model_config, torch.device("hpu")
+    )
 
 
 def moe_layer(prefix="layers.0.experts", **options):
