@@ -1238,6 +1238,17 @@ patches:
     reason: Reloading weights has no bridge in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_sleep
 
+  - id: sleep-refusal-names-sleep
+    target: vllm.config.model:is_cumem_allocator_available
+    action: replace
+    impl: hpu_runtime.compat.config:allocator_passes_in_0_22
+    vllm: ">=0.22,<0.23"
+    phase: register
+    reason: >-
+      Sleep mode turns on CUDA's allocator here, so vLLM would refuse it first, in the name of an
+      option that the user never gave.
+    proof: tests/hpu_runtime/platform/test_features.py::test_sleep
+
   - id: profiler-unavailable
     target: hpu_runtime.compat.features:PROFILER
     action: set
