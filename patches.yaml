@@ -201,11 +201,11 @@ patches:
   - id: moe-shared-graphs
     target: vllm.model_executor.layers.fused_moe.runner.moe_runner:MoERunner._encode_layer_name
     action: noop
-    vllm: ">=0.20,<0.33"
+    vllm: ">=0.20"
     phase: load_general_plugins
     reason: >-
       Only the opaque op needs the name, and reading it makes Dynamo compile each layer separately.
-      With torch 2.14, which 0.33 pins, it no longer does.
+      With torch 2.14 it does not, so this can go when a card has that torch.
     proof: tests/hpu_runtime/ops/test_moe.py::test_layers_share_one_graph
 
   - id: moe-top-k

@@ -112,6 +112,16 @@ def test_gelu(config):
     check(config, lambda row: best(row.softmax(0), row), gelu, activation="gelu_tanh")
 
 
+@pytest.fixture
+def guards_of_a_cards_torch(monkeypatch):
+    """Its Dynamo guards on a constant that is only passed on. A newer one waits until it is used."""
+    from torch._dynamo.variables.lazy import LazyConstantVariable
+
+    create = LazyConstantVariable.create
+    monkeypatch.setattr(LazyConstantVariable, "create", lambda *a, **k: create(*a, **k).realize())
+
+
+@pytest.mark.usefixtures("guards_of_a_cards_torch")
 def test_layers_share_one_graph(config):
     shared = [torch.nn.Linear(32, 32, device="hpu") for _ in range(2)]
     layers = [loaded(config, f"layers.{i}.experts", shared_experts=shared[i]) for i in range(2)]

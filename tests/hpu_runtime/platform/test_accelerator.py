@@ -29,6 +29,7 @@ def test_empty_host_cache(plugin):
     # In a process of its own: without the entry, this is a segmentation fault.
     script = (
         "from vllm.platforms import current_platform; import torch; torch.ones(1, device='hpu'); "
+        "from vllm.plugins import load_general_plugins; load_general_plugins(); "
         "from vllm.distributed import cleanup_dist_env_and_memory; cleanup_dist_env_and_memory()"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
