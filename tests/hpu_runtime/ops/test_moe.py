@@ -114,7 +114,7 @@ def test_gelu(config):
 
 @pytest.fixture
 def guards_of_a_cards_torch(monkeypatch):
-    """Its Dynamo guards on a constant that is only passed on. A newer one waits until it is used."""
+    """Its Dynamo guards on a constant that is only passed on. A newer one waits for a use."""
     from torch._dynamo.variables.lazy import LazyConstantVariable
 
     create = LazyConstantVariable.create
