@@ -27,7 +27,6 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
 .PHONY: setup run test test-all test-core test-engine test-features test-releases test-upstream sweep prove bench lint verify pin
-.NOTPARALLEL:
 
 setup: $(VENV)/.installed
 
@@ -52,12 +51,15 @@ test-core: setup
 test-upstream: setup
 	$(BIN)/python -m tests.upstream.run $(ARGS)
 
-test-releases:
-	@failed=; for release in $(RELEASES); do \
-	  case " $(THOROUGH) " in *" $$release "*) tests=test-engine;; *) tests=test-features;; esac; \
-	  $(MAKE) $$tests VLLM=$$release || failed="$$failed $$release"; \
-	done; \
-	[ -z "$$failed" ] || { echo "Failed on vLLM$$failed"; exit 1; }
+# A process for each release keeps every core busy, where one release's last files would not.
+test-releases: $(UV)
+	@$(MAKE) -s --keep-going --jobs $(if $(filter 0,$(JOBS)),1,$(JOBS)) $(RELEASES:%=test-on-%)
+
+test-on-%:
+	@mkdir -p .venvs; log=.venvs/$*.log; \
+	if $(MAKE) test-$(if $(filter $*,$(THOROUGH)),engine,features) VLLM=$* JOBS=0 >$$log 2>&1; \
+	then echo "vLLM $*: $$(tail -n 1 $$log | tr -d =)"; \
+	else echo "vLLM $* FAILED. See $$log"; exit 1; fi
 
 sweep: setup
 	$(BIN)/python -m tests.sweep -n $(JOBS) $(ARGS)
