@@ -10,6 +10,7 @@ VLLM ?= $(NEWEST)
 # `TORCH=2.11` runs the newest release on a card's torch, in place of the one that it pins.
 PINS := $(VLLM)$(if $(TORCH),-torch$(TORCH))
 UV := .uv/bin/uv
+BYTECODE := --compile-bytecode
 # How many processes run the tests. Two engines with one thread each suit two cores.
 JOBS ?= 2
 
@@ -55,9 +56,14 @@ test-upstream: setup
 test-releases: $(UV)
 	@$(MAKE) -s --keep-going --jobs $(if $(filter 0,$(JOBS)),1,$(JOBS)) $(RELEASES:%=test-on-%)
 
+# Imports are most of the time. Only what is imported gets bytecode, and each release has its own
+# cache, since vLLM inspects a model's class in a new process whenever another release did so last.
+test-on-%: export PYTHONDONTWRITEBYTECODE :=
+test-on-%: export PYTHONPATH := $(CURDIR)/tests/support/site
+test-on-%: export VLLM_CACHE_ROOT = $(CURDIR)/.venvs/cache/$*
 test-on-%:
 	@mkdir -p .venvs; log=.venvs/$*.log; \
-	if $(MAKE) test-$(if $(filter $*,$(THOROUGH)),engine,features) VLLM=$* JOBS=0 >$$log 2>&1; \
+	if $(MAKE) test-$(if $(filter $*,$(THOROUGH)),engine,features) VLLM=$* JOBS=0 BYTECODE= >$$log 2>&1; \
 	then echo "vLLM $*: $$(tail -n 1 $$log | tr -d =)"; \
 	else echo "vLLM $* FAILED. See $$log"; exit 1; fi
 
@@ -101,6 +107,6 @@ $(VENV)/.installed: pyproject.toml
 else
 $(VENV)/.installed: requirements/vllm-$(PINS).txt pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
-	$(UV) pip install --quiet --python $(VENV) --compile-bytecode --no-deps -r $< -e .
+	$(UV) pip install --quiet --python $(VENV) $(BYTECODE) --no-deps -r $< -e .
 	touch $@
 endif

@@ -16,6 +16,8 @@ import requests
 from tests.support.models import reference_logits
 
 ROOT = Path(__file__).parents[2]
+# With this, a new process can import the tests' own modules.
+PYTHONPATH = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 SMALL = [
     "--dtype=float32",
     "--max-model-len=128",
@@ -67,13 +69,12 @@ def serve(model, *flags, folder, env=None):
     port = free_port()
     log = folder / "server.log"
     command = [Path(sys.executable).with_name("vllm"), "serve", model, "--served-model-name", "m"]
-    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with log.open("w") as output:
         process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port), *flags],
             stdout=output,
             stderr=subprocess.STDOUT,
-            env={**os.environ, "PYTHONPATH": path, **(env or {})},
+            env={**os.environ, "PYTHONPATH": PYTHONPATH, **(env or {})},
         )
     server = Server(f"http://127.0.0.1:{port}", process, log, [])
     try:

@@ -8,13 +8,13 @@ import pytest
 from tests.support.engines import engine, generate
 from tests.support.models import assert_agrees, random_prompts
 from tests.support.probe import EXTENSION
-from tests.support.servers import ROOT
+from tests.support.servers import PYTHONPATH
 
 pytestmark = pytest.mark.engine
 newer = pytest.mark.release(">=0.26")
 
 LENGTHS = [1, 17, 40, 100]
-WORKERS = {"PYTHONPATH": str(ROOT), "HABANA_VISIBLE_MODULES": "1,0"}
+WORKERS = {"PYTHONPATH": PYTHONPATH, "HABANA_VISIBLE_MODULES": "1,0"}
 
 
 @pytest.mark.timeout(180)  # A thread of a worker that dies leaves the engine waiting.
