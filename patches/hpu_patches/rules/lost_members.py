@@ -61,8 +61,16 @@ def lost_since(subject: Subject, read: Read) -> Finding | None:
         return None
     if value is None:
         return _vanished(subject, name)
+    if not providers.lacking(subject.now, value, name):
+        return None
+    return lost_between(subject, read, before.value(owner, site.frame), value)
+
+
+def lost_between(subject: Subject, read: Read, earlier: Value, value: Value) -> Finding | None:
+    """The same, given what the attribute's owner is in each release."""
+    name = read.name
     owners = providers.lacking(subject.now, value, name)
-    finding = owners and _removed(subject, owners[0], before.value(owner, site.frame), name, "read")
+    finding = owners and _removed(subject, owners[0], earlier, name, "read")
     if not finding or _is_borrowed(subject.now, read, owners):
         return None
     if isinstance(value, Named) and providers.set_on_instances_alone(subject.now, name):

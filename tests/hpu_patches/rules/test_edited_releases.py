@@ -96,3 +96,28 @@ def test_a_move_to_cuda(source, tmp_path, spelling):
     )
     source.write(POOL + "def usage(pool: BlockPool): return pool.get_usage()")
     assert labels(source.findings(since=NEW, vllm=checkout)) == ["warning[device-call]"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_lost"),
+    [
+        ('getattr(router, "scoring_func", None)', True),
+        ('getattr(router, "scoring", None) or getattr(router, "scoring_func", None)', False),
+        ('getattr(router, "renormalize", None)', False),
+        ('getattr(router, "never_there", None)', False),
+        ('getattr(BaseRouter(2, 8, None), "scoring_func", None)', False),
+    ],
+)
+def test_a_default_for_what_only_a_subclass_had(source, tmp_path, code, is_lost):
+    (tmp_path / "upstream").mkdir()
+    file = "model_executor/layers/fused_moe/router/fused_topk_router.py"
+    checkout = Project(tmp_path / "upstream").edited(
+        "0.20.1", file, "self.scoring_func =", "self.scoring =", base=NEW
+    )
+    source.write(f"""
+        from vllm.model_executor.layers.fused_moe.router.base_router import BaseRouter
+        def option(router: BaseRouter): return {code}
+    """)
+    found = source.findings(since=NEW, vllm=checkout)
+    assert labels(found) == ["warning[default-wins]"] * is_lost
+    assert all("now wins for `FusedTopKRouter`." in finding["message"] for finding in found)
