@@ -103,8 +103,9 @@ class Experts:
                 yield option
         if layer.apply_router_weight_on_input and layer.top_k > 1:
             yield "router weights on the input of several experts"
-        if getattr(layer, "expert_substitution", None) is not None:
-            yield "substituted experts"
+        # It sends the op repeated ids. Only its class shows this, while it is still being built.
+        if type(layer).__name__ == "SubstitutedRoutedExperts":
+            yield "experts that constants stand in for"
 
 
 class HPUUnquantizedFusedMoEMethod(Experts, UnquantizedFusedMoEMethod):

@@ -160,6 +160,20 @@ def test_refused_while_the_model_is_built(options, message):
         moe_layer(**options)
 
 
+@pytest.mark.release(">=0.35")
+def test_a_bias_for_image_tokens_is_refused():
+    with pytest.raises(ValueError, match="a bias for image tokens"):
+        moe_layer(e_score_correction_bias=torch.zeros(EXPERTS), bias_vl=torch.zeros(EXPERTS))
+
+
+@pytest.mark.release(">=0.35")
+def test_substituted_experts_are_refused(config, monkeypatch):
+    stated = config.model_config.hf_config
+    monkeypatch.setattr(stated, "approximate_experts", {"0": [1, 5]}, raising=False)
+    with pytest.raises(ValueError, match="experts that constants stand in for"):
+        moe_layer()
+
+
 @pytest.mark.parametrize("shards", [[[0, 1, 2, 3], [4, 5, 6, 7]], [[6, 0], [1, 3, 5, 7, 2], [4]]])
 def test_ranks_add_up_to_all_experts(hpu, shards):
     """Each rank's op sees only its own ids, and none twice, since uncompiled it knows no range."""

@@ -77,6 +77,12 @@ def test_oblong_blocks_are_refused():
         build(128, 128, weight_block_size=[128, 64])
 
 
+@pytest.mark.release(">=0.26")
+def test_experts_stored_in_four_bits_are_refused():
+    with pytest.raises(ValueError, match="Experts stored as mxfp4"):
+        build(128, 128, store_dtype="mxfp4")
+
+
 def test_bridge_without_the_op_for_blocks(config, generation, monkeypatch):
     from hpu_runtime.quantization import bridge
 
