@@ -582,6 +582,17 @@ patches:
       one request would change the others' answers.
     proof: tests/hpu_runtime/models/test_transformers_backend.py::test_scaling_ignores_the_batch
 
+  - id: transformers-logits
+    target: vllm.model_executor.models.transformers.causal:CausalMixin.__init__
+    action: wrap
+    impl: hpu_runtime.models.transformers_backend.head:follow_head
+    vllm: ">=0.14,<0.35"
+    phase: load_general_plugins
+    reason: >-
+      Upstream leaves out Granite's scale on the logits, and before 0.28 Gemma's cap, so logprobs
+      and random sampling would be wrong.
+    proof: tests/hpu_runtime/models/test_transformers_backend.py::test_scaled_logits
+
   # ---- Served or refused ----
 
   - id: config-reviewed-as-given

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from tests.support.engines import FEW_BUCKETS, engine, generate, tokens_of, worker_of
-from tests.support.models import random_prompts, reference_logits
+from tests.support.families import random_family
+from tests.support.models import random_prompts, reference_logits, save_model
 
 pytestmark = [pytest.mark.engine, pytest.mark.core]
 newer = pytest.mark.release(">=0.26")
@@ -93,6 +94,52 @@ def test_fused_gemma_norm(checkpoint):
 @pytest.mark.release("==0.35.0")
 def test_llama_gets_both_kernels(llama):
     assert {"hpu::rms_norm", "hpu::rotary_pos_embedding"} <= set(ops_of_a_correct_run(llama))
+
+
+def assert_correct(model):
+    expected = [greedy(model.reference, prompt) for prompt in PROMPTS]
+    with engine(model.path, model_impl="transformers") as llm:
+        assert answers(llm) == expected
+
+
+def test_scaled_logits(checkpoint):
+    assert_correct(checkpoint("granite", logits_scaling=4.0))
+
+
+@pytest.mark.release("!=0.19.1")
+def test_capped_logits(checkpoint):
+    """vLLM 0.19.1 fails on the buffer in which transformers keeps Gemma's embedding scale."""
+    assert_correct(checkpoint("gemma2", head_dim=16, final_logit_softcapping=3.0))
+
+
+@pytest.mark.release("<0.35")
+def test_logits_of_another_form_are_refused(plugin):
+    from hpu_runtime.models.transformers_backend.head import scale_and_cap
+
+    products = torch.tensor([1e-9, -4, 3, 1e9], dtype=torch.float64)
+    assert scale_and_cap(products, 2 * (products / 8).tanh()) == pytest.approx((0.25, 8))
+    with pytest.raises(ValueError, match="more to its logits than scale and cap"):
+        scale_and_cap(products, products.relu())
+
+
+@pytest.mark.release(">=0.26,<0.30")
+def test_sinks_are_refused(plugin, tmp_path):
+    path = save_model(random_family("gpt_oss"), tmp_path)
+    with pytest.raises(ValueError, match="sinks"), engine(path, model_impl="transformers"):
+        pass
+
+
+@newer
+def test_scaling_in_only_some_layers_is_refused(plugin, tmp_path):
+    rotary = {
+        "full_attention": {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 100.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 100.0},
+    }
+    model = random_family("gemma3_text", max_position_embeddings=32, rope_parameters=rotary)
+    path, longer = save_model(model, tmp_path), {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": "1"}
+    refused = pytest.raises(ValueError, match="in only some kinds of layer")
+    with refused, engine(path, model_impl="transformers", max_model_len=128, env=longer):
+        pass
 
 
 def test_scaling_ignores_the_batch(checkpoint):
