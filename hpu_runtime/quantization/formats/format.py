@@ -93,5 +93,5 @@ def by_channel(scales: torch.Tensor, widths: Sequence[int], codes: torch.Tensor)
 
 def unsupported(scheme: str) -> ValueError:
     return ValueError(
-        f"hpu-patches does not support {scheme}. docs/features.md lists the schemes that it runs."
+        f"hpu-patches does not support {scheme}. docs/quantization.md lists those that it runs."
     )

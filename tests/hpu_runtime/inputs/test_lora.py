@@ -8,6 +8,8 @@ import openai
 import pytest
 import requests
 import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForSequenceClassification
 
 from tests.support import quantized
 from tests.support.engines import WARM, engine, generate, greedy, no_new_shapes
@@ -116,6 +118,28 @@ def test_experts_are_left_alone(tmp_path, family):
     model = random_family(family)
     with engine(save_model(model, tmp_path / "base"), **LORA) as llm:
         assert_serves(llm, [adapter(model, tmp_path, 1, targets=ATTENTION), Adapter(None, model)])
+
+
+def test_what_would_bypass_an_adapter_is_refused(tmp_path):
+    model = random_family("deepseek_v3")
+    latent = adapter(model, tmp_path, 1, targets=["kv_b_proj"])
+    expert = adapter(model, tmp_path, 2, targets=["o_proj"])
+    file, name = f"{expert.request.lora_path}/adapter_model.safetensors", "mlp.experts.0.up_proj"
+    save_file({k.replace("self_attn.o_proj", name): v for k, v in load_file(file).items()}, file)
+    with engine(save_model(model, tmp_path / "base"), **LORA) as llm:
+        for bad, part in ((latent, "MLA's kv_b_proj"), (expert, "experts")):
+            with pytest.raises(ValueError, match=f"does not support adapters on {part}"):
+                assert_serves(llm, [bad])
+        with pytest.raises(ValueError, match="reloading the weights under LoRA"):
+            llm.collective_rpc("reload_weights")
+
+
+def test_classifier_is_refused(tmp_path):
+    config = random_family("qwen3").config
+    path = save_model(AutoModelForSequenceClassification.from_config(config), tmp_path)
+    refused = pytest.raises(ValueError, match="LoRA on a classifier")
+    with refused, engine(path, runner="pooling", **LORA):
+        pass
 
 
 def test_adapter_that_does_not_fit_is_refused(tmp_path):

@@ -249,3 +249,32 @@ def test_what_cannot_run_is_named(tmp_path, scheme, changes, message):
     checkpoint = Checkpoint(random_family("qwen3"), tmp_path, config | changes, without_input_scale)
     with pytest.raises(ValueError, match=message):
         served(checkpoint.path)
+
+
+def test_transforms_are_refused(tmp_path):
+    config, convert = compressed("W4A16", group_size=32)
+    rotation = {"type": "hadamard", "apply": [{"targets": ["Linear"], "location": "input"}]}
+    config["transform_config"] = {"config_groups": {"u": rotation}}
+    with pytest.raises(ValueError, match="compressed-tensors with transforms"):
+        served(Checkpoint(random_family("qwen3"), tmp_path, config, convert).path)
+
+
+def test_quantized_embeddings_are_refused(tmp_path):
+    config, convert = compressed("W4A16", group_size=32)
+    config["config_groups"]["group_0"]["targets"].append("re:.*embed_tokens")
+    stored = re.compile(r"(_proj|embed_tokens)\.weight$")
+    with pytest.raises(ValueError, match="with quantized embeddings"):
+        served(Checkpoint(random_family("qwen3"), tmp_path, config, convert, stored).path)
+
+
+def test_partly_quantized_experts_are_refused(tmp_path):
+    scheme = compressed("W4A16", ("lm_head", "re:.*gate$", "re:.*down_proj"), group_size=32)
+    stored = re.compile(r"(?<!down)_proj\.weight$")
+    with pytest.raises(ValueError, match="several schemes inside the experts"):
+        served(Checkpoint(experts(), tmp_path, *scheme, stored).path)
+
+
+@pytest.mark.release("==0.26.0")
+def test_experts_with_reordered_inputs_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="whose inputs are reordered"):
+        served(Checkpoint(experts(), tmp_path, *quantized.gptq(desc_act=True)).path)

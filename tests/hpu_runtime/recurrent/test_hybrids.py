@@ -75,3 +75,10 @@ def test_two_cards(plugin, tmp_path, model_type):
 def test_what_would_lose_a_state_is_refused(plugin, tmp_path, options, message):
     with pytest.raises(ValueError, match=f"{message} .* hybrid model"):
         configure(save_model(random_family("granitemoehybrid"), tmp_path), **options)
+
+
+@pytest.mark.parametrize("family", ["mamba2", "qwen3_next"])
+def test_another_activation_is_refused(plugin, tmp_path, family):
+    path = save_model(random_family(family, hidden_act="gelu"), tmp_path)
+    with pytest.raises(ValueError, match="do not support the activation gelu"), engine(path):
+        pass
