@@ -1,4 +1,4 @@
-"""Each model and each mix of options that start-up refuses, given as a user gives it."""
+"""Models and mixes of options that start-up refuses, given as a user gives them."""
 
 import pytest
 
@@ -84,8 +84,10 @@ def test_a_draft_model_on_fewer_cards(llama):
 
 def test_quantizing_twice(llama):
     stored = {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic"}}
-    with pytest.raises(ValueError, match=r"quantized already|does not match the quantization"):
-        configure(llama.path, hf_overrides=stored, quantization="fp8_per_channel")
+    with refused("quantizing a checkpoint that is quantized already"):
+        configure(
+            llama.path, hf_overrides=stored, quantization_config={"linear": "fp8_per_channel"}
+        )
 
 
 def test_an_encoder_decoder_other_than_whisper(llama):
