@@ -67,6 +67,8 @@ class Module:
 
     @cached_property
     def digest(self) -> str:
+        if known := self.package.source.digest(self.path):
+            return known
         content = self._read() if self.is_upstream else self.content
         return hashlib.sha256(content).hexdigest()[:32]
 
@@ -116,8 +118,7 @@ class Module:
         if self.path.suffix != ".py":
             return b""
         try:
-            with self.path.open("rb", buffering=0) as stream:
-                return stream.read()
+            return self.package.source.read(self.path)
         except OSError as error:
             self.package.faults[self] = (1, error.strerror or str(error))
             return b""

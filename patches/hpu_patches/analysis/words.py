@@ -47,8 +47,8 @@ class WordIndex:
         holders: dict[bytes, bytearray] = defaultdict(bytearray)
         for number, file in enumerate(self._source.file_names.values()):
             tag = b" %d" % number
-            with suppress(OSError), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-                for word in set(stream.read().translate(_ONLY_WORDS).split()):
+            with suppress(OSError):
+                for word in set(self._source.read(file).translate(_ONLY_WORDS).split()):
                     holders[word].extend(tag)
         text = b"\n".join([word + tags for word, tags in holders.items()])
         rows = sorted(text.decode(errors="replace").split("\n"))

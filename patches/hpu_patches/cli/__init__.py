@@ -1,7 +1,8 @@
 """The `hpu-patches` command.
 
 A command is a module of this package with `add_arguments(parser)` and `run(args) -> int`, named in
-COMMANDS. If it prints JSON, its `SCHEMA` is the pydantic model of that output.
+COMMANDS. If it prints JSON, its `SCHEMA` is the pydantic model of that output. Its `EXAMPLES`
+end its `--help`.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import importlib.metadata
 import io
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from hpu_patches.errors import InputError, did_you_mean, printable
@@ -22,6 +24,7 @@ COMMANDS = {
     "explain": "show an entry's reason, range, code and upstream history",
     "matrix": "show entries against releases",
     "scan": "draft a manifest from a plugin's imperative patches",
+    "backport": "turn an upstream fix into an overlay for a release that lacks it",
     "doctor": "start the real loader here and report what it did",
 }
 _OUT_OF_MEMORY = "out of memory, so the command did not finish"
@@ -98,5 +101,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         if name == chosen:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
+            if examples := getattr(module, "EXAMPLES", None):
+                command.epilog = f"examples:\n{textwrap.indent(examples.strip(), '  ')}"
+                command.formatter_class = argparse.RawDescriptionHelpFormatter
             command.set_defaults(run=module.run)
     return parser.parse_args(argv)

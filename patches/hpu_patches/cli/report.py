@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 from rich.text import Text
 
 from hpu_patches.errors import printable
+from hpu_patches.paths import shown
 from hpu_patches.repair.places import places_of
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
@@ -161,14 +161,6 @@ def left_out(plugin: PluginSources, *, verbose: bool) -> list[str]:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or f'{noun}s'}"
-
-
-def shown(path: Path) -> str:
-    """A path that an editor or a CI service can open from the current folder."""
-    try:
-        return str(path.absolute().relative_to(Path.cwd()))
-    except (ValueError, OSError):
-        return str(path)
 
 
 def _section(finding: Finding) -> str:

@@ -14,7 +14,7 @@ from hpu_patches.errors import Fault, printable
 from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.scan.draft import Draft, draft_manifest
 from hpu_patches.repair.scan.render import as_yaml, review_notes
-from hpu_patches.sources import Release, open_release
+from hpu_patches.sources import Release
 from hpu_patches.sources.plugin import PluginSources, find_plugin, real_path
 
 
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     plugin = find_plugin(args.folder, flag="")
-    release = open_release(args.vllm)
+    release = common.open_vllm(args, args.vllm)
     draft = draft_manifest(plugin.packages, real_path(args.folder), release)
     notes = [
         *_summary(draft, plugin),

@@ -113,8 +113,8 @@ def _context(args: argparse.Namespace) -> Context:
         for warning in retirement_warnings(manifest, disabled):
             print(f"warning: {warning}", file=sys.stderr)
     lock = read_lock(manifest.path)
-    release = open_release(args.vllm)
-    since = open_release(args.since) if args.since is not None else None
+    release = common.open_vllm(args, args.vllm)
+    since = common.open_vllm(args, args.since) if args.since is not None else None
     if since is None and lock and (nearest := lock.nearest(release.version)):
         since = None if nearest == release.version else open_release(str(nearest))
     return Context(manifest, release, since, args.source, disabled)

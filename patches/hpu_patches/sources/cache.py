@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -34,26 +34,41 @@ def cached(section: str, name: str, fill: Callable[[Path], None]) -> Path:
     """Return the folder `section/name`. If it is missing or damaged, `fill` makes it anew."""
     folder = cache_folder() / section / name
     if _is_whole(folder):
+        mark_used(folder)
         return folder
+    with exclusively(folder):
+        try:
+            if not _is_whole(folder):
+                _build(folder, fill)
+        except InputError as error:
+            if not folder.exists():
+                raise
+            raise InputError(
+                f"{error}\n  The copy in {folder} is damaged, so it is not used."
+            ) from None
+    return folder
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """Wait until no other process writes to a folder of the cache."""
     from filelock import FileLock  # It takes longer to import than a cached release to open.
 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{name}.lock")):
-            if not _is_whole(folder):
-                _build(folder, fill)
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
+            yield
     except OSError as error:
         raise InputError(
             f"cannot write to the cache at {folder.parent}: {error.strerror or error}. "
             "Set XDG_CACHE_HOME to a folder that you can write to, and that has room."
         ) from error
-    except InputError as error:
-        if not folder.exists():
-            raise
-        raise InputError(
-            f"{error}\n  The copy in {folder} is damaged, so it is not used."
-        ) from None
-    return folder
+
+
+def mark_used(path: Path) -> None:
+    """What has gone unused for longest is the first to be pruned."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def _build(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -84,11 +99,7 @@ def _is_whole(folder: Path) -> bool:
         stamp = hashlib.blake2b(repr(files).encode()).hexdigest()
         if _is_stamped(folder, stamp, max((time for _, time in files.values()), default=0)):
             return True
-        contents = _digest_of_contents(folder, files)
-        # A folder that was cached with only its count is taken as it is.
-        if not (folder / _CONTENTS).exists():
-            _note(folder / _CONTENTS, contents)
-        elif (folder / _CONTENTS).read_text() != contents:
+        if (folder / _CONTENTS).read_text() != _digest_of_contents(folder, files):
             return False
     except (OSError, ValueError):
         return False

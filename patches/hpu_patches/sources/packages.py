@@ -52,15 +52,34 @@ class SourcePackage:
         """What lies inside the package's folder and is not among its `files`."""
         return self._listing[1]
 
+    @property
+    def home(self) -> str:
+        """What the package has in common with its earlier and later states."""
+        return str(self.path)
+
     @cached_property
-    def stamp(self) -> str:
-        """Changes when any file of the package does. No file is read for it."""
-        stamps = []
-        for file in self.file_names.values():
+    def stamps(self) -> dict[str, str]:
+        """For each module, a text that changes when its file does. No file is read for it."""
+        stamps = dict.fromkeys(self.file_names, "")
+        for name, file in self.file_names.items():
             with suppress(OSError):
                 status = os.stat(file)  # noqa: PTH116
-                stamps.append((file, status.st_size, status.st_ctime_ns))
-        return hashlib.blake2b(repr(stamps).encode()).hexdigest()
+                stamps[name] = f"{status.st_size} {status.st_ctime_ns} {status.st_ino}"
+        return stamps
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes when any file of the package does."""
+        return hashlib.blake2b(repr((self.home, self.stamps)).encode()).hexdigest()
+
+    def read(self, path: Path | str) -> bytes:
+        """The content of one of the package's files, which need not be on disk. Raises OSError."""
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+            return stream.read()
+
+    def digest(self, path: Path) -> str | None:
+        """A digest of a file's content, if one is known without reading it."""
+        return None
 
     def find(self, module: str) -> Path | None:
         """A module's file, or its folder if it is a package without `__init__.py`."""
@@ -110,11 +129,15 @@ class SourcePackage:
         unread: list[Unread] = []
         for root in self._roots:
             for name, path in _Walk(root, unread).modules(str(root), self.name):
-                if _BUILT.match(name) and not name.startswith("vllm.third_party"):
+                if is_made_by_build(name):
                     continue
                 if files.setdefault(name, path) is not path:
                     unread.append(Unread(Path(path), f"a second module called {name}"))
         return dict(sorted(files.items())), sorted(unread)
+
+
+def is_made_by_build(module: str) -> bool:
+    return bool(_BUILT.match(module)) and not module.startswith("vllm.third_party")
 
 
 def holds_code(folder: Path | str) -> bool:

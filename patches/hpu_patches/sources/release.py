@@ -1,12 +1,11 @@
-"""Turn what the user typed after `--vllm` or `--since` into a folder of source."""
+"""Turn what the user typed after `--vllm` or `--since` into vLLM's source."""
 
 import hashlib
 import importlib.metadata
 import importlib.util
 import os
 import re
-import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,44 +14,77 @@ from packaging.version import InvalidVersion, Version
 
 from hpu_patches.errors import InputError
 from hpu_patches.sources.cache import cached
+from hpu_patches.sources.commit_package import CommitPackage
+from hpu_patches.sources.git import Git
 from hpu_patches.sources.packages import SourcePackage
-from hpu_patches.versions import VERSION_VARIABLE, assumed_release, parse_release
+from hpu_patches.sources.repository import Commit, Repository, version_by_tags
+from hpu_patches.versions import (
+    ANY_RELEASE,
+    VERSION_VARIABLE,
+    assumed_release,
+    in_range,
+    parse_release,
+)
 
+GIT_PREFIX = "git:"
+_NEWER_THAN_ALL = Version("9999.0.0")
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".tgz")
 
 
 @dataclass(frozen=True)
 class Release:
-    """One vLLM's source. `root` is the folder that holds the `vllm` package."""
+    """One vLLM's source. `root` is the folder that holds the `vllm` package.
+
+    A commit's files are not on disk, and its `root` only names it. Read them through `package`.
+    """
 
     root: Path
     known_version: Version | None
+    commit: Commit | None = None
 
     @property
     def version(self) -> Version:
         """The release number. A checkout may have none, and asking for it is then an error."""
-        if self.known_version is None:
-            raise InputError(
-                f"the vLLM in {self.root} does not say which release it is. "
-                f"Set {VERSION_VARIABLE} to the release that it is closest to, such as 0.35.0."
-            )
-        return self.known_version
+        if self.known_version is not None:
+            return self.known_version
+        fault, advice = f"the vLLM in {self.root} does not say which release it is.", ""
+        if self.commit:
+            repository = self.commit.repository
+            fault = f"no tag in {repository.name} says which release the commit {self.commit} is."
+            advice = repository.shallow_advice
+        raise InputError(
+            f"{fault} Set {VERSION_VARIABLE} to the release that it is closest to, such as "
+            f"0.35.0.{advice}"
+        )
+
+    @property
+    def tested_version(self) -> Version | None:
+        """What a plugin's own tests of the version see. A commit without tags is newer than all."""
+        return self.known_version or (_NEWER_THAN_ALL if self.commit else None)
+
+    def is_in(self, versions: str) -> bool:
+        """Whether the release is in an entry's range. Only `*` needs no release number."""
+        return versions.strip() == ANY_RELEASE or in_range(self.version, versions)
 
     @cached_property
     def package(self) -> SourcePackage:
+        if self.commit:
+            return CommitPackage.at(self.commit, self.root)
         return SourcePackage("vllm", self.root / "vllm")
 
     def __str__(self) -> str:
-        return str(self.known_version or self.root)
+        return f"{GIT_PREFIX}{self.commit}" if self.commit else str(self.known_version or self.root)
 
 
-def open_release(spec: str | None) -> Release:
-    """Open a release number, `latest`, a folder, a wheel, an sdist, or (None) the installed vLLM.
+def open_release(spec: str | None, repository: Repository | None = None) -> Release:
+    """Open a release number, `latest`, `git:REV`, a folder, an archive, or the installed vLLM.
 
     Downloads and archives are unpacked into the cache once. Raises InputError.
     """
     if spec is None:
         return _installed()
+    if spec.startswith(GIT_PREFIX):
+        return release_at((repository or Repository()).commit(spec.removeprefix(GIT_PREFIX)))
     if spec == "latest":
         return _published(max(published_versions()))
     try:
@@ -70,8 +102,15 @@ def open_release(spec: str | None) -> Release:
     except OSError as error:
         raise InputError(f"cannot read {spec}: {error.strerror or error}") from error
     raise InputError(
-        f"{spec!r} is not a release number, `latest`, a source folder, a wheel or an sdist"
+        f"{spec!r} is not a release number, `latest`, a source folder, a wheel or an sdist. "
+        f"For a commit, a branch or a tag, write {GIT_PREFIX}{spec or 'REV'}."
     )
+
+
+def release_at(commit: Commit) -> Release:
+    repository = commit.repository
+    version = repository.version(commit) or assumed_release()
+    return Release(repository.folder / commit.id, version, commit)
 
 
 def published_versions() -> list[Version]:
@@ -141,15 +180,8 @@ def _stated_version(root: Path) -> Version | None:
 
 
 def _tagged(root: Path) -> Version | None:
-    """The release that a checkout leads to, as vLLM's own build would number it."""
     if not (root / ".git").exists():
         return None
-    command = ["git", "-C", str(root), "describe", "--tags", "--long", "--match", "v[0-9]*"]
-    try:
-        described = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        tag, distance, _ = described.strip().rsplit("-", 2)
-        version = Version(tag)
-    except (OSError, subprocess.CalledProcessError, ValueError):
-        return None
-    ahead = distance != "0" and not version.is_prerelease
-    return parse_release(f"{version.major}.{version.minor}.{version.micro + ahead}")
+    with suppress(InputError):  # A folder can be read without git.
+        return version_by_tags(Git(root), "HEAD")
+    return None

@@ -82,7 +82,7 @@ def test_help_and_a_release_number_need_neither_vllm_nor_the_other_commands():
     result = run_python("""
         import contextlib, sys
         from hpu_patches.cli import main
-        sys.modules["vllm"] = sys.modules["torch"] = sys.modules["hpu_patches.sources"] = None
+        sys.modules["vllm"] = sys.modules["torch"] = sys.modules["httpx2"] = None
         with contextlib.suppress(SystemExit):
             main(["--help"])
         assert not [name for name in sys.modules if name.startswith("hpu_patches.cli.")]

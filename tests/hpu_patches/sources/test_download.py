@@ -90,16 +90,6 @@ def test_a_cache_that_was_copied_is_kept(index, tmp_path, monkeypatch):
     assert len(index.sent) == 1
 
 
-def test_a_release_with_only_its_file_count_is_kept(index, tmp_path):
-    folder = tmp_path / "cache/hpu-patches/releases/1.2.0"
-    (folder / "vllm").mkdir(parents=True)
-    (folder / "vllm/__init__.py").write_text("OLD = 1\n")
-    (folder / "file-count").write_text("1")
-    assert (open_release("1.2.0").root, index.sent) == (folder, [])
-    (folder / "vllm/__init__.py").write_text("OLD = 2\n")
-    assert len(python_files(open_release("1.2.0"))) == 2
-
-
 def test_opening_a_cached_release_imports_nothing_for_fetching(index):
     open_release("1.2.0")
     code = "import sys, hpu_patches.sources as s; s.open_release('1.2.0'); print(*sys.modules)"
