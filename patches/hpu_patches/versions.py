@@ -56,7 +56,7 @@ def assumed_release() -> Version | None:
     return release
 
 
-def installed_release() -> Version:
+def installed_release(advice: str = "Install it") -> Version:
     """Return the release of this environment's vLLM, without importing it."""
     if assumed := assumed_release():
         return assumed
@@ -67,7 +67,7 @@ def installed_release() -> Version:
         return release_of(importlib.metadata.version("vllm"))
     except importlib.metadata.PackageNotFoundError:
         raise InputError(
-            f"vLLM is not installed. Name a release with --vllm or {VERSION_VARIABLE}."
+            f"vLLM is not installed. {advice}, or set {VERSION_VARIABLE} to a release number."
         ) from None
 
 

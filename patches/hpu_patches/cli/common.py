@@ -120,7 +120,7 @@ def open_vllm(args: argparse.Namespace, spec: str | None) -> Release:
 def release_from(spec: str | None, repository: Repository | None = None) -> Version:
     """The release that `--vllm` names. A plain number needs no download and no vLLM."""
     if spec is None:
-        return versions.installed_release()
+        return versions.installed_release(advice="Name a release with --vllm")
     if release := versions.parse_release(spec):
         return release
     return versions.release_of(str(open_release(spec, repository).version))

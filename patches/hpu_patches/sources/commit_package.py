@@ -6,7 +6,13 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from hpu_patches.errors import InputError
-from hpu_patches.sources.packages import CLUTTER, SourcePackage, Unread, is_made_by_build
+from hpu_patches.sources.packages import (
+    CLUTTER,
+    SourcePackage,
+    Unread,
+    can_be_imported,
+    is_made_by_build,
+)
 from hpu_patches.sources.repository import Commit, FileChange, Repository
 
 
@@ -88,7 +94,7 @@ def module_at(path: str) -> str | None:
     parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
     if parts[0] != "vllm" or not path.endswith(".py") or path == "vllm.py":
         return None
-    if any("." in part or part in CLUTTER for part in parts):
+    if any(part in CLUTTER or not can_be_imported(part) for part in parts):
         return None
     name = ".".join(parts)
     return None if is_made_by_build(name) else name

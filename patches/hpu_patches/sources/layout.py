@@ -14,7 +14,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpu_patches.sources.entry_points import declared_entry_points
-from hpu_patches.sources.packages import CLUTTER, SourcePackage, Unread, holds_code, why_not_source
+from hpu_patches.sources.packages import (
+    CLUTTER,
+    VLLM_ITSELF,
+    SourcePackage,
+    Unread,
+    holds_code,
+    why_not_source,
+)
 
 #: The usual names of a folder that holds packages and is none itself.
 SOURCE_FOLDERS = ("src", "python", "lib", "py", "source", "packages")
@@ -23,11 +30,14 @@ NEVER_A_PLUGIN = frozenset(
     {"vllm", "torch", "transformers", "numpy", "hpu_patches", *sys.stdlib_module_names}
 )
 
+TEST_NAMES = ("tests", "test", "testing", "e2e")
+TESTS = "tests"
+
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 _NOT_SHIPPED = {
     name: reason
     for reason, names in {
-        "tests": "conftest e2e test testing tests",
+        TESTS: " ".join(["conftest", *TEST_NAMES]),
         "documentation or examples": "benchmark benchmarks doc docs example examples samples",
         "tooling": "ci cmake csrc docker noxfile scripts setup tools",
         "a build's output": "_build build dist",
@@ -35,7 +45,6 @@ _NOT_SHIPPED = {
     }.items()
     for name in names.split()
 }
-VLLM_ITSELF = "vLLM's own package"
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
 
 

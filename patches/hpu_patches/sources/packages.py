@@ -17,6 +17,10 @@ _BUILT = re.compile(
 )
 #: Folders that nobody would expect to be read, so leaving them out is not worth a word.
 CLUTTER = frozenset({".git", "__pycache__", "node_modules"})
+VLLM_ITSELF = "vLLM's own package"
+# `importlib` takes more than `import` does, such as `2d` or `my-model`, but no dot and no space.
+_MODULE_NAME = re.compile(r"[\w-]+")
+_NOT_PYTHON = {".pyi": "a type stub", ".pyx": "Cython", ".ipynb": "a notebook"}
 
 
 class Unread(NamedTuple):
@@ -136,6 +140,10 @@ class SourcePackage:
         return dict(sorted(files.items())), sorted(unread)
 
 
+def can_be_imported(name: str) -> bool:
+    return bool(_MODULE_NAME.fullmatch(name))
+
+
 def is_made_by_build(module: str) -> bool:
     return bool(_BUILT.match(module)) and not module.startswith("vllm.third_party")
 
@@ -152,7 +160,7 @@ def holds_code(folder: Path | str) -> bool:
 def why_not_source(folder: Path) -> str | None:
     """What a folder is, if its Python files are copies or other people's wherever it lies."""
     if os.path.exists(f"{folder}/__init__.py"):  # noqa: PTH110 (never raises)
-        return None
+        return VLLM_ITSELF if _is_copy_of_vllm(folder) else None
     with suppress(OSError):
         names = {child.name for child in folder.iterdir()}
         if names & {"pyvenv.cfg", "conda-meta"} or folder.name in (
@@ -164,6 +172,14 @@ def why_not_source(folder: Path) -> str | None:
         if "CMakeCache.txt" in names or (is_built and "build" in folder.name):
             return "a build's output"
     return None
+
+
+def _is_copy_of_vllm(folder: Path) -> bool:
+    """Many plugins have a subpackage called `vllm`, but not with these files."""
+    marks = ("_version.py",), ("version.py", "envs.py", "sampling_params.py")
+    return folder.name == "vllm" and any(
+        all((folder / name).is_file() for name in names) for names in marks
+    )
 
 
 class _Walk:
@@ -197,7 +213,9 @@ class _Walk:
             elif stem == entry.name:
                 if is_link and stem.isidentifier() and not os.path.exists(path):  # noqa: PTH110
                     self._unread.append(Unread(Path(path), "a link that leads nowhere"))
-            elif "." in stem:
+                elif kind := _NOT_PYTHON.get(Path(entry.name).suffix):
+                    self._unread.append(Unread(Path(path), kind))
+            elif not can_be_imported(stem):
                 self._unread.append(Unread(Path(path), "a name that cannot be imported"))
             elif is_link or entry.is_file():
                 yield package if stem == "__init__" else f"{package}.{stem}", path
@@ -208,7 +226,7 @@ class _Walk:
 
     def _may_enter(self, folder: Path, is_link: bool) -> bool:
         reason = why_not_source(folder)
-        if reason is None and "." in folder.name:
+        if reason is None and not can_be_imported(folder.name):
             reason = "a name that cannot be imported"
         if reason is None and is_link:
             real = Path(os.path.realpath(folder))

@@ -4,12 +4,28 @@ import importlib.util
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import Manifest
-from hpu_patches.sources.layout import NEVER_A_PLUGIN, SOURCE_FOLDERS, VLLM_ITSELF, layout_of
-from hpu_patches.sources.packages import SourcePackage, Unread
+from hpu_patches.sources.layout import (
+    NEVER_A_PLUGIN,
+    SOURCE_FOLDERS,
+    TEST_NAMES,
+    TESTS,
+    is_project,
+    layout_of,
+)
+from hpu_patches.sources.packages import VLLM_ITSELF, SourcePackage, Unread
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to read beside a run's first source."""
+
+    more_sources: tuple[Path, ...] = ()
+    tests: bool = False
 
 
 @dataclass(frozen=True)
@@ -18,6 +34,10 @@ class PluginSources:
 
     packages: list[SourcePackage]
     unread: list[Unread]
+    #: The paths that the user named. Other code counts only where a manifest leads to it.
+    named: tuple[Path, ...] = ()
+    #: Those of the packages that are tests.
+    tests: tuple[SourcePackage, ...] = ()
 
     @property
     def file_count(self) -> int:
@@ -25,13 +45,19 @@ class PluginSources:
 
 
 def find_plugin(
-    source: Path | None, manifest: Manifest | None = None, *, flag: str = "--source "
+    source: Path | None,
+    manifest: Manifest | None = None,
+    *,
+    selection: Selection | None = None,
+    flag: str = "--source ",
 ) -> PluginSources:
-    """The packages in `source`, and then those that hold the manifest's code.
+    """The packages in the sources, then those that hold the manifest's code, then the tests.
 
-    `source` is a project's folder, a package, a part of one, or a file. Errors call it `flag`.
+    A source is a project's folder, a package, a part of one, or a file. Errors call it `flag`.
     """
-    packages, unread = _packages_in(source, f"{flag}{source}") if source else ([], [])
+    selection = selection or Selection()
+    sources = [source, *selection.more_sources] if source else []
+    packages, unread = _packages_of_all(sources, flag)
     known = {package.name for package in packages} | NEVER_A_PLUGIN
     for module, file in _named_modules(manifest) if manifest else ():
         name = module.partition(".")[0]
@@ -39,12 +65,16 @@ def find_plugin(
             continue
         if package := _beside(file.resolve().parent, name) or _installed(name, module):
             packages.append(package)
-            unread = [item for item in unread if item.path != package.path]
         else:
             unread.append(Unread(Path(name), "a package that the manifest names, found nowhere"))
         known |= {name}
-    inner = [item for package in packages for item in package.unread]
-    return PluginSources(packages, sorted([*unread, *inner]))
+    tests = _tests_of(packages, unread) if selection.tests else []
+    packages += tests
+    read = {package.path for package in packages}
+    unread = [item for item in unread if item.path not in read]
+    unread += [item for package in packages for item in package.unread]
+    named = (*map(real_path, sources), *(package.path for package in tests))
+    return PluginSources(packages, sorted(set(unread)), named, tuple(tests))
 
 
 def real_path(source: Path) -> Path:
@@ -53,6 +83,40 @@ def real_path(source: Path) -> Path:
         if part.is_symlink() and (part.parent / "__init__.py").is_file():
             return real_path(part.parent) / source.absolute().relative_to(part.parent)
     return Path(os.path.realpath(source, strict=True))
+
+
+def _packages_of_all(sources: list[Path], flag: str) -> tuple[list[SourcePackage], list[Unread]]:
+    by_name: dict[str, SourcePackage] = {}
+    unread = []
+    for source in sources:
+        packages, left_out = _packages_in(source, f"{flag}{source}")
+        unread += left_out
+        for package in packages:
+            first = by_name.setdefault(package.name, package)
+            if first.path != package.path:
+                raise InputError(
+                    f"{first.path} and {package.path} are both a package called {package.name}. "
+                    "Check each in a run of its own."
+                )
+    return list(by_name.values()), unread
+
+
+def _tests_of(packages: list[SourcePackage], unread: list[Unread]) -> list[SourcePackage]:
+    """The tests beside the packages, or at the top of their projects."""
+    paths = [item.path for item in unread if item.reason == TESTS]
+    for package in packages:
+        project = next(filter(is_project, package.path.parents), package.path.parent)
+        for folder in (package.path.parent, project):
+            paths += [folder / name for name in TEST_NAMES] + [folder / "conftest.py"]
+    read, taken = {package.path for package in packages}, {package.name for package in packages}
+    tests = []
+    for path in dict.fromkeys(path for path in paths if path not in read):
+        names = chain([path.stem], (f"{path.stem}_{number}" for number in count(2)))
+        package = SourcePackage(next(name for name in names if name not in taken), path)
+        if (path.is_dir() or path.suffix == ".py") and path.exists() and package.files:
+            tests.append(package)
+            taken.add(package.name)
+    return tests
 
 
 def _packages_in(source: Path, label: str) -> tuple[list[SourcePackage], list[Unread]]:

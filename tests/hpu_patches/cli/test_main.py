@@ -29,5 +29,6 @@ def test_exhausted_memory():
 @pytest.mark.parametrize("flag", ["--source", "--vllm", "--since", "--manifest", "--overlay"])
 def test_a_loop_of_links(tmp_path, flag):
     (tmp_path / "loop").symlink_to("loop")
-    result = XX, tmp_path / "loop")
+    release = () if flag == "--vllm" else ("--vllm", RELEASE)
+    result = run("verify", *release, flag, tmp_path / "loop")
     assert (result.status, "Too many levels of symbolic links" in result.err) == (2, True)
