@@ -3,16 +3,28 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import cache
 
 from pydantic import BaseModel, Field
 
 from hpu_patches import settings
 from hpu_patches.cli import common
 from hpu_patches.cli.table import print_table
+from hpu_patches.definitions.lookup import SourceTree
 from hpu_patches.errors import ManifestError
-from hpu_patches.manifest import Decision, Entry, Kernel, Patch, Phase, find_conflicts, select
+from hpu_patches.manifest import (
+    Decision,
+    Entry,
+    Kernel,
+    Manifest,
+    Patch,
+    Phase,
+    find_conflicts,
+    select,
+)
 from hpu_patches.manifest.model import Action, Registry, Section
-from hpu_patches.manifest.selection import retirement_warnings
+from hpu_patches.manifest.selection import Exists, requirement_faults, retirement_warnings
+from hpu_patches.sources.plugin import find_plugin
 
 
 class ListedEntry(BaseModel):
@@ -28,6 +40,10 @@ class ListedEntry(BaseModel):
     impl: str | None
     optional: bool
     when: str | None
+    packages: dict[str, str]
+    if_present: str | None
+    if_absent: str | None
+    requires: list[str]
     reason: str
     upstream: str | None
     proof: str | None
@@ -54,10 +70,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     manifest = common.manifest_from(args)
     disabled = settings.disabled_ids()
-    if conflicts := find_conflicts(e for e in manifest.entries if e.id not in disabled):
-        raise ManifestError(conflict.fault for conflict in conflicts)
-    release = common.release_from(args.vllm)
-    entries = [_listed(decision) for decision in select(manifest, release, disabled)]
+    release = common.release_from(args.vllm, common.repository_from(args))
+    decisions = select(manifest, release, disabled, exists=_name_finder(args, manifest))
+    rivals = [d.entry for d in decisions if d.applies or not d.entry.is_conditional]
+    conflicts = find_conflicts(entry for entry in rivals if entry.id not in disabled)
+    if faults := [*(conflict.fault for conflict in conflicts), *requirement_faults(decisions)]:
+        raise ManifestError(faults)
+    entries = [_listed(decision) for decision in decisions]
     for warning in retirement_warnings(manifest, disabled):
         print(f"warning: {warning}", file=sys.stderr)
     if args.format == "json":
@@ -67,6 +86,17 @@ def run(args: argparse.Namespace) -> int:
     count = sum(entry.applies for entry in entries)
     print(f"{count} of {len(entries)} entries apply to vLLM {release}. Manifest {manifest.digest}.")
     return 0
+
+
+def _name_finder(args: argparse.Namespace, manifest: Manifest) -> Exists:
+    """The release's source is opened only for an entry with `if_present` or `if_absent`."""
+
+    @cache
+    def tree() -> SourceTree:
+        own = {package.name: package for package in find_plugin(None, manifest).packages}
+        return SourceTree({**own, "vllm": common.open_vllm(args, args.vllm).package})
+
+    return lambda name: tree().exists(name)
 
 
 def _listed(decision: Decision) -> ListedEntry:

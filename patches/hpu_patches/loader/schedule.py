@@ -319,8 +319,12 @@ class Schedule:
         try:
             step()
         except Missing as error:
-            task.state = "missing" if task.change.entry.optional else "failed"
+            entry = task.change.entry
+            dependant = next((e for e in task.change.siblings if entry.id in e.requires), None)
+            task.state = "missing" if entry.optional and not dependant else "failed"
             task.detail = str(error)
+            if entry.optional and dependant:
+                task.detail += f" The entry is optional, but `{dependant.id}` requires it."
             if task.state == "missing":
                 task.remove_placeholder()
                 message = f"skipped, since it is optional: {error}"

@@ -21,7 +21,7 @@ from hpu_patches.manifest import (
     select,
 )
 from hpu_patches.manifest.conditions import Condition
-from hpu_patches.manifest.selection import check_ids, retirement_warnings
+from hpu_patches.manifest.selection import check_ids, requirement_faults, retirement_warnings
 
 
 class Plan(NamedTuple):
@@ -75,6 +75,8 @@ class Startup:
             decisions = [_while_standing_down(manifest, d, stands_down) for d in decisions]
         if conflicts := find_conflicts(d.entry for d in decisions if d.applies):
             raise ManifestError(conflict.fault for conflict in conflicts)
+        if faults := requirement_faults(decisions):
+            raise ManifestError(faults)
         if overlays:
             # A worker may start in another folder.
             absolute = (str(overlay.absolute()) for overlay in overlays)

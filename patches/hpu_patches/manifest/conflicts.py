@@ -67,4 +67,10 @@ def _can_meet(first: Entry, second: Entry) -> bool:
     one, other = (Condition.parse(e.when) if e.when else None for e in (first, second))
     if one and other and one.excludes(other):
         return False
+    for a, b in ((first, second), (second, first)):
+        if a.if_present and a.if_present == b.if_absent:
+            return False
+    shared = first.packages.keys() & second.packages.keys()
+    if not all(ranges_overlap(first.packages[name], second.packages[name]) for name in shared):
+        return False
     return ranges_overlap(first.vllm, second.vllm)

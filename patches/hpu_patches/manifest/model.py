@@ -46,6 +46,7 @@ ARGUMENTS = {
 }
 
 _ID = r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
+_DISTRIBUTION = r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$"
 _DOTTED = r"[^\s.:]+(\.[^\s.:]+)*"
 
 
@@ -73,6 +74,13 @@ def _check_filled(value: str) -> None:
 def _check_parameter(value: str) -> None:
     if not value.isidentifier():
         raise ValueError(f"`{value}` is not a parameter's name.")
+
+
+def _check_distribution(value: str) -> None:
+    if not re.fullmatch(_DISTRIBUTION, value):
+        raise ValueError(f"`{value}` is not a distribution's name, such as `vllm-gaudi`.")
+    if value.lower() == "vllm":
+        raise ValueError("vLLM's range belongs in the key `vllm`.")
 
 
 def _one_of(*words: str) -> Form:
@@ -107,6 +115,18 @@ class Entry(Located):
     when: str | None = declare(
         _WHEN, "An environment variable: `NAME` must be on, or `NAME=value` must hold.", None
     )
+    packages: dict[str, str] = declare(
+        Form(core_schema.dict_schema(text(_check_distribution).schema, _RANGE.schema, strict=True)),
+        "Distributions that must be installed, each with its range.",
+        {},
+    )
+    if_present: str | None = declare(NAME, "The entry applies only if this name exists.", None)
+    if_absent: str | None = declare(NAME, "The entry applies only if this name does not.", None)
+    requires: list[str] = declare(
+        Form(core_schema.list_schema(ID.schema, strict=True)),
+        "The ids of entries that must apply whenever this one does.",
+        [],
+    )
     proof: str | None = declare(TEXT, "The pytest node id that fails without the entry.", None)
 
     @property
@@ -127,6 +147,11 @@ class Entry(Located):
     def is_lazy(self) -> bool:
         """Whether what the entry names is imported on its first use, and not by the loader."""
         return self.kind in ("alias", "attention_backend", "model")
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it takes more than a release number to tell where the entry applies."""
+        return bool(self.packages or self.if_present or self.if_absent)
 
     def fault(self, message: str, key: str = "") -> Fault:
         return Fault(self.file, self.line_of(key), f"{self.id}: {message}")

@@ -1,16 +1,20 @@
 """Decide which entries apply to a release, in this process's environment."""
 
-from collections.abc import Iterable
+import importlib.metadata
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
-from hpu_patches.errors import InputError, ManifestError, did_you_mean, printable
+from hpu_patches.errors import Fault, InputError, ManifestError, did_you_mean, printable
 from hpu_patches.manifest.conditions import Condition
 from hpu_patches.manifest.load import Manifest
 from hpu_patches.manifest.model import Entry
 from hpu_patches.settings import DISABLE_VARIABLE
-from hpu_patches.versions import in_range
+from hpu_patches.versions import ANY_RELEASE, in_range
+
+#: Whether a name exists, in the source as upstream wrote it.
+Exists = Callable[[str], bool]
 
 
 class Decision(NamedTuple):
@@ -19,19 +23,60 @@ class Decision(NamedTuple):
     why: str
 
 
+def is_installed(name: str) -> bool:
+    """Whether a name exists in this environment. Its module is read, and not imported."""
+    from hpu_patches.definitions.lookup import SourceTree  # Few manifests ask.
+
+    return SourceTree().exists(name)
+
+
 def select(
     manifest: Manifest,
     release: Version,
     disabled: Iterable[str] = (),
     disable_variable: str = DISABLE_VARIABLE,
+    *,
+    exists: Exists = is_installed,
 ) -> list[Decision]:
-    """Return a decision for every entry, from its range, the disabled ids and its `when`."""
+    """Return a decision for every entry, from its range, the disabled ids and its conditions."""
     disabled = list(disabled)
     check_ids(manifest, disabled, disable_variable)
     return [
-        _decide(entry, release, disable_variable if entry.id in disabled else None)
+        _decide(entry, release, disable_variable if entry.id in disabled else None, exists)
         for entry in manifest.entries
     ]
+
+
+def why_excluded(entry: Entry, exists: Exists) -> str | None:
+    """Which of an entry's `packages`, `if_present` and `if_absent` does not hold, if any."""
+    for name, versions in entry.packages.items():
+        try:
+            installed = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            return f"needs {name}, which is not installed"
+        if not _is_in(installed, versions):
+            return f"needs {name}{versions}, but {installed} is installed"
+    if entry.if_present and not exists(entry.if_present):
+        return f"needs {entry.if_present}, which does not exist"
+    if entry.if_absent and exists(entry.if_absent):
+        return f"not needed, since {entry.if_absent} exists"
+    return None
+
+
+def unmet_requirements(decisions: Iterable[Decision]) -> Iterator[tuple[Entry, str]]:
+    """Each entry that applies without one that it `requires`, and what to say about it."""
+    by_id = {decision.entry.id: decision for decision in decisions}
+    for entry in (decision.entry for decision in by_id.values() if decision.applies):
+        for name in entry.requires:
+            if name not in by_id:
+                hint = did_you_mean(name, by_id.keys() - {entry.id})
+                yield entry, f"requires `{name}`, which is no entry's id.{hint}"
+            elif not by_id[name].applies:
+                yield entry, f"requires `{name}`, which does not apply ({by_id[name].why})."
+
+
+def requirement_faults(decisions: Iterable[Decision]) -> list[Fault]:
+    return [entry.fault(why, "requires") for entry, why in unmet_requirements(decisions)]
 
 
 def check_ids(manifest: Manifest, ids: Iterable[str], source: str) -> None:
@@ -73,11 +118,25 @@ def retirement_warnings(
     ] + list(manifest.warnings)
 
 
-def _decide(entry: Entry, release: Version, disabled_by: str | None) -> Decision:
+def _is_in(installed: str, versions: str) -> bool:
+    try:
+        return versions.strip() == ANY_RELEASE or in_range(Version(installed), versions)
+    except InvalidVersion:
+        return False
+
+
+def _decide(entry: Entry, release: Version, disabled_by: str | None, exists: Exists) -> Decision:
     if not in_range(release, entry.vllm):
         return Decision(entry, False, f"out of range: {release} is not {entry.vllm}")
     if disabled_by:
         return Decision(entry, False, f"disabled by {disabled_by}")
+    if why := why_excluded(entry, exists):
+        return Decision(entry, False, why)
+    return decide_when(entry)
+
+
+def decide_when(entry: Entry) -> Decision:
+    """The decision on an entry that applies if its `when` holds."""
     if entry.when is None:
         return Decision(entry, True, "in range")
     condition = Condition.parse(entry.when)

@@ -217,6 +217,8 @@ def _word(detail: ErrorDetails, model: type[Located], data: Mapping) -> str:
 
 def _entry_problems(section: str, item: Mapping) -> Iterator[Problem]:
     """The rules that span keys. They read raw data, as the entry may have other faults too."""
+    if item.get("if_present") and item.get("if_present") == item.get("if_absent"):
+        yield item.lines["if_absent"], "`if_absent` and `if_present` name the same thing."
     selector = "registry" if section == "kernels" else "action"
     kind = item.get(selector)
     if kind not in SECTIONS[section].keys[selector].choices:

@@ -18,7 +18,11 @@ def check(resolver: Resolver) -> Iterator[Finding]:
     context = resolver.context
     sites = {resolved.entry.id: _site(resolved) for resolved in resolver.entries}
     # The loader refuses ranges that overlap on any release, not only on this one.
-    enabled = [entry for entry in context.manifest.entries if entry.id not in context.disabled]
+    enabled = [
+        entry
+        for entry in context.manifest.entries
+        if entry.id not in context.disabled and (entry.id in sites or not entry.is_conditional)
+    ]
     found = find_conflicts(enabled) + find_conflicts(context.entries, lambda e: sites[e.id])
     for conflict in {conflict.second.id: conflict for conflict in found}.values():
         entry, fault = conflict.second, conflict.fault

@@ -1,7 +1,7 @@
 """Everything that a check needs: the releases, the manifest and the plugin's packages."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -9,9 +9,11 @@ from packaging.version import Version
 
 from hpu_patches.analysis import Index, Package
 from hpu_patches.analysis.view import Setting
+from hpu_patches.definitions.lookup import SourceTree
 from hpu_patches.manifest import Entry, Manifest
+from hpu_patches.manifest.selection import why_excluded
 from hpu_patches.sources import Release
-from hpu_patches.sources.plugin import PluginSources, find_plugin
+from hpu_patches.sources.plugin import PluginSources, Selection, find_plugin
 from hpu_patches.versions import in_range
 
 _FUTURE = Version("9999")
@@ -30,35 +32,51 @@ class Context:
     since: Release | None = None
     source: Path | None = None
     disabled: Collection[str] = ()
+    selection: Selection = field(default_factory=Selection)
 
     @cached_property
     def plugin(self) -> PluginSources:
         """The plugin's own packages: those in `source`, and those that the manifest names."""
-        return find_plugin(self.source, self.manifest)
+        return find_plugin(self.source, self.manifest, selection=self.selection)
 
     @cached_property
     def packages(self) -> list[Package]:
         return [Package.of(source) for source in self.plugin.packages]
 
     @cached_property
+    def vllm(self) -> Package:
+        return vllm_package(self.release)
+
+    @cached_property
     def index(self) -> Index:
         """vLLM and the plugin's packages as they are written, before any entry applies."""
-        return Index([vllm_package(self.release), *self.packages])
+        return Index([self.vllm, *self.packages])
+
+    @cached_property
+    def tree(self) -> SourceTree:
+        """The same source, as the loader looks names up in it."""
+        return SourceTree({package.name: package.source for package in (self.vllm, *self.packages)})
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """The entries in range and not disabled, whatever their `when` says."""
-        return [
-            entry
-            for entry in self.manifest.entries
-            if entry.id not in self.disabled and in_range(self.release.version, entry.vllm)
-        ]
+        """The entries that apply to the release, whatever their `when` says."""
+        return [entry for entry in self.manifest.entries if self.applies(entry)]
+
+    def applies(self, entry: Entry) -> bool:
+        return self.why_skipped(entry) is None
+
+    def why_skipped(self, entry: Entry) -> str | None:
+        if entry.id in self.disabled:
+            return "disabled"
+        if not self.release.is_in(entry.vllm):
+            return f"out of range: {self.release.version} is not {entry.vllm}"
+        return why_excluded(entry, self.tree.exists) if entry.is_conditional else None
 
     @cached_property
     def setting(self) -> Setting:
         """What a view with the entries applied is made from."""
-        packages = [vllm_package(self.release), *self.packages]
-        return Setting(packages, self.release.known_version, self.manifest, self.entries)
+        packages = [self.vllm, *self.packages]
+        return Setting(packages, self.release.tested_version, self.manifest, self.entries)
 
     @cached_property
     def is_bridged(self) -> bool:

@@ -10,6 +10,7 @@ from hpu_patches.rules import (
     not_reviewed,
     orphan,
     platform_reentry,
+    requirement_unmet,
     signature_changed,
     target_changed,
     target_consumed,
@@ -23,7 +24,6 @@ from hpu_patches.rules import (
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding
-from hpu_patches.versions import in_range
 
 # What a later stage would find follows from what an earlier one has found.
 _STAGES = (
@@ -53,6 +53,7 @@ def check_release(
     """The checks whose outcome depends on the release. Without `diffs`, no other one is opened."""
     yield from impl_missing.check_plugin_section(resolver)
     yield from conflict.check(resolver)
+    yield from requirement_unmet.check(resolver.context)
     yield from armed_too_late.check(resolver)
     yield from platform_reentry.check_register_phase(resolver)
     for resolved in resolver.entries:
@@ -91,7 +92,7 @@ def _drift_from_lock(
 def _drift_since(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     earlier = resolver.baseline
     # An entry that begins after the baseline was written with the change in sight.
-    if earlier is None or not in_range(earlier.context.release.version, resolved.entry.vllm):
+    if earlier is None or not earlier.context.applies(resolved.entry):
         return
     before = earlier.resolve_entry(resolved.entry)
     if resolved.code is None or before.code is None:

@@ -41,6 +41,7 @@ class Kind(str, Enum):
     IMPL_MISSING = "impl-missing"
     NOT_REVIEWED = "not-reviewed"
     ORPHAN = "orphan"
+    REQUIREMENT_UNMET = "requirement-unmet"
     SIGNATURE_CHANGED = "signature-changed"
     TARGET_CHANGED = "target-changed"
     TARGET_CONSUMED = "target-consumed"

@@ -30,8 +30,9 @@ def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
 
 def _missing(resolved: Resolved, name: str, role: str, resolver: Resolver) -> Finding:
     release = resolver.context.release
+    is_required = any(resolved.entry.id in other.requires for other in resolver.context.entries)
     return resolved.finding(
-        "warning" if resolved.entry.optional else "error",
+        "warning" if resolved.entry.optional and not is_required else "error",
         Kind.TARGET_MISSING,
         f"{role} {name} does not exist on vLLM {release}: {resolver.why_missing(name)}",
         symbol=name,
