@@ -1,65 +1,161 @@
-"""Which files of a package hold an identifier. Asking this first spares parsing all the others."""
+"""Which files of a package hold an identifier. Asking this first spares parsing all the others.
+
+A whole index of vLLM has 7 MB. So one is stored for many states of a checkout or a repository,
+and the files that differ from it are read on each run.
+"""
 
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
+from weakref import WeakValueDictionary
 
 from hpu_patches.analysis import store
+from hpu_patches.sources.cache import mark_used
 from hpu_patches.sources.packages import SourcePackage
 
 _ONLY_WORDS = re.sub(rb"[^\w\x80-\xff]", b" ", bytes(range(256)))
+# With more of the files changed, reading them on each run costs more than another index does.
+_MOST_CHANGED = 1 / 3
+_INDEXES_FOR_A_HOME = 4
+
+
+class _Stored:
+    """The index of one state, as sorted rows of a word and its files' numbers."""
+
+    def __init__(self, path: Path, stamps: dict[str, str], source: SourcePackage | None) -> None:
+        """`source` is that state, if it is at hand. Then the index can be built."""
+        self.path, self.stamps, self._source = path, stamps, source
+        self._names = list(stamps)
+        #: The words of the files that other states have changed, by module and stamp.
+        self.changed: dict[tuple[str, str], frozenset[str]] = {}
+
+    def holders(self, word: str) -> list[str]:
+        rows, start = self.rows or [], f"{word} "
+        position = bisect_left(rows, start)
+        if position == len(rows) or not rows[position].startswith(start):
+            return []
+        return [self._names[int(number)] for number in rows[position].split()[1:]]
+
+    def differing(self, source: SourcePackage) -> list[str]:
+        """The modules that are new or changed in another state."""
+        return [name for name, stamp in source.stamps.items() if self.stamps.get(name) != stamp]
+
+    @cached_property
+    def rows(self) -> list[str] | None:
+        """None if the file is lost or damaged, and cannot be built again."""
+        if isinstance(stored := store.load(self.path), list):
+            mark_used(self.path)
+            return stored
+        if self._source is None:
+            return None
+        holders: dict[bytes, bytearray] = defaultdict(bytearray)
+        for number, name in enumerate(self._names):
+            tag = b" %d" % number
+            for word in set(_spaced(self._source, name).split()):
+                holders[word].extend(tag)
+        text = b"\n".join([word + tags for word, tags in holders.items()])
+        rows = sorted(text.decode(errors="replace").split("\n"))
+        store.save(self.path, rows)
+        return rows
+
+
+_in_use: "WeakValueDictionary[Path, _Stored]" = WeakValueDictionary()
 
 
 class WordIndex:
-    """Stored for as long as no file changes, as sorted rows of a word and its files' numbers."""
-
     def __init__(self, source: SourcePackage) -> None:
         self._source = source
-        self._path = store.stored_path("words", source.stamp.encode())
         self._holders: dict[str, list[str]] = {}
+        self._catalogue = store.stored_path("words", f"catalogue {source.home}".encode())
+        self._stored = self._nearest() or self._of_this_state()
 
     @property
-    def is_stored(self) -> bool:
-        return self._path.exists()
+    def path(self) -> Path:
+        """The stored index, which similar states share."""
+        return self._stored.path
 
     def holders(self, word: str) -> list[str]:
         """The names of the modules whose code, strings or comments hold the whole word."""
         if word not in self._holders:
-            numbers = map(int, self._row(word).split()[1:])
-            self._holders[word] = list(map(self._names.__getitem__, numbers))
+            changed, current = self._changed, self._source.stamps
+            kept = (n for n in self._stored.holders(word) if n in current and n not in changed)
+            self._holders[word] = sorted([*kept, *(n for n in changed if word in changed[n])])
         return self._holders[word].copy()
 
     def __contains__(self, word: str) -> bool:
-        return bool(self._row(word))
+        return bool(self.holders(word))
 
     def prepare(self) -> None:
         """Build and store the index, for another process to load."""
-        self._build()
+        _ = self._stored.rows
 
-    def _row(self, word: str) -> str:
-        rows, start = self._rows, f"{word} "
-        position = bisect_left(rows, start)
-        return rows[position] if position < len(rows) and rows[position].startswith(start) else ""
+    def move_to(self, source: SourcePackage) -> None:
+        """Answer for another state from now on, without another stored index."""
+        _ = self._changed
+        self._source, self._holders = source, {}
+        del self._changed
 
-    def _build(self) -> list[str]:
-        holders: dict[bytes, bytearray] = defaultdict(bytearray)
-        for number, file in enumerate(self._source.file_names.values()):
-            tag = b" %d" % number
+    @cached_property
+    def _changed(self) -> dict[str, frozenset[str]]:
+        """The words of each module for which the stored index does not hold."""
+        if self._stored.rows is None:
+            self._stored = self._of_this_state()
+        known, stamps = self._stored.changed, self._source.stamps
+        keys = [(name, stamps[name]) for name in self._stored.differing(self._source)]
+        for name, stamp in keys:
+            if (name, stamp) not in known:
+                known[name, stamp] = words_in(_spaced(self._source, name))
+        return {name: known[name, stamp] for name, stamp in keys}
+
+    def _nearest(self) -> _Stored | None:
+        limit = _MOST_CHANGED * len(self._source.stamps)
+        found = filter(None, map(_opened, self._listed()))
+        distances = {index: len(index.differing(self._source)) for index in found}
+        near = (index for index, distance in distances.items() if distance <= limit)
+        return min(near, key=distances.__getitem__, default=None)
+
+    def _of_this_state(self) -> _Stored:
+        source = self._source
+        path = store.stored_path("words", source.stamp.encode())
+        store.save(_stamps_path(path), source.stamps)
+        listed = list(dict.fromkeys([path, *self._listed()]))
+        store.save(self._catalogue, [each.name for each in listed[:_INDEXES_FOR_A_HOME]])
+        for old in listed[_INDEXES_FOR_A_HOME:]:
             with suppress(OSError):
-                for word in set(self._source.read(file).translate(_ONLY_WORDS).split()):
-                    holders[word].extend(tag)
-        text = b"\n".join([word + tags for word, tags in holders.items()])
-        rows = sorted(text.decode(errors="replace").split("\n"))
-        store.save(self._path, rows)
-        return rows
+                _stamps_path(old).unlink()
+                old.unlink()
+        _in_use[path] = stored = _Stored(path, source.stamps, source)
+        return stored
 
-    @cached_property
-    def _rows(self) -> list[str]:
-        stored = store.load(self._path)
-        return stored if isinstance(stored, list) else self._build()
+    def _listed(self) -> list[Path]:
+        """The indexes of this package's home, the newest first."""
+        names = store.load(self._catalogue)
+        return list(map(self._catalogue.with_name, names)) if isinstance(names, list) else []
 
-    @cached_property
-    def _names(self) -> list[str]:
-        return list(self._source.file_names)
+
+def words_in(content: bytes) -> frozenset[str]:
+    return frozenset(content.translate(_ONLY_WORDS).decode(errors="replace").split())
+
+
+def _spaced(source: SourcePackage, module: str) -> bytes:
+    """A module's content, with a space for all that is no part of a word."""
+    with suppress(OSError):
+        return source.read(source.file_names[module]).translate(_ONLY_WORDS)
+    return b""
+
+
+def _stamps_path(index: Path) -> Path:
+    return index.with_suffix(".stamps.json")
+
+
+def _opened(path: Path) -> _Stored | None:
+    if index := _in_use.get(path):
+        return index
+    stamps = store.load(_stamps_path(path)) if path.exists() else None
+    if not isinstance(stamps, dict):
+        return None
+    _in_use[path] = index = _Stored(path, stamps, None)
+    return index

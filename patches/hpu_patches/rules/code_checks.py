@@ -110,7 +110,7 @@ def _prepare(context: Context, modules: list[Module]) -> None:
     indexes = [
         vllm_package(release).words for release in (context.release, context.since) if release
     ]
-    missing = [index for index in dict.fromkeys(indexes) if not index.is_stored]
+    missing = {index.path: index for index in indexes if not index.path.exists()}.values()
     spare = (workers.processes() - 1) * (_size(modules) > _WORTH_SHARING)
     # What another process parses is lost to this one, so only idle ones get a share of the plugin.
     shares = max(spare - len(indexes), 0) + 1 if _size(unread) > _WORTH_SHARING else 1
