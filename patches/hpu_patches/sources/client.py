@@ -1,7 +1,10 @@
 """HTTP for the package index: it retries a passing fault, and words one without secrets."""
 
+import email.utils
+import os
 import re
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +23,8 @@ _DEFAULT_TIMEOUT_SECONDS = 30
 # With waits that double from a quarter of a second, being offline costs under two seconds.
 _DEFAULT_RETRIES = 3
 _BACKOFF = tenacity.wait_exponential(multiplier=0.25, max=10)
+# A server that asks for more seconds than this is not tried again.
+_LONGEST_WAIT = 120
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504, 520, 527}
 _PASSING_ERRORS = (httpx2.TimeoutException, httpx2.NetworkError, httpx2.RemoteProtocolError)
 _BARE_YANKED = re.compile(rb"(?<=\sdata-yanked)(?=[\s>/])(?!\s*=)")
@@ -29,16 +34,19 @@ class Client(PyPIClient):
     """unearth's client, set up as the user's pip or uv is."""
 
     def __init__(self, settings: dict[str, list[str]], index_urls: list[str]) -> None:
-        cert = next(iter(settings.get("cert", [])), None)
-        try:
-            trust = ssl.create_default_context(cafile=cert) if cert else True
-        except OSError as error:
-            raise InputError(f"cannot read the certificates in {cert}: {error}") from error
+        trust, proxy = _trust(settings), next(iter(settings.get("proxy", [])), None)
+        hosts = " ".join(settings.get("trusted-host", [])).split()
         timeouts = [*settings.get("timeout", []), *settings.get("default-timeout", [])]
         try:
+            # pip lets the scheme be left out.
+            proxy = proxy if proxy is None or "://" in proxy else f"http://{proxy}"
+            # unearth's own transport for a trusted host would bypass the proxy and the certificate.
+            unverified = httpx2.HTTPTransport(verify=_trust(settings, verify=False), proxy=proxy)
             super().__init__(
-                trusted_hosts=" ".join(settings.get("trusted-host", [])).split(),
+                trusted_hosts=hosts,
                 verify=trust,
+                proxy=proxy,
+                mounts={f"all://{host}": unverified for host in hosts},
                 timeout=_number(timeouts, _DEFAULT_TIMEOUT_SECONDS),
                 follow_redirects=True,
             )
@@ -51,7 +59,7 @@ class Client(PyPIClient):
         self.retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_passing),
             stop=tenacity.stop_after_attempt(1 + retries),
-            wait=_BACKOFF,
+            wait=_wait,
             reraise=True,
         )
 
@@ -95,7 +103,9 @@ def without_secrets(url: str) -> str:
 def describe(error: Exception) -> str:
     """The cause of a failed request. A library's message about a URL quotes it, so is dropped."""
     if isinstance(error, httpx2.HTTPStatusError):
-        return f"HTTP {error.response.status_code}"
+        wait = _asked_wait(error)
+        asked = f", which asks to wait {wait:.0f} seconds" if wait > _LONGEST_WAIT else ""
+        return f"HTTP {error.response.status_code}{asked}"
     if isinstance(error, OSError):
         return error.strerror or type(error).__name__
     if isinstance(error, (*_PASSING_ERRORS, httpx2.ProxyError, httpx2.TooManyRedirects)):
@@ -103,9 +113,48 @@ def describe(error: Exception) -> str:
     return f"the URL or the answer is malformed ({type(error).__name__})"
 
 
+def _trust(settings: dict[str, list[str]], *, verify: bool = True) -> ssl.SSLContext:
+    """The certificates to trust, and the one to show."""
+    cert, own = (next(iter(settings.get(key, [])), None) for key in ("cert", "client-cert"))
+    try:
+        if verify and cert:
+            context = ssl.create_default_context(cafile=os.path.expanduser(cert))  # noqa: PTH111
+        else:
+            context = httpx2.create_ssl_context(verify=verify)
+    except OSError as error:
+        raise InputError(f"cannot read the certificates in {cert}: {error}") from error
+    try:
+        if own:
+            context.load_cert_chain(os.path.expanduser(own), password="")  # noqa: PTH111
+    except OSError as error:
+        raise InputError(
+            f"cannot use the client certificate {own}: {error.strerror or error}. It must be one "
+            "PEM file with the certificate and its key, without a password."
+        ) from error
+    return context
+
+
+def _wait(attempt: tenacity.RetryCallState) -> float:
+    error = attempt.outcome.exception() if attempt.outcome else None
+    return max(_BACKOFF(attempt), _asked_wait(error))
+
+
+def _asked_wait(error: BaseException | None) -> float:
+    """The seconds that an answer's `Retry-After` asks for, as a number or as a date."""
+    if not isinstance(error, httpx2.HTTPStatusError):
+        return 0
+    asked = error.response.headers.get("Retry-After", "").strip()
+    if asked.isdecimal():
+        return float(asked)
+    date = email.utils.parsedate_tz(asked)
+    return email.utils.mktime_tz(date) - time.time() if date else 0
+
+
 def _is_passing(error: BaseException) -> bool:
     if isinstance(error, httpx2.HTTPStatusError):
-        return error.response.status_code in _PASSING_STATUSES
+        return (
+            error.response.status_code in _PASSING_STATUSES and _asked_wait(error) <= _LONGEST_WAIT
+        )
     return isinstance(error, _PASSING_ERRORS)
 
 

@@ -52,6 +52,7 @@ def _variables() -> Iterator[Layer]:
         words = os.environ.get(name, "").replace("," if key == "find-links" else " ", " ").split()
         # uv lets an index be written as NAME=URL.
         yield {key: [w.partition("=")[2] if "=" in w.partition("/")[0] else w for w in words]}
+    yield {"client-cert": os.environ.get("SSL_CLIENT_CERT")}  # uv's name for it.
     yield {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_")}
 
 
