@@ -1,4 +1,4 @@
-"""Puts the manifest and its lock file into the wheel's package.
+"""Puts the manifest, its lock file and the schemas into the wheel's package.
 
 An editable install gets no copy, and reads them from the checkout.
 """
@@ -11,5 +11,5 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class ManifestHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version != "editable":
-            for name in ("patches.yaml", "patches.lock"):
+            for name in ("patches.yaml", "patches.lock", "schema"):
                 build_data["force_include"][name] = f"hpu_patches/{name}"
