@@ -5,15 +5,19 @@ import hashlib
 import importlib.util
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from hpu_patches.analysis import outline as outlines
 from hpu_patches.analysis import skeleton, store, syntax
+from hpu_patches.analysis.memo import Reads
 from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
 from hpu_patches.analysis.words import WordIndex
 from hpu_patches.sources.packages import SourcePackage
+
+#: The roles of the questions about vLLM. See `analysis.differences`.
+OPENS, SEARCHES, HOLDERS = "opens", "searches", "holders"
 
 
 class Module:
@@ -72,9 +76,14 @@ class Module:
         content = self._read() if self.is_upstream else self.content
         return hashlib.sha256(content).hexdigest()[:32]
 
-    @cached_property
+    @property
     def scope(self) -> Scope:
         """The outline of the module's top level. Ask `members` for what its classes bind."""
+        self.package.note(OPENS, self.name)
+        return self._scope
+
+    @cached_property
+    def _scope(self) -> Scope:
         scope = self._stored("", lambda: outlines.outline(self.top_level(), not self.is_upstream))
         return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]} if self.fault else scope
 
@@ -169,7 +178,11 @@ class Package:
         self.source = SourcePackage(name, path)
         #: The modules that have been needed so far and could not be read, with line and cause.
         self.faults: dict[Module, tuple[int, str]] = {}
+        #: Where to note what is asked of the package, if anybody needs to know.
+        self.reads: Reads | None = None
         self._modules: dict[str, Module | None] = {}
+        # The modules of other commits, by their file and its stamp.
+        self._shelved: dict[tuple[str, str], Module] = {}
 
     @classmethod
     def of(cls, source: SourcePackage) -> "Package":
@@ -177,12 +190,38 @@ class Package:
         package.source = source
         return package
 
+    def note(self, role: str, word: str) -> None:
+        if self.reads is not None:
+            self.reads.note(role, word)
+
+    def move_to(self, source: SourcePackage) -> None:
+        """Become another commit's package, and keep what is known of the files in common."""
+        if source is self.source:
+            return
+        for module in filter(None, self._modules.values()):
+            if stamp := self.source.stamps.get(module.name):
+                self._shelved[module.file, stamp] = module
+        self.words.move_to(source)
+        self.source, self._modules = source, {}
+        vars(self).pop("modules", None)
+
     def module(self, name: str) -> Module | None:
+        self.note(OPENS, name)
+        return self._module(name)
+
+    def _module(self, name: str) -> Module | None:
         if name not in self._modules:
             listed = self.source.file_names.get(name) if "words" in vars(self) else None
             path = Path(listed) if listed else self.source.find(name)
-            self._modules[name] = Module(self, name, path) if path else None
+            self._modules[name] = self._open(name, path) if path else None
         return self._modules[name]
+
+    def _open(self, name: str, path: Path) -> Module:
+        if self._shelved and (stamp := self.source.stamps.get(name)):
+            return self._shelved.get((self.source.relative(path), stamp)) or Module(
+                self, name, path
+            )
+        return Module(self, name, path)
 
     def is_built(self, name: str) -> bool:
         """Whether a module may exist with no source here, as a compiled extension does."""
@@ -200,13 +239,14 @@ class Package:
 
     def holding(self, word: str) -> list[Module]:
         """The modules whose source holds this whole identifier, even in a string or a comment."""
-        return list(filter(None, map(self.module, self.words.holders(word))))
+        self.note(SEARCHES, word)
+        return list(filter(None, map(self._module, self.words.holders(word))))
 
     @cached_property
     def words(self) -> WordIndex:
-        return WordIndex(self.source)
+        return WordIndex(self.source, partial(self.note, HOLDERS))
 
-    @cached_property
+    @property
     def stamp(self) -> str:
         """Changes when any file of the package does. No file is read for it."""
         return self.source.stamp

@@ -13,7 +13,7 @@ from typing import Any
 
 from hpu_patches.analysis.facts import Role, words_of
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.modules import Module, Package
+from hpu_patches.analysis.modules import SEARCHES, Module, Package
 from hpu_patches.analysis.scanner import frame_of, top_level_sites
 from hpu_patches.analysis.signatures import Arguments
 from hpu_patches.analysis.symbols import Symbol
@@ -166,17 +166,23 @@ def _may_suit(module: Module, opening: int, wanted: Filter | None) -> bool:
         return True
     if (key := ("arguments", opening)) not in module.derived:
         call = parse_expression("f" + module.text[opening : _closing(module.text, opening)])
-        is_plain = isinstance(call, ast.Call) and not _spreads_literal(module, call)
-        module.derived[key] = Arguments.of(call) if is_plain else None  # type: ignore[arg-type]
-    shape = module.derived[key]
+        spread = _spread_names(call) if isinstance(call, ast.Call) else []
+        is_plain = isinstance(call, ast.Call) and not _may_be_literal(module, spread)
+        module.derived[key] = Arguments.of(call) if is_plain else None, spread  # type: ignore[arg-type]
+    shape, spread = module.derived[key]
+    for name in spread:
+        module.package.note(SEARCHES, name)
     return shape is None or wanted(shape)
 
 
-def _spreads_literal(module: Module, call: ast.Call) -> bool:
-    """Whether a `*name` or `**name` in the call may be a literal, whose items are then known."""
+def _spread_names(call: ast.Call) -> list[str]:
     spread = [part.value for part in call.args if isinstance(part, ast.Starred)]
     spread += [part.value for part in call.keywords if part.arg is None]
-    names = (last_name(part) for part in spread if isinstance(part, ast.Name))
+    return [part.id for part in spread if isinstance(part, ast.Name)]
+
+
+def _may_be_literal(module: Module, names: list[str]) -> bool:
+    """Whether a `*name` or `**name` in a call may be a literal, whose items are then known."""
     return any(
         f" {name} = {start}" in module.text for name in names for start in ("{", "dict(", "(")
     )
@@ -215,6 +221,7 @@ def _is_by_name(module: Module, opening: int) -> bool:
     callee = text[text.rfind(" ", 0, opening) + 1 : opening]
     if not callee.isidentifier():
         return callee.startswith("super().")
+    module.package.note(SEARCHES, callee)  # Any statement of the file may bind it.
     if (key := (_is_by_name, callee)) not in module.derived:
         module.derived[key] = not any(_as_variable(text, callee))
     return module.derived[key]

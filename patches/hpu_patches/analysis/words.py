@@ -7,6 +7,7 @@ and the files that differ from it are read on each run.
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -66,8 +67,9 @@ _in_use: "WeakValueDictionary[Path, _Stored]" = WeakValueDictionary()
 
 
 class WordIndex:
-    def __init__(self, source: SourcePackage) -> None:
-        self._source = source
+    def __init__(self, source: SourcePackage, note: Callable[[str], None]) -> None:
+        """`note` is told each word that is asked about."""
+        self._source, self._note = source, note
         self._holders: dict[str, list[str]] = {}
         self._catalogue = store.stored_path("words", f"catalogue {source.home}".encode())
         self._stored = self._nearest() or self._of_this_state()
@@ -79,6 +81,7 @@ class WordIndex:
 
     def holders(self, word: str) -> list[str]:
         """The names of the modules whose code, strings or comments hold the whole word."""
+        self._note(word)
         if word not in self._holders:
             changed, current = self._changed, self._source.stamps
             kept = (n for n in self._stored.holders(word) if n in current and n not in changed)

@@ -13,20 +13,27 @@ import io
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from hpu_patches.errors import InputError, did_you_mean, printable
 
 COMMANDS = {
     "list": "show every entry, and whether and why it applies",
-    "verify": "say what a vLLM release breaks, without importing it",
+    "verify": "say what a vLLM release or commit breaks, without importing it",
     "accept": "record reviewed upstream code in the lock file",
     "explain": "show an entry's reason, range, code and upstream history",
     "matrix": "show entries against releases",
     "scan": "draft a manifest from a plugin's imperative patches",
     "backport": "turn an upstream fix into an overlay for a release that lacks it",
     "doctor": "start the real loader here and report what it did",
+    "cache": "show, prune or clear the cache",
+    "completion": "print a script for a shell's completion",
 }
+_EXAMPLES = """
+hpu-patches verify path/to/plugin --since 0.26.0 --vllm latest
+hpu-patches explain call-mismatch
+hpu-patches verify --help
+"""
 _OUT_OF_MEMORY = "out of memory, so the command did not finish"
 # How the dynamic linker and `threading` put it.
 _NO_MEMORY = ("failed to map segment", "can't start new thread")
@@ -37,6 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
+        if args.command != "cache":
+            from hpu_patches.sources.pruning import prune_now_and_then  # `--help` need not wait.
+
+            prune_now_and_then()
         status = args.run(args)
         sys.stdout.flush()
         return status
@@ -85,24 +96,37 @@ def _discard_output() -> None:
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    chosen = argv[0] if argv else ""
+    parser, _ = make_parser([chosen])
+    if chosen and chosen not in COMMANDS and (hint := did_you_mean(chosen, COMMANDS)):
+        parser.error(f"unknown command `{printable(chosen)}`.{hint}")
+    return parser.parse_args(argv)
+
+
+def make_parser(
+    loaded: Collection[str],
+) -> tuple[argparse.ArgumentParser, list[argparse.ArgumentParser]]:
+    """The parser, and that of each command. Only the `loaded` commands are imported."""
     parser = argparse.ArgumentParser(
         prog="hpu-patches",
-        description="Inspect and verify the manifest of a vLLM plugin's patches.",
-        epilog="Exit status: 0 clean, 1 errors found, 2 unusable input.",
+        description="Declare a vLLM plugin's patches in a manifest, and check them against vLLM.",
+        epilog=f"{_examples(_EXAMPLES)}\n\nExit status: 0 clean, 1 errors found, 2 unusable input.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     version = importlib.metadata.version("hpu-patches")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    chosen = argv[0] if argv else ""
-    if chosen and chosen not in COMMANDS and (hint := did_you_mean(chosen, COMMANDS)):
-        parser.error(f"unknown command `{printable(chosen)}`.{hint}")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{name}: {summary}.")
-        if name == chosen:
+        if name in loaded:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
-            if examples := getattr(module, "EXAMPLES", None):
-                command.epilog = f"examples:\n{textwrap.indent(examples.strip(), '  ')}"
-                command.formatter_class = argparse.RawDescriptionHelpFormatter
             command.set_defaults(run=module.run)
-    return parser.parse_args(argv)
+            if examples := getattr(module, "EXAMPLES", None):
+                command.epilog = _examples(examples)
+                command.formatter_class = argparse.RawDescriptionHelpFormatter
+    return parser, [*commands.choices.values()]
+
+
+def _examples(lines: str) -> str:
+    return f"examples:\n{textwrap.indent(lines.strip(), '  ')}"

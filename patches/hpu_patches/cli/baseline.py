@@ -13,7 +13,8 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError
 
 from hpu_patches.errors import Fault, InputError
-from hpu_patches.repair.files import write_atomically
+from hpu_patches.paths import STANDARD_OUTPUT
+from hpu_patches.repair.files import holds_earlier_content, write_atomically
 from hpu_patches.repair.places import Place, places_of, without
 from hpu_patches.rules.findings import Finding, Severity
 from hpu_patches.sources.plugin import PluginSources
@@ -62,14 +63,16 @@ class Comparison(NamedTuple):
 
 
 def read_baseline(path: Path, *, may_be_missing: bool = False) -> list[Row]:
+    if may_be_missing and not holds_earlier_content(path):
+        return []
+    if path == STANDARD_OUTPUT:
+        raise InputError("--baseline - is standard output, which only --update-baseline can use.")
     try:
         content = path.read_bytes()
         if may_be_missing and not content.strip():
             return []
         return BaselineFile.model_validate(json.loads(content)).findings
     except FileNotFoundError:
-        if may_be_missing:
-            return []
         raise InputError(f"there is no baseline {path}. --update-baseline writes it.") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error

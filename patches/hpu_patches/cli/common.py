@@ -60,7 +60,7 @@ def add_vllm_argument(parser: argparse.ArgumentParser) -> None:
     add_repository_argument(parser)
 
 
-def add_repository_argument(parser: argparse.ArgumentParser) -> None:
+def add_repository_argument(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--vllm-repo",
         metavar="DIR_OR_URL",

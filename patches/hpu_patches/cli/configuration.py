@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from hpu_patches.errors import Fault, InputError, did_you_mean
 from hpu_patches.paths import shown
+from hpu_patches.versions import parse_release
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -16,7 +17,17 @@ else:
     import tomli as tomllib
 
 TABLE = "hpu-patches"
-KEYS = ("source", "manifest", "since", "baseline", "ignore", "exclude", "tests", "vllm-repo")
+KEYS = (
+    "source",
+    "manifest",
+    "vllm",
+    "since",
+    "baseline",
+    "ignore",
+    "exclude",
+    "tests",
+    "vllm-repo",
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class Configuration:
     source: tuple[Path, ...] = ()
     #: False says that the plugin has no manifest, whatever files it has.
     manifest: Path | Literal[False] | None = None
+    vllm: tuple[str, ...] = ()
     since: str | None = None
     baseline: Path | None = None
     ignore: tuple[str, ...] = ()
@@ -72,6 +84,7 @@ class _Table:
             file=self.file,
             source=tuple(self._existing("source", path) for path in self._texts("source")),
             manifest=self._manifest(),
+            vllm=tuple(map(self._as_place, self._texts("vllm"))),
             since=self._place("since"),
             baseline=self._path(baseline) if baseline else None,
             ignore=self._kinds(),
@@ -115,9 +128,13 @@ class _Table:
         return self._existing("manifest", text) if text else None
 
     def _place(self, key: str) -> str | None:
-        """A value that may be a folder, which is then given from the file's own."""
         text = self._text(key)
-        return str(self._path(text)) if text and self._path(text).exists() else text
+        return self._as_place(text) if text else None
+
+    def _as_place(self, text: str) -> str:
+        """A release or a repository may be a path, which then starts at the file's folder."""
+        is_release = text == "latest" or parse_release(text)
+        return text if is_release or not os.path.exists(self._path(text)) else str(self._path(text))  # noqa: PTH110
 
     def _kinds(self) -> tuple[str, ...]:
         kinds = self._texts("ignore")

@@ -1,12 +1,12 @@
 """Findings for GitHub Actions: annotations on the lines, and the report on the run's page."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from hpu_patches.cli import report
+from hpu_patches.cli.markup import fenced
 from hpu_patches.errors import printable
 from hpu_patches.rules.findings import Finding
 
@@ -27,8 +27,8 @@ def annotation(finding: Finding) -> str:
         for name, value in properties.items()
         if value is not None
     )
-    came = f"\nIt came with vLLM {finding.introduced}." if finding.introduced else ""
-    return f"::{finding.severity} {listed}::{_escape(report.full_message(finding) + came)}"
+    message = report.full_message(finding) + report.origin_sentence(finding)
+    return f"::{finding.severity} {listed}::{_escape(message)}"
 
 
 def write_step_summary(findings: Sequence[Finding], closing: Sequence[str], verbose: bool) -> None:
@@ -39,19 +39,13 @@ def write_step_summary(findings: Sequence[Finding], closing: Sequence[str], verb
     text = lines[:_MAX_SUMMARY_BYTES].decode(errors="ignore")
     if len(lines) > _MAX_SUMMARY_BYTES:
         text += "\n... The rest is too long for GitHub. The step's log has every finding."
-    blocks = [_fenced(block) for block in ("\n".join(closing), text.rstrip()) if block]
+    blocks = [fenced(block) for block in ("\n".join(closing), text.rstrip()) if block]
     try:
         with Path(path).open("a", encoding="utf-8") as file:
             print("\n### hpu-patches verify", *blocks, sep="\n\n", file=file)
     except OSError as error:
         cause = f"cannot write {path}, which {SUMMARY_VARIABLE} names: {error.strerror or error}"
         print(printable(f"warning: {cause}"), file=sys.stderr)
-
-
-def _fenced(text: str) -> str:
-    """A code block that nothing in the text can close, so that none of it is read as Markdown."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}text\n{text}\n{fence}"
 
 
 def _escape(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hpu_patches.cli import report
+from hpu_patches.paths import described
 from hpu_patches.repair.advice import advise
 from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.plan import Filter, as_entries, mend
@@ -21,14 +22,14 @@ def write_overlay(path: Path, route: Route, wanted: Filter) -> Iterator[str]:
     written = extend_overlay(path, as_entries(route, stops, taken))
     added = [entry for entry in written if not has_gap(entry)]
     if added:
-        yield f"Added {report.counted(len(added), 'entry', 'entries')} to {report.shown(path)}."
+        yield f"Added {report.counted(len(added), 'entry', 'entries')} to {described(path)}."
     elif not written:
-        yield f"Nothing to add to {report.shown(path)}."
+        yield f"Nothing to add to {described(path)}."
     if marked := [entry for entry in added if "REVIEW" in entry["reason"]]:
         yield "Marked REVIEW:"
         yield from (f"  {e['id']}: {e['reason'].partition('REVIEW: ')[2]}" for e in marked)
     if gaps := [entry for entry in written if has_gap(entry)]:
-        yield f"Commented out in {report.shown(path)}, for you to supply a value:"
+        yield f"Commented out in {described(path)}, for you to supply a value:"
         yield from (f"  {entry['id']}: {entry['reason']}" for entry in gaps)
     yield from _left(route, stops[-1].remaining)
 
@@ -44,9 +45,9 @@ def write_edits(path: Path, route: Route, wanted: Filter) -> Iterator[str]:
     if edits.files:
         where = "here" if root == Path.cwd() else f"in {report.shown(root)}"
         files = report.counted(len(edits.files), "file")
-        yield f"Wrote edits to {files} in {report.shown(path)}. Give it to `git apply` {where}."
+        yield f"Wrote edits to {files} in {described(path)}. Give it to `git apply` {where}."
     else:
-        yield f"Nothing to edit, so {report.shown(path)} is empty."
+        yield f"Nothing to edit, so {described(path)} is empty."
     if edits.reviews:
         yield "Review these edits:"
         yield from (f"  {report.shown(file)}:{line}  {text}" for file, line, text in edits.reviews)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
@@ -28,9 +29,32 @@ _AT_IMPORT, _ERRORS, _WARNINGS, _BODIES = _SECTIONS = (
 )
 
 
+@dataclass
+class Review:
+    """What `verify` has found for one plugin on one vLLM."""
+
+    context: Context
+    #: In the order in which they are printed.
+    findings: list[Finding]
+    #: Sentences about what was used that no flag named.
+    choices: list[str]
+    #: Sentences about what was set aside, or could not be done.
+    notes: list[str]
+    #: Lines about what `--fix` and `--diff` have written.
+    repairs: list[str] = field(default_factory=list)
+    #: For a pull request's description, how to mend each finding.
+    remedies: dict[Finding, str] = field(default_factory=dict)
+
+
 class Location(BaseModel):
     file: str
     line: int | None
+
+
+class IntroducedBy(BaseModel):
+    commit: str
+    title: str
+    pull_request: int | None = Field(description="The number that the commit's title gives.")
 
 
 class ReportedFinding(BaseModel):
@@ -51,6 +75,14 @@ class ReportedFinding(BaseModel):
         description="The release that brought the finding. Null without `--bisect` or `--fix`, "
         "and if the earlier release has the finding too."
     )
+    introduced_by: IntroducedBy | None = Field(
+        description="The commit that brought the finding, if `--since` and `--vllm` are commits. "
+        "Null wherever `introduced` is."
+    )
+
+
+class FindingOnVllm(ReportedFinding):
+    vllm: str = Field(description="The release or commit that has the finding.")
 
 
 class Unread(BaseModel):
@@ -61,15 +93,16 @@ class Unread(BaseModel):
 class Checked(BaseModel):
     packages: list[str] = Field(description="The plugin's packages that were read.")
     files: int = Field(description="The number of Python files in them.")
+    manifests: list[str] = Field(description="The manifests and overlays that were used.")
     unread: list[Unread] = Field(description="What lies in or beside them, and was left out.")
 
 
 class Report(BaseModel):
     """The output of `hpu-patches verify --format json`."""
 
-    vllm: str
+    vllm: str = Field(description="What was checked. Several are joined by `, `.")
     checked: Checked
-    findings: list[ReportedFinding]
+    findings: list[FindingOnVllm]
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
@@ -77,15 +110,24 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SECTIONS.index(_section(finding)))
 
 
-def as_json(context: Context, findings: Sequence[Finding]) -> Report:
-    plugin = context.plugin
+def as_json(reviews: Sequence[Review]) -> Report:
+    contexts = [review.context for review in reviews]
+    packages = dict.fromkeys(package for c in contexts for package in c.plugin.packages)
+    unread = dict.fromkeys(item for context in contexts for item in context.plugin.unread)
+    manifests = (path for c in contexts for path in (c.manifest.path, *c.manifest.overlays) if path)
     checked = Checked(
-        packages=[package.name for package in plugin.packages],
-        files=plugin.file_count,
-        unread=[Unread(path=shown(path), reason=reason) for path, reason in plugin.unread],
+        packages=[package.name for package in packages],
+        files=sum(len(package.files) for package in packages),
+        manifests=list(dict.fromkeys(map(shown, manifests))),
+        unread=[Unread(path=shown(path), reason=reason) for path, reason in unread],
     )
-    listed = list(map(reported, findings))
-    return Report(vllm=str(context.release), checked=checked, findings=listed)
+    listed = [
+        FindingOnVllm(**vars(reported(finding)), vllm=str(review.context.release))
+        for review in reviews
+        for finding in review.findings
+    ]
+    releases = ", ".join(dict.fromkeys(str(context.release) for context in contexts))
+    return Report(vllm=releases, checked=checked, findings=listed)
 
 
 def reported(finding: Finding) -> ReportedFinding:
@@ -100,6 +142,7 @@ def reported(finding: Finding) -> ReportedFinding:
         successor=finding.successor,
         locations=[Location(file=shown(file), line=line) for file, line in places_of(finding)],
         introduced=finding.introduced,
+        introduced_by=IntroducedBy(**blame._asdict()) if (blame := finding.introduced_by) else None,
     )
 
 
@@ -133,12 +176,29 @@ def heading(finding: Finding) -> Text:
     if finding.kind == Kind.BODY_CHANGED and finding.also:
         place += f" and {len(finding.also)} more"
     place += f"  {finding.entry}" if finding.entry else ""
-    came = f"  (from vLLM {finding.introduced})" if finding.introduced else ""
+    came = f"  (from vLLM {_origin(finding)})" if finding.introduced else ""
     return Text.assemble(label, (printable(place), "bold"), printable(came))
 
 
-def summary(context: Context, findings: Sequence[Finding]) -> str:
+def origin_sentence(finding: Finding) -> str:
+    """A line to follow `full_message`, if it is known what brought the finding."""
+    return "\n" + printable(f"It came with vLLM {_origin(finding)}.") if finding.introduced else ""
+
+
+def _origin(finding: Finding) -> str:
+    blame = finding.introduced_by
+    return f"{finding.introduced}, {blame.title}" if blame else str(finding.introduced)
+
+
+def closing(review: Review, *, verbose: bool) -> list[str]:
+    """The lines that follow the findings."""
+    unread = left_out(review.context.plugin, verbose=verbose)
+    return [*map(printable, (*review.notes, *review.choices)), *unread, summary(review)]
+
+
+def summary(review: Review) -> str:
     """The last line: what was read, and what was found."""
+    context, findings = review.context, review.findings
     errors = sum(finding.severity == "error" for finding in findings)
     counts = [(errors, "error"), (len(findings) - errors, "warning")]
     found = " and ".join(counted(number, noun) for number, noun in counts if number)
@@ -169,12 +229,17 @@ def _section(finding: Finding) -> str:
     return _BODIES if finding.kind == Kind.BODY_CHANGED else _WARNINGS
 
 
-def _body(finding: Finding, max_diff: int | None, max_places: int | None) -> Iterator[Text]:
-    yield Text(printable(finding.message))
+def evidence(finding: Finding) -> Iterator[str]:
+    """A finding's notes, in columns."""
     label_width = max((len(note.label) for note in finding.notes), default=0)
     place_width = max((len(note.place) for note in finding.notes if note.text), default=0)
     for label, place, text in finding.notes:
-        yield Text(printable(f"  {label:{label_width}}  {place:{place_width}}  {text}".rstrip()))
+        yield printable(f"{label:{label_width}}  {place:{place_width}}  {text}".rstrip())
+
+
+def _body(finding: Finding, max_diff: int | None, max_places: int | None) -> Iterator[Text]:
+    yield Text(printable(finding.message))
+    yield from (Text(f"  {line}") for line in evidence(finding))
     lines = finding.diff.splitlines()
     for line in lines[:max_diff]:
         yield Text(f"  {printable(line.expandtabs(4))}", _COLOURS.get(line[:1], ""))

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field
 from hpu_patches.analysis.mutations import Mutation
 from hpu_patches.cli import common, report
 from hpu_patches.errors import Fault, printable
+from hpu_patches.paths import STANDARD_OUTPUT, described, output_path
 from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.scan.draft import Draft, draft_manifest
 from hpu_patches.repair.scan.render import as_yaml, review_notes
@@ -37,6 +39,10 @@ class Scan(BaseModel):
 
 
 SCHEMA = Scan
+EXAMPLES = """
+hpu-patches scan path/to/plugin --vllm 0.26.0 > draft.yaml
+hpu-patches scan path/to/plugin --vllm 0.26.0 --diff migrate.patch
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text", help="text is YAML")
     parser.add_argument(
         "--diff",
-        type=Path,
+        type=output_path,
+        action=common.Once,
         metavar="FILE",
         help="write a patch for `git apply` that swaps the drafted lines for the manifest",
     )
@@ -60,10 +67,12 @@ def run(args: argparse.Namespace) -> int:
         *(_write_diff(args.diff, draft, release) if args.diff else ()),
     ]
     unreadable = [str(Fault(m.path, *m.fault)) for m in draft.modules if m.fault]
-    if args.format == "json":
-        common.print_json(_report(draft, str(release), unreadable))
-    else:
-        print(as_yaml(draft))
+    # A patch that goes to standard output has it to itself.
+    with redirect_stdout(sys.stderr if args.diff == STANDARD_OUTPUT else sys.stdout):
+        if args.format == "json":
+            common.print_json(_report(draft, str(release), unreadable))
+        else:
+            print(as_yaml(draft))
     for fault in unreadable:
         print(f"error: {fault}. The file was left out.", file=sys.stderr)
     print(*map(printable, notes), sep="\n", file=sys.stderr)
@@ -92,10 +101,10 @@ def _write_diff(path: Path, draft: Draft, release: Release) -> Iterator[str]:
 
     root = write_patch(path, edits.edited_files(draft, release))
     if not draft.entries:
-        yield f"There is nothing to change, so {report.shown(path)} is empty."
+        yield f"There is nothing to change, so {described(path)} is empty."
         return
     package, folder = edits.home_of(draft)
-    yield f"Wrote {report.shown(path)}. Run `git apply` on it in {root}."
+    yield f"Wrote {described(path)}. Run `git apply` on it in {root}."
     yield (
         f"The plugin then needs hpu-patches as a dependency, and must ship "
         f"{report.shown(folder / edits.MANIFEST_FILE)} in its wheel."

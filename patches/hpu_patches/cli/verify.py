@@ -1,162 +1,153 @@
-"""`hpu-patches verify`: say what a vLLM release breaks, without importing it."""
+"""`hpu-patches verify`: say what a vLLM release or commit breaks, without importing it."""
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
-from hpu_patches import settings
-from hpu_patches.cli import baseline, common, github, mending, report
-from hpu_patches.cli.ignores import apply_ignores
+from hpu_patches.cli import common, github, markdown, report, sarif
+from hpu_patches.cli.ignores import Ignores
+from hpu_patches.cli.report import Review
+from hpu_patches.cli.review import Reviewer
+from hpu_patches.cli.targets import Target, targets_of
 from hpu_patches.errors import InputError, printable
-from hpu_patches.lock import read_lock
-from hpu_patches.manifest import load_manifest
-from hpu_patches.manifest.selection import check_ids, retirement_warnings
-from hpu_patches.repair.advice import advise, still_standing
-from hpu_patches.repair.route import Route
-from hpu_patches.rules.checks import run_checks
-from hpu_patches.rules.context import Context
-from hpu_patches.rules.findings import Finding
-from hpu_patches.sources import open_release
+from hpu_patches.paths import STANDARD_OUTPUT, output_path
 
 SCHEMA = report.Report
+EXAMPLES = """
+hpu-patches verify                                 # this folder's plugin, on the installed vLLM
+hpu-patches verify acme --since 0.26.0 --vllm latest
+hpu-patches verify acme --since git:v0.26.0 --vllm git:main --bisect --tests
+hpu-patches verify --overlay hotfix.yaml           # only a hot-fix
+hpu-patches verify acme --since 0.26.0 --vllm 0.27.1 --diff - | git apply
+"""
+_FORMATS = ("text", "json", "github", "markdown", "sarif")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_vllm_argument(parser)
     parser.add_argument(
-        "--since",
-        metavar="V",
-        help="the release to compare with, given like --vllm "
-        "(default: the nearest release in the lock file)",
-    )
-    parser.add_argument(
-        "--source",
+        "folders",
+        nargs="*",
         type=Path,
         metavar="DIR",
-        help="check this plugin's package in place of ours; it needs no manifest",
+        help="a plugin's project, package or file (default: the current folder's project)",
     )
-    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
     parser.add_argument(
+        "--source", type=Path, metavar="DIR", action="append", default=[], help="the same as DIR"
+    )
+    common.add_common_arguments(parser, formats=_FORMATS)
+    parser.add_argument("--bundled", action="store_true", help="check the bundled manifest")
+    parser.add_argument(
+        "--tests", action=argparse.BooleanOptionalAction, help="read the plugin's tests too"
+    )
+    _add_releases(parser.add_argument_group("which vLLM"))
+    _add_reporting(parser.add_argument_group("what is reported"))
+    _add_repairs(parser.add_argument_group("repairs (FILE may be - for standard output)"))
+
+
+def _add_releases(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--vllm",
+        metavar="V",
+        action="append",
+        help=f"{common.RELEASE_FORMS} "
+        "(repeatable; default: the project's setting, or the installed vLLM)",
+    )
+    group.add_argument(
+        "--since",
+        metavar="V",
+        action=common.Once,
+        help="the vLLM to compare with, given like --vllm "
+        "(default: the project's setting, or the nearest release in the lock file)",
+    )
+    common.add_repository_argument(group)
+    group.add_argument(
+        "--bisect", action="store_true", help="find the release or commit behind each finding"
+    )
+
+
+def _add_reporting(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    group.add_argument(
         "--verbose", action="store_true", help="show upstream's diffs and every location"
     )
-    parser.add_argument(
-        "--baseline", type=Path, metavar="FILE", help="report only what this file does not list"
+    for flag, metavar, text in (
+        ("--ignore", "KIND", "leave out this kind of finding (repeatable)"),
+        (
+            "--exclude",
+            "PATH",
+            "leave out findings in this path, given as in .gitignore (repeatable)",
+        ),
+    ):
+        group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
+    _add_file(group, "--baseline", "report only what this file does not list")
+    group.add_argument(
+        "--update-baseline", action="store_true", help="write every finding to the baseline"
     )
-    parser.add_argument(
-        "--update-baseline",
-        action="store_true",
-        help="write every finding to the file that --baseline names",
-    )
-    parser.add_argument(
-        "--bisect", action="store_true", help="find the release that brought each finding"
-    )
-    parser.add_argument(
-        "--fix",
-        type=Path,
-        metavar="FILE",
-        help="add entries to this overlay, for what can be mended without code",
-    )
-    parser.add_argument(
-        "--diff",
-        type=Path,
-        metavar="FILE",
-        help="write edits to the plugin's source as a patch for `git apply`",
-    )
-    common.add_common_arguments(parser, formats=("text", "json", "github"))
+
+
+def _add_repairs(group: argparse._ArgumentGroup) -> None:
+    _add_file(group, "--fix", "add entries to this overlay, for what can be mended without code")
+    _add_file(group, "--diff", "write edits to the plugin's source as a patch for `git apply`")
+
+
+def _add_file(group: argparse._ArgumentGroup, flag: str, text: str) -> None:
+    group.add_argument(flag, type=output_path, metavar="FILE", action=common.Once, help=text)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.update_baseline and not args.baseline:
-        raise InputError("--update-baseline needs --baseline FILE, which is the file to write.")
-    rows = []
-    if args.baseline:
-        rows = baseline.read_baseline(args.baseline, may_be_missing=args.update_baseline)
-    context = _context(args)
-    if args.bisect and context.since is None:
-        raise InputError("--bisect needs a release to start from. Name one with --since.")
-
-    found = run_checks(context)
-    findings, silenced = apply_ignores(still_standing(context, found) if args.baseline else found)
-    notes = [f"Ignore comments silence {report.counted(silenced, 'place')}."] if silenced else []
-    if args.update_baseline:
-        rows = baseline.update_baseline(args.baseline, rows, findings, context.plugin)
-        notes.append(f"Wrote {report.counted(len(rows), 'row')} to {report.shown(args.baseline)}.")
-    if args.baseline:
-        new, stale = baseline.compare(rows, findings, context.plugin)
-        notes += _baseline_notes(args.baseline, len(findings) - len(new), stale)
-        findings = new
-    route = None
-    if args.bisect or args.fix or args.diff:
-        route = Route(context, found)
-        if route.gap:
-            notes.append(f"Only cached releases were tried, so some may be missing: {route.gap}")
-    if route and context.since and (args.bisect or args.fix):
-        findings = route.bisected(findings)
-
-    findings = report.in_order(advise(context, findings, route))
-    outcome = list(_mend(args, route, rows)) if route else []
-    _print(args, context, findings, list(map(printable, notes)))
-    # Standard output holds nothing but the JSON, or the annotations.
-    stream = sys.stdout if args.format == "text" else sys.stderr
-    stream.writelines(f"{printable(line)}\n" for line in outcome)
+    piped = [args.fix, args.diff, args.baseline].count(STANDARD_OUTPUT)
+    if piped > 1:
+        raise InputError("only one of --fix, --diff and --baseline can go to standard output.")
+    targets = targets_of(args)
+    _refuse_one_file_for_several(args, targets)
+    ignores = Ignores()
+    reviews = [Reviewer(args, target, ignores, len(targets) == 1).review() for target in targets]
+    reviews[-1].notes += ignores.about_unused(targets, verbose=args.verbose)
+    # A file that goes to standard output has it to itself.
+    with redirect_stdout(sys.stderr if piped else sys.stdout):
+        _print(args, reviews)
+    findings = (finding for review in reviews for finding in review.findings)
     return int(any(args.strict or finding.severity == "error" for finding in findings))
 
 
-def _context(args: argparse.Namespace) -> Context:
-    disabled = settings.disabled_ids()
-    if args.source and not args.manifest:
-        manifest = load_manifest(None, common.overlays_from(args))
+def _refuse_one_file_for_several(args: argparse.Namespace, targets: Sequence[Target]) -> None:
+    writers = {"--fix": args.fix, "--diff": args.diff, "--update-baseline": args.update_baseline}
+    for flag in (flag for flag, value in writers.items() if value and len(targets) > 1):
+        raise InputError(
+            f"{flag} writes a file for one project on one vLLM, and several were named. "
+            "Run it for each."
+        )
+
+
+def _print(args: argparse.Namespace, reviews: Sequence[Review]) -> None:
+    if args.format in ("text", "github"):
+        for number, review in enumerate(reviews):
+            if number:
+                print()
+            (_print_text if args.format == "text" else _print_annotations)(review, args.verbose)
+        return
+    if args.format == "json":
+        common.print_json(report.as_json(reviews))
+    elif args.format == "sarif":
+        print(sarif.log(reviews))
     else:
-        manifest = common.manifest_from(args)
-        check_ids(manifest, disabled, settings.DISABLE_VARIABLE)
-        for warning in retirement_warnings(manifest, disabled):
-            print(f"warning: {warning}", file=sys.stderr)
-    lock = read_lock(manifest.path)
-    release = common.open_vllm(args, args.vllm)
-    since = common.open_vllm(args, args.since) if args.since is not None else None
-    if since is None and lock and (nearest := lock.nearest(release.version)):
-        since = None if nearest == release.version else open_release(str(nearest))
-    return Context(manifest, release, since, args.source, disabled)
+        print(markdown.description(reviews, verbose=args.verbose))
+    # Standard output holds nothing but the document.
+    for review in reviews:
+        sys.stderr.writelines(f"{printable(line)}\n" for line in (*review.notes, *review.repairs))
 
 
-def _mend(args: argparse.Namespace, route: Route, rows: Sequence[baseline.Row]) -> Iterator[str]:
-    def wanted(findings: Sequence[Finding]) -> list[Finding]:
-        return baseline.compare(rows, apply_ignores(findings)[0], route.context.plugin).new
-
-    if route.context.baseline is None and (args.fix or args.diff):
-        yield "Most repairs need an earlier release to compare with. Name one with --since."
-    if args.fix:
-        yield from mending.write_overlay(args.fix, route, wanted)
-    if args.diff:
-        yield from mending.write_edits(args.diff, route, wanted)
+def _print_text(review: Review, verbose: bool) -> None:
+    console = common.console()
+    for line in report.as_text(review.findings, verbose=verbose):
+        console.print(line, soft_wrap=True)
+    print(*report.closing(review, verbose=verbose), *map(printable, review.repairs), sep="\n")
 
 
-def _baseline_notes(path: Path, hidden: int, stale: Sequence[baseline.Row]) -> Iterator[str]:
-    if hidden:
-        yield f"The baseline hides {report.counted(hidden, 'finding')}."
-    if stale:
-        rows = report.counted(len(stale), "stale row")
-        yield f"{report.shown(path)} has {rows}, which --update-baseline removes:"
-    for row in stale:
-        subject = row.symbol or row.entry or ", ".join(row.names)
-        files = [f"{report.counted(n, 'place')} in {file}" for file, n in row.files.items() if file]
-        yield f"  stale: {row.kind} {subject}" + (f" ({', '.join(files)})" if files else "")
-
-
-def _print(
-    args: argparse.Namespace, context: Context, findings: Sequence[Finding], notes: list[str]
-) -> None:
-    unread = report.left_out(context.plugin, verbose=args.verbose)
-    closing = [*notes, *unread, report.summary(context, findings)]
-    if args.format == "text":
-        console = common.console()
-        for line in report.as_text(findings, verbose=args.verbose):
-            console.print(line, soft_wrap=True)
-        print(*closing, sep="\n")
-    elif args.format == "github":
-        print(*map(github.annotation, findings), *closing, sep="\n")
-        github.write_step_summary(findings, closing, args.verbose)
-    else:
-        common.print_json(report.as_json(context, findings))
-        sys.stderr.writelines(f"{note}\n" for note in notes)
+def _print_annotations(review: Review, verbose: bool) -> None:
+    closing = report.closing(review, verbose=verbose)
+    print(*map(github.annotation, review.findings), *closing, sep="\n")
+    github.write_step_summary(review.findings, closing, verbose)
+    sys.stderr.writelines(f"{printable(line)}\n" for line in review.repairs)

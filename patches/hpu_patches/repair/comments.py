@@ -4,11 +4,17 @@ import io
 import tokenize
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 
-def comments_by_line(content: bytes) -> dict[int, str]:
+class Comment(NamedTuple):
+    line: int
+    text: str
+
+
+def comments_by_line(content: bytes) -> dict[int, Comment]:
     """A line that goes on, by a backslash or in a string, has the comment at its end."""
-    return {line: comment for line, _, comment in _line_ends(content) if comment}
+    return {line: Comment(end, text) for line, end, text in _line_ends(content) if text}
 
 
 def with_comments(content: bytes, comments: Mapping[int, str]) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hpu_patches.analysis import Index, Mismatch, Symbol
@@ -33,6 +33,9 @@ class Repair:
     cause: str = field(default="", compare=False)
     #: What a person should check, if anything.
     review: str = field(default="", compare=False)
+    #: A name that vLLM has wherever the repair is needed, and one that it lacks there.
+    present: str | None = field(default=None, compare=False)
+    absent: str | None = field(default=None, compare=False)
 
     @property
     def subject(self) -> tuple[str, str | None]:
@@ -74,7 +77,7 @@ def _for_module(lineage: Lineage, module: str, used: list[str]) -> Iterator[Repa
     review = " ".join(
         filter(None, doubts if used else [_review(_last_name(module), move.successor)])
     )
-    yield Repair("alias", module, "to", None, move.host, cause, review)
+    yield Repair("alias", module, "to", None, move.host, cause, review, absent=module)
     for name, successor in move.names.items():
         if name not in move.served and (to := successor.replacement):
             yield _alias(f"{module}{':' if ':' in to else '.'}{name}", successor)
@@ -99,12 +102,14 @@ def _for_renamed_method(
     ours = index.resolve(gone.target)
     if ours and ours.kind == "function" and not (ours.decorators or new.is_property):
         cause, review = f"calls `{new.name}` in place of `{ours.name}`", _review(ours.name, found)
-        yield Repair("replace", heir_of(gone, new.target), "impl", None, gone.target, cause, review)
+        heir = heir_of(gone, new.target)
+        yield Repair("replace", heir, "impl", None, gone.target, cause, review, present=new.target)
 
 
 def _alias(target: str, successor: Successor) -> Repair:
     to, name = successor.replacement, _last_name(target)
-    return Repair("alias", target, "to", None, to, f"has it as {to}", _review(name, successor))
+    cause, review = f"has it as {to}", _review(name, successor)
+    return Repair("alias", target, "to", None, to, cause, review, absent=target)
 
 
 def _last_name(target: str) -> str:
@@ -127,15 +132,19 @@ def _for_call(lineage: Lineage, call: UnfitCall) -> Iterator[Repair]:
             continue
         if rest.unexpected or rest.repeated or rest.surplus:
             continue
-        yield from _adapted(translation, "calls `{0}` `{1}`", "no longer takes {}")
+        for repair in _adapted(translation, "calls `{0}` `{1}`", "no longer takes {}"):
+            heir = f"{callee.target}.{repair.value}" if repair.value else callee.target
+            yield replace(repair, present=heir, absent=f"{callee.target}.{repair.keyword}")
         for name in rest.missing:
-            yield Repair("adapt", callee.target, "defaults", name, GAP, "needs {}")
+            present = f"{callee.target}.{name}"
+            yield Repair("adapt", callee.target, "defaults", name, GAP, "needs {}", present=present)
 
 
 def _for_override(lineage: Lineage, override: UnfitOverride) -> Iterator[Repair]:
     translation = keywords.for_override(lineage, override)
     if translation and translation.rest is None:
-        yield from _adapted(translation, "passes `{1}` as `{0}`", "also passes {}")
+        for repair in _adapted(translation, "passes `{1}` as `{0}`", "also passes {}"):
+            yield replace(repair, present=f"{override.theirs}.{repair.keyword}")
 
 
 def _adapted(translation: keywords.Translation, renames: str, drops: str) -> Iterator[Repair]:
@@ -155,6 +164,8 @@ def _for_unset(lineage: Lineage, unset: Unset) -> Iterator[Repair]:
     cause = f"reads `{name}`, which only the skipped constructor of {owner} sets"
     if default := default_value(lineage, unset.attribute):
         review = "The value is what upstream's defaults give, so any other setting is ignored."
-        yield Repair("add", target, "value", None, default.value, cause, review)
+        yield Repair(
+            "add", target, "value", None, default.value, cause, review, present=unset.attribute
+        )
     else:
-        yield Repair("add", target, "value", None, GAP, cause)
+        yield Repair("add", target, "value", None, GAP, cause, present=unset.attribute)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hpu_patches.errors import InputError
-from hpu_patches.repair.files import write_atomically
+from hpu_patches.repair.files import holds_earlier_content, write_atomically
 
 _OPENING = b"diff --git "
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
@@ -28,7 +28,7 @@ def write_patch(path: Path, edited: Mapping[Path, bytes]) -> Path:
 
 def _refuse_other_files(path: Path) -> None:
     """A slip such as `--diff plugin/worker.py` must not cost the user that file."""
-    if path.is_file() and (content := _read(path)) and not content.startswith(_OPENING):
+    if holds_earlier_content(path) and not _read(path).startswith(_OPENING):
         raise InputError(f"{path} exists and is not a patch, so it was left alone.")
 
 

@@ -10,13 +10,15 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq, TaggedScalar
+from ruamel.yaml.nodes import SequenceNode
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, FoldedScalarString
 
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import Entry, load_manifest
 from hpu_patches.manifest.source import encoding_of, read_text
+from hpu_patches.paths import STANDARD_OUTPUT
 from hpu_patches.repair.entries import GAP
-from hpu_patches.repair.files import write_atomically
+from hpu_patches.repair.files import holds_earlier_content, write_atomically
 from hpu_patches.repair.plan import Fields
 
 _NEW_FILE = """\
@@ -47,6 +49,8 @@ def extend_overlay(path: Path, entries: Sequence[Fields]) -> list[Fields]:
     whole = [entry for entry in entries if not has_gap(entry)]
     gaps = [e for e in entries if has_gap(e) and not _is_commented(e, text)]
     if not (whole or gaps):
+        if path == STANDARD_OUTPUT:
+            write_atomically(path, f"{text}patches: []\n".encode())
         return []
     margin = _list_margin(text)
     try:
@@ -65,7 +69,7 @@ def extend_overlay(path: Path, entries: Sequence[Fields]) -> list[Fields]:
 
 
 def _is_new(path: Path) -> bool:
-    return not path.exists() or (path.is_file() and not path.stat().st_size)
+    return not (holds_earlier_content(path) or path.is_dir())
 
 
 def _is_commented(entry: Fields, text: str) -> bool:
@@ -99,6 +103,23 @@ def _dumped(yaml: YAML, document: object) -> str:
 
 
 def _with_entries(text: str, entries: Sequence[Fields], margin: int) -> str:
+    """Insert lines where that will do, since the library rewrites a little of what it reads."""
+    root = YAML().compose(text)
+    listed = next((value for key, value in root.value if key.value == "patches"), None)
+    if not (entries and isinstance(listed, SequenceNode) and not listed.flow_style):
+        return _rewritten_with(text, entries, margin)
+    is_flow = bool(listed.value[-1].flow_style)
+    items = (_dumped(_yaml(0), [_node(entry, is_flow=is_flow)]) for entry in entries)
+    indent = " " * listed.start_mark.column
+    added = "".join("\n" * (not is_flow) + textwrap.indent(item, indent) for item in items)
+    lines, end = io.StringIO(text).readlines(), listed.end_mark.line
+    # The comments above the next section are about that section.
+    while end < len(lines) and lines[end - 1].startswith(("#", "\n")):
+        end -= 1
+    return "".join([*lines[:end], added, *lines[end:]])
+
+
+def _rewritten_with(text: str, entries: Sequence[Fields], margin: int) -> str:
     yaml = _yaml(margin)
     yaml.explicit_start = bool(re.search(r"^---", text, re.MULTILINE))
     # The library drops what stands above the start of a document.

@@ -1,6 +1,6 @@
 """A finding has one cause and may have many places, of which a user can set some aside."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +30,22 @@ def without(finding: Finding, dropped: Collection[Place]) -> Finding | None:
         also=tuple((file, line) for file, line in others if line),
         evidence=tuple(e for e in finding.evidence if _is_at(e, kept) or not _is_at(e, dropped)),
     )
+
+
+def is_among(wanted: Finding, findings: Iterable[Finding]) -> bool:
+    """Messages name their release, and symbols move, so a finding is known by its place too."""
+    places = set(places_of(wanted))
+    return any(
+        finding.kind == wanted.kind
+        and (finding.severity == "error" or wanted.severity == "warning")
+        and _last_name(finding) == _last_name(wanted)
+        and (not places or not places.isdisjoint(places_of(finding)))
+        for finding in findings
+    )
+
+
+def _last_name(finding: Finding) -> str:
+    return (finding.symbol or "").replace(":", ".").rpartition(".")[2]
 
 
 def _is_at(evidence: Evidence, places: Collection[Place]) -> bool:

@@ -10,12 +10,15 @@ from typing import Any
 
 from hpu_patches.manifest import Entry, Patch
 from hpu_patches.repair.advice import evidence_of
+from hpu_patches.repair.conditions import conditions_for
 from hpu_patches.repair.entries import GAP, Repair, repairs_for
 from hpu_patches.repair.route import Route
 from hpu_patches.repair.successors.names import split
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
+from hpu_patches.sources.release import commit_label
+from hpu_patches.versions import ANY_RELEASE
 
 #: An entry as it is written in YAML.
 Fields = dict[str, Any]
@@ -61,6 +64,8 @@ def mend(route: Route, stop: int, wanted: Filter, existing: Sequence[Entry] = ()
 
 def as_entries(route: Route, stops: Sequence[Mended], taken: Collection[str]) -> list[Fields]:
     """An entry for each repair and each run of releases that need it. Keywords are joined."""
+    if route.is_by_commit:
+        return _as_conditional_entries(route, stops[-1].repairs, set(taken))
     needed: dict[Repair, list[int]] = defaultdict(list)
     for stop, mended in enumerate(stops):
         for repair in mended.repairs:
@@ -82,6 +87,32 @@ def as_entries(route: Route, stops: Sequence[Mended], taken: Collection[str]) ->
         }
         for (first, last, *_), repairs in sorted(grouped.items(), key=lambda item: item[0][0])
     ]
+
+
+def _as_conditional_entries(route: Route, repairs: Sequence[Repair], ids: set[str]) -> list[Fields]:
+    """Two commits may have one version, so a name that came or went says where an entry applies."""
+    oldest = min(
+        filter(None, (route.since.known_version, route.release(0).known_version)), default=None
+    )
+    entries = []
+    for repair in repairs:
+        conditions, blame = conditions_for(route, repair)
+        if blame is None:
+            doubt = "No name tells the two commits apart, so check that it suits the earlier too."
+            repair = replace(repair, review=f"{repair.review} {doubt}".strip())
+        change = commit_label(blame.commit) if blame else str(route.release(0))
+        entries.append(
+            {
+                "id": _free_id(repair, ids),
+                **_arguments([repair]),
+                "vllm": f">={oldest}" if oldest else ANY_RELEASE,
+                **conditions,
+                "phase": repair.phase,
+                **({"upstream": blame.url} if blame else {}),
+                "reason": _reason(change, [repair]),
+            }
+        )
+    return entries
 
 
 def _applicable(repairs: Iterable[Repair]) -> list[Repair]:

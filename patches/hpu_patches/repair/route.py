@@ -9,7 +9,8 @@ from itertools import pairwise
 from packaging.version import Version
 
 from hpu_patches.errors import InputError
-from hpu_patches.repair.places import places_of
+from hpu_patches.repair.blame import History
+from hpu_patches.repair.places import is_among
 from hpu_patches.repair.successors import Lineage, Step
 from hpu_patches.rules.checks import run_checks
 from hpu_patches.rules.context import Context
@@ -20,20 +21,22 @@ from hpu_patches.sources import Release, cached_versions, open_release, publishe
 class Route:
     """The stops from just after `since` to the release that is checked, which is the last.
 
-    A stop is downloaded and checked only when somebody asks for it.
+    A stop is downloaded and checked only when somebody asks for it. Between two commits there is
+    one stop, and `history` has what lies before it.
     """
 
-    def __init__(self, context: Context, findings: Sequence[Finding]) -> None:
+    def __init__(self, context: Context) -> None:
         self.context, self.since = context, context.since or context.release
         #: Why releases may be missing, if the package index could not list them.
         self.gap: str | None = None
         first, last = self.since.known_version, context.release.known_version
         self.is_downgrade = bool(first and last and last < first)
-        self._between = (
-            self._versions_between(first, last) if first and last and first != last else []
-        )
+        self.is_by_commit = bool(context.since and context.since.commit and context.release.commit)
+        self._between = []
+        if first and last and first != last and not self.is_by_commit:
+            self._between = self._versions_between(first, last)
         self._releases = {len(self._between): context.release}
-        self._findings = {len(self._between): findings}
+        self._findings: dict[int, Sequence[Finding]] = {}
 
     def __len__(self) -> int:
         return len(self._between) + 1
@@ -63,18 +66,27 @@ class Route:
             self._findings[stop] = run_checks(self.context_at(stop))
         return self._findings[stop]
 
+    @cached_property
+    def history(self) -> History:
+        """The commits of a route `is_by_commit`. Raises InputError if no line joins its ends."""
+        return History(self.context)
+
     def bisected(self, findings: Sequence[Finding]) -> list[Finding]:
         """The findings, each with the release that has it where the release before does not."""
+        if self.is_by_commit:
+            return self.history.blamed(findings)
         # With `--source`, what the earlier release had already is not reported at all.
         old = [] if self.context.source or not findings else run_checks(self.context.on(self.since))
         return [
-            finding if _has(old, finding) else replace(finding, introduced=self._origin(finding))
+            finding
+            if is_among(finding, old)
+            else replace(finding, introduced=self._origin(finding))
             for finding in findings
         ]
 
     def _origin(self, finding: Finding) -> str:
         stops = range(len(self) - 1)
-        stop = bisect_left(stops, True, key=lambda stop: _has(self.findings_at(stop), finding))
+        stop = bisect_left(stops, True, key=lambda stop: is_among(finding, self.findings_at(stop)))
         return str(self.release(stop))
 
     def _versions_between(self, first: Version, last: Version) -> list[Version]:
@@ -100,19 +112,3 @@ def _are_neighbours(first: Release, second: Release) -> bool:
     """A patch release changes little, so only a whole minor release between two is a gap."""
     a, b = first.known_version, second.known_version
     return not (a and b) or (a.major == b.major and abs(a.minor - b.minor) <= 1)
-
-
-def _has(findings: Sequence[Finding], wanted: Finding) -> bool:
-    """Messages name their release, and symbols move, so a finding is known by its place too."""
-    places = set(places_of(wanted))
-    return any(
-        finding.kind == wanted.kind
-        and (finding.severity == "error" or wanted.severity == "warning")
-        and _last_name(finding) == _last_name(wanted)
-        and (not places or not places.isdisjoint(places_of(finding)))
-        for finding in findings
-    )
-
-
-def _last_name(finding: Finding) -> str:
-    return (finding.symbol or "").replace(":", ".").rpartition(".")[2]

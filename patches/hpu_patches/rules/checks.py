@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from hpu_patches.rules.code_checks import check_code
 from hpu_patches.rules.context import Context
@@ -17,10 +18,26 @@ def run_checks(context: Context) -> list[Finding]:
     """All findings, errors first, then by place."""
     with room_for_syntax_trees():
         findings: list[Finding] = []
+        parts = parts_of(context)
         if context.manifest.path or context.manifest.entries:
-            findings += check_entries(context)
-        findings += check_code(context)
+            findings += check_entries(parts[0])
+        for part in parts:
+            findings += check_code(part)
     return sorted(findings, key=lambda f: (f.severity, str(f.file), f.line or 0, f.message))
+
+
+def parts_of(context: Context) -> list[Context]:
+    """The plugin without its tests, and then with them if there are any.
+
+    What a test sets or patches is not there in service, so it must not hide a fault of the plugin.
+    """
+    plugin = context.plugin
+    if not plugin.tests:
+        return [context]
+    shipped = replace(context, selection=replace(context.selection, tests=False))
+    packages = [package for package in context.packages if package.source not in plugin.tests]
+    vars(shipped).update(plugin=plugin.without_tests(), packages=packages)
+    return [shipped, context]
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Run the rules about code on each module of the plugin that an edit can have affected."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from hpu_patches.analysis import Module, facts, workers
 from hpu_patches.analysis.relations.live import live_code
 from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.errors import InputError
 from hpu_patches.rules import (
     abstract_method_missing,
     assertion_added,
@@ -41,7 +43,8 @@ from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.saved import Record, Result, Saved
 from hpu_patches.rules.subject import Releases, Subject
 
-RULES: tuple[Callable[[Subject], Iterable[Finding]], ...] = (
+Rule = Callable[[Subject], Iterable[Finding]]
+RULES: tuple[Rule, ...] = (
     module_missing.check,
     symbol_missing.check,
     attribute_missing.check,
@@ -76,22 +79,55 @@ _WORTH_CHECKING_APART = 20_000
 
 
 def check_code(context: Context) -> list[Finding]:
+    """The findings in the plugin's tests if the context has them, and otherwise in the plugin."""
     saved = Saved(context)
     record = saved.record
-    if record.plugin != saved.plugin:
+    if not saved.is_current:
         record = _brought_up_to_date(context, saved)
         saved.save(record)
     return one_for_each_cause(f for result in record.results.values() for f in result.findings)
 
 
+def live_code_of(context: Context) -> tuple[dict[str, list[str]], list[str]]:
+    """The live modules with their dead definitions, and what the entries' names resolve to."""
+    modules = (module for package in context.packages for module in package.modules)
+    given = [
+        module for module in modules if any(map(module.path.is_relative_to, context.plugin.named))
+    ]
+    tracer = Tracer(context.setting)
+    return live_code(tracer, given), tracer.index.placed
+
+
+def run_rules(
+    rules: Iterable[Rule], module: Module, make_subject: Callable[[], Subject]
+) -> list[Finding]:
+    findings: list[Finding] = []
+    subject = None
+    for rule in rules:
+        origin = module.name, name_of(rule)
+        try:
+            subject = subject or make_subject()
+            findings += (replace(finding, origin=origin) for finding in rule(subject))
+        except (MemoryError, InputError):
+            raise
+        except Exception as error:
+            # Code of any shape comes through here. One rule's failure must not cost the others.
+            findings.append(replace(not_checked.finding(module, origin[1], error), origin=origin))
+    return findings
+
+
+def name_of(rule: Rule) -> str:
+    return rule.__module__.rpartition(".")[2].replace("_", "-")
+
+
 def _brought_up_to_date(context: Context, saved: Saved) -> Record:
-    modules = {module.name: module for package in context.packages for module in package.modules}
-    _prepare(context, list(modules.values()))
-    tracer, root = Tracer(context.setting), context.source and context.source.resolve()
-    given = [module for module in modules.values() if root and module.path.is_relative_to(root)]
-    record = Record(saved.plugin, live_code(tracer, given), tracer.index.placed)
+    _prepare(context, [module for package in context.packages for module in package.modules])
+    tests = context.plugin.tests
+    checked = [package for package in context.packages if package.source in tests or not tests]
+    modules = {module.name: module for package in checked for module in package.modules}
+    record = Record(saved.plugin, *live_code_of(context))
     if (record.live, record.placed) == (saved.record.live, saved.record.placed):
-        record.results = {n: r for n, r in saved.record.results.items() if saved.is_valid(r)}
+        record.results = saved.valid_results()
     stale = [
         modules[name] for name in record.live if name in modules and name not in record.results
     ]
@@ -131,16 +167,5 @@ def _size(modules: list[Module]) -> int:
 
 
 def _check(releases: Releases, saved: Saved, module: Module) -> Result:
-    findings: list[Finding] = []
-    subject = None
-    for rule in RULES:
-        try:
-            subject = subject or Subject(releases, module)
-            findings += rule(subject)
-        except MemoryError:
-            raise
-        except Exception as error:
-            # Code of any shape comes through here. One rule's failure must not cost the others.
-            name = rule.__module__.rpartition(".")[2].replace("_", "-")
-            findings.append(not_checked.finding(module, name, error))
+    findings = run_rules(RULES, module, partial(Subject, releases, module))
     return saved.result(module, findings, releases.reads.take())

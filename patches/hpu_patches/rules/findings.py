@@ -22,6 +22,17 @@ class Note(NamedTuple):
         return cls(label, str(symbol.location or symbol.target), str(text))
 
 
+class Blame(NamedTuple):
+    """The commit of vLLM's that brought a finding."""
+
+    commit: str
+    title: str
+    pull_request: int | None
+    url: str
+    #: How many commits after `since` it is.
+    position: int
+
+
 @dataclass(frozen=True)
 class Finding:
     """One cause of trouble.
@@ -48,6 +59,9 @@ class Finding:
     at_import: bool = False
     #: The release that brought the finding, once a bisection has found it.
     introduced: str | None = None
+    introduced_by: Blame | None = None
+    #: For a finding about code, the plugin's module and the rule whose check made it.
+    origin: tuple[str, str] | None = field(default=None, compare=False)
     #: What `repair` works from, for this place and for those in `also`.
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
     #: Findings of one kind with the same cause become one. By default it is symbol and message.

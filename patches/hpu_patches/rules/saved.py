@@ -1,10 +1,13 @@
-"""Keep each module's findings with what was read for them: an edit redoes only its dependants."""
+"""Keep each module's findings with what was read for them.
+
+An edit of the plugin, or a step to another commit of vLLM, redoes only the modules that read it.
+"""
 
 import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,10 +15,19 @@ from pydantic import TypeAdapter, ValidationError
 
 import hpu_patches
 from hpu_patches.analysis import Module, facts, store
+from hpu_patches.analysis.differences import changed_answers, changed_modules
 from hpu_patches.analysis.memo import Question
-from hpu_patches.rules.context import Context, vllm_package
+from hpu_patches.analysis.modules import HOLDERS, OPENS, SEARCHES
+from hpu_patches.errors import InputError
+from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
+from hpu_patches.sources import Release
+from hpu_patches.sources.commit_package import CommitPackage
+from hpu_patches.sources.release import commit_label
+
+# With more files changed, hardly a result is left, and comparing them takes seconds.
+_MOST_CHANGED_FILES = 100
 
 
 @dataclass
@@ -27,11 +39,13 @@ class Result:
     questions: str
     #: A digest of the questions' answers.
     answers: int
+    #: On a commit, a line for each question about vLLM.
+    upstream: str
 
 
 @dataclass
 class Record:
-    """The last run on one plugin with one pair of releases."""
+    """The last run on one plugin with one pair of releases, or with any commits in their place."""
 
     #: A digest of all the plugin's files.
     plugin: str = ""
@@ -39,6 +53,8 @@ class Record:
     live: dict[str, list[str]] = field(default_factory=dict)
     placed: list[str] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
+    #: The id of the commit that was checked, and that of `since`. A release has none.
+    commits: list[str | None] = field(default_factory=list)
 
 
 class Saved:
@@ -46,21 +62,37 @@ class Saved:
         self._packages = context.packages
         self._modules = [module for package in context.packages for module in package.modules]
         self._path = store.stored_path("findings", _inputs(context, self._modules))
+        self._releases = context.release, context.since
+        self._commits = [r.commit.id if r and r.commit else None for r in self._releases]
         self._answers: dict[str, int] = {}
         self.plugin = _digest((module.digest, module.fault) for module in self._modules)
         self.record = Record()
         with suppress(OSError, ValidationError):
             self.record = _adapter().validate_json(self._path.read_bytes())
 
-    def is_valid(self, result: Result) -> bool:
-        """Whether the plugin still answers a module's questions as it did."""
-        return result.answers == self._answered(result.questions)
+    @property
+    def is_current(self) -> bool:
+        return (self.record.plugin, self.record.commits) == (self.plugin, self._commits)
+
+    def valid_results(self) -> dict[str, Result]:
+        """Those whose questions the plugin and vLLM still answer as they did."""
+        changed = self._changed_upstream()
+        if changed is None:
+            return {}
+        is_unedited = self.record.plugin == self.plugin
+        return {
+            name: self._renamed(result)
+            for name, result in self.record.results.items()
+            if changed.isdisjoint(result.upstream.split("\n"))
+            if is_unedited or result.answers == self._answered(result.questions)
+        }
 
     def result(self, module: Module, findings: list[Finding], asked: set[Question]) -> Result:
         cited = {name for finding in findings for name in self._cited(finding)}
         asked |= {("file", name) for name in (module.name, *cited)}
-        questions = "\n".join(sorted(f"{role} {word}" for role, word in asked if "\n" not in word))
-        return Result(findings, questions, self._answered(questions))
+        upstream = {question for question in asked if question[0] in (OPENS, SEARCHES, HOLDERS)}
+        questions = _as_lines(asked - upstream)
+        return Result(findings, questions, self._answered(questions), _as_lines(upstream))
 
     def save(self, record: Record) -> None:
         """A module that could not be checked is tried again the next time."""
@@ -70,9 +102,34 @@ class Saved:
             if not any(finding.kind == Kind.NOT_CHECKED for finding in result.findings)
         }
         is_whole = len(kept) == len(record.results)
-        record = Record(record.plugin if is_whole else "", record.live, record.placed, kept)
+        plugin = record.plugin if is_whole else ""
+        record = Record(plugin, record.live, record.placed, kept, self._commits)
         with suppress(ValueError):  # A file's name that is not Unicode.
             store.save(self._path, _adapter().dump_python(record, mode="json"))
+
+    def _changed_upstream(self) -> set[str] | None:
+        """The questions that the recorded commits answered otherwise. None if it may be any."""
+        changed = set()
+        for release, recorded in zip(self._releases, self.record.commits, strict=False):
+            if not (release and release.commit and recorded) or recorded == release.commit.id:
+                continue
+            try:
+                old = CommitPackage.at(release.commit.repository.commit(recorded), release.root)
+            except InputError:  # A rewritten history has lost it.
+                return None
+            if len(changed_modules(old, release.package)) > _MOST_CHANGED_FILES:
+                return None
+            changed |= changed_answers(old, release.package)
+        return set(filter(None, _as_lines(changed).split("\n")))
+
+    def _renamed(self, result: Result) -> Result:
+        """Messages name the commit that was checked."""
+        old, release = self.record.commits[0], self._releases[0]
+        if old is None or not result.findings:
+            return result
+        was, now = commit_label(old), str(release)
+        findings = [replace(f, message=f.message.replace(was, now)) for f in result.findings]
+        return replace(result, findings=findings)
 
     def _answered(self, questions: str) -> int:
         lines = questions.split("\n")
@@ -100,18 +157,31 @@ def _adapter() -> TypeAdapter[Record]:
 
 def _inputs(context: Context, modules: list[Module]) -> bytes:
     """All that findings depend on, apart from what is in the plugin's files."""
-    releases = (context.release, context.since)
+    # What entries resolve to on `since` is not recorded, so with entries it must stay the same.
+    is_since_free = context.baseline is not None and not context.manifest.entries
     parts = [
         sys.version_info[:2],
         _checker(),
         context.manifest.digest,
         [entry.as_written() for entry in context.entries],
         sorted(context.disabled),
-        context.source and context.source.resolve(),
-        [release and (release, vllm_package(release).stamp) for release in releases],
+        (bool(context.source), context.plugin.named, context.baseline is None),
+        _identity(context.release, is_free=True),
+        context.since and _identity(context.since, is_since_free),
         [(module.name, str(module.path)) for module in modules],
     ]
     return repr(parts).encode()
+
+
+def _identity(release: Release, is_free: bool) -> object:
+    """If `is_free`, a commit is known only by its repository and its version."""
+    if release.commit and is_free:
+        return release.package.home, release.known_version
+    return release, release.package.stamp
+
+
+def _as_lines(questions: Iterable[Question]) -> str:
+    return "\n".join(sorted(f"{role} {word}" for role, word in questions if "\n" not in word))
 
 
 @cache

@@ -35,7 +35,8 @@ Fault = TypeVar("Fault")
 class Releases:
     """The tracers of one run, which all of its modules share."""
 
-    def __init__(self, context: Context, live: Live) -> None:
+    def __init__(self, context: Context, live: Live, before: Tracer | None = None) -> None:
+        """`before` is a tracer of the baseline to go on with, in place of a new one."""
         self.context = context
         self.reads = Reads()
         self.now = Tracer(context.setting, self.reads, live)
@@ -43,7 +44,11 @@ class Releases:
         self.only_new = bool(context.source and context.since)
         self.before = self.now if self.only_new else None
         if context.baseline:
-            self.before = Tracer(context.baseline.setting, self.reads, live)
+            self.before = before or Tracer(context.baseline.setting, self.reads, live)
+        if context.release.commit:
+            self.now.vllm.reads = self.reads
+        if self.before and not before and context.since and context.since.commit:
+            self.before.vllm.reads = self.reads
 
 
 class Subclass(NamedTuple):
@@ -59,11 +64,12 @@ class Subject:
         self.module = module
         self.context = context = releases.context
         self.now, self.before, self.only_new = releases.now, releases.before, releases.only_new
-        self.release = f"vLLM {context.release}" if context.release.known_version else "This vLLM"
+        is_named = context.release.known_version or context.release.commit
+        self.release = f"vLLM {context.release}" if is_named else "This vLLM"
         #: Where rules that go over the same ground keep what they have found.
         self.shared: dict[Callable[..., Any], Any] = {}
         self._sites: dict[type, list[Site]] = defaultdict(list)
-        for site in filter(self.now.is_live, module_frame(module).sites):
+        for site in filter(self._wants, module_frame(module).sites):
             self._sites[type(site.node)].append(site)
 
     def sites(self, *kinds: type) -> list[Site]:
@@ -147,6 +153,9 @@ class Subject:
                 for item in finding.evidence
             ),
         )
+
+    def _wants(self, site: Site) -> bool:
+        return self.now.is_live(site)
 
     @cached_property
     def _earlier_stand_ins(self) -> dict[tuple[object, str], StandIn]:

@@ -6,11 +6,15 @@ It is an error, since nothing in the file was checked. The other files still are
 newer than the Python which runs `verify` gives this finding too, apart from 3.12's generics.
 """
 
+import sys
 from collections.abc import Iterator
 
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.subject import Subject
+
+# The newest that hpu-patches can be installed with.
+_NEWEST_PYTHON = (3, 13)
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -20,4 +24,14 @@ def check(subject: Subject) -> Iterator[Finding]:
         if module.fault:
             line, cause = module.fault
             message = f"{module.name} cannot be read, so nothing in it was checked: {cause}."
-            yield Finding("error", Kind.SYNTAX_ERROR, message, module.path, line)
+            yield Finding("error", Kind.SYNTAX_ERROR, message, module.path, line, advice=_advice())
+
+
+def _advice() -> str:
+    if sys.version_info >= _NEWEST_PYTHON:
+        return ""
+    major, minor = sys.version_info[:2]
+    return (
+        f"Python {major}.{minor} read the file. If it is written for a newer Python, install "
+        "hpu-patches with that one."
+    )

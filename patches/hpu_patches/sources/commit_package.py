@@ -67,7 +67,11 @@ class CommitPackage(SourcePackage):
         is_folder = module in self._folders
         return self.path.parent / module.replace(".", "/") if is_folder else None
 
+    def relative(self, path: Path) -> str:
+        return self._inner(path)
+
     def _inner(self, path: Path | str) -> str:
+        """All commits' paths are equally long up to `vllm/`, so any of them will do here."""
         return str(path)[len(str(self.path)) - len(self.name) :]
 
     @cached_property

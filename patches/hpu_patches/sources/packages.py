@@ -18,8 +18,6 @@ _BUILT = re.compile(
 #: Folders that nobody would expect to be read, so leaving them out is not worth a word.
 CLUTTER = frozenset({".git", "__pycache__", "node_modules"})
 VLLM_ITSELF = "vLLM's own package"
-# `importlib` takes more than `import` does, such as `2d` or `my-model`, but no dot and no space.
-_MODULE_NAME = re.compile(r"[\w-]+")
 _NOT_PYTHON = {".pyi": "a type stub", ".pyx": "Cython", ".ipynb": "a notebook"}
 
 
@@ -141,7 +139,8 @@ class SourcePackage:
 
 
 def can_be_imported(name: str) -> bool:
-    return bool(_MODULE_NAME.fullmatch(name))
+    """`importlib` takes more than `import` does, such as `my-model`. `x copy` is a stray copy."""
+    return "." not in name and " " not in name
 
 
 def is_made_by_build(module: str) -> bool:

@@ -43,6 +43,11 @@ class PluginSources:
     def file_count(self) -> int:
         return sum(len(package.files) for package in self.packages)
 
+    def without_tests(self) -> "PluginSources":
+        paths = {package.path for package in self.tests}
+        packages = [package for package in self.packages if package.path not in paths]
+        return PluginSources(packages, self.unread, tuple(p for p in self.named if p not in paths))
+
 
 def find_plugin(
     source: Path | None,

@@ -17,7 +17,7 @@ from hpu_patches.sources.cache import cached
 from hpu_patches.sources.commit_package import CommitPackage
 from hpu_patches.sources.git import Git
 from hpu_patches.sources.packages import SourcePackage
-from hpu_patches.sources.repository import Commit, Repository, version_by_tags
+from hpu_patches.sources.repository import SHORT_ID, Commit, Repository, version_by_tags
 from hpu_patches.versions import (
     ANY_RELEASE,
     VERSION_VARIABLE,
@@ -73,7 +73,7 @@ class Release:
         return SourcePackage("vllm", self.root / "vllm")
 
     def __str__(self) -> str:
-        return f"{GIT_PREFIX}{self.commit}" if self.commit else str(self.known_version or self.root)
+        return commit_label(self.commit.id) if self.commit else str(self.known_version or self.root)
 
 
 def open_release(spec: str | None, repository: Repository | None = None) -> Release:
@@ -105,6 +105,11 @@ def open_release(spec: str | None, repository: Repository | None = None) -> Rele
         f"{spec!r} is not a release number, `latest`, a source folder, a wheel or an sdist. "
         f"For a commit, a branch or a tag, write {GIT_PREFIX}{spec or 'REV'}."
     )
+
+
+def commit_label(commit_id: str) -> str:
+    """A commit's name in messages, which `--vllm` takes too."""
+    return GIT_PREFIX + commit_id[:SHORT_ID]
 
 
 def release_at(commit: Commit) -> Release:

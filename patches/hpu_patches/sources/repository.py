@@ -18,6 +18,7 @@ from hpu_patches.sources.git import Git, GitError, without_credentials
 from hpu_patches.versions import parse_release
 
 VLLM_URL = "https://github.com/vllm-project/vllm"
+SHORT_ID = 10
 # GitHub ends a squashed commit's title with the first, and begins a merge's with the second.
 _PULL_REQUEST = re.compile(r"\(#(\d+)\)\s*$|^Merge pull request #(\d+) ")
 _COMMIT_ID = re.compile(r"([0-9a-f]{7,64})([~^]\d*)*")
@@ -40,7 +41,7 @@ class Commit:
     repository: "Repository" = field(compare=False, repr=False)
 
     def __str__(self) -> str:
-        return self.id[:10]
+        return self.id[:SHORT_ID]
 
     @property
     def pull_request(self) -> int | None:
@@ -211,7 +212,7 @@ class Repository:
         if base == until.id:
             return f"{fault} It is the newer of the two, so swap them."
         if base:
-            return f"{fault} Their histories part at git:{base[:10]}, which --since can name."
+            return f"{fault} Their histories part at git:{base[:SHORT_ID]}, which --since can name."
         return fault + (self.shallow_advice or " They share no history.")
 
 

@@ -53,3 +53,14 @@ def test_in_a_manifest(tmp_path, quote, status):
         + "}" * bool(quote)
     )
     assert project.run("verify").status == status
+
+
+def test_a_comment_that_silences_nothing_is_noted(source):
+    source.write("""
+        from vllm.utils.torch_utils import \\
+            ModuleName  # hpu-patches: ignore[symbol-missing, call-mismatch] Our fork has it.
+        import vllm  # hpu-patches: ignore[module-missing] It was once missing.
+    """)
+    result = source.run()
+    unused = [line.partition(".py:")[2] for line in result.out.splitlines() if "unused:" in line]
+    assert (result.status, unused) == (0, ["2 ignore[call-mismatch]", "3 ignore[module-missing]"])

@@ -1,0 +1,196 @@
+"""`verify` between two commits of a history that starts from a real release."""
+
+import json
+import shutil
+
+import pytest
+from markdown_it import MarkdownIt
+
+from hpu_patches.repair.blame import Prober
+from hpu_patches.rules import code_checks, saved
+from hpu_patches.sources import open_release
+from tests.support.entries import Project, run, run_json
+from tests.support.histories import History, git
+from tests.support.toys import entry
+from tests.support.verifying import OLD, Source
+
+MATH, POOL = "vllm/utils/math_utils.py", "vllm/v1/core/block_pool.py"
+MANAGER = "vllm/v1/core/single_type_kv_cache_manager.py"
+ROUND_UP = '''def round_up(x: int, y: int) -> int:
+    """Round up x to the nearest multiple of y."""
+    return ((x + y - 1) // y) * y
+'''
+TITLE = "[Core] @team `evict` <img src=x> **first**, see [this](http://x) (#103)"
+COMMITS = [
+    ("[Doc] Words (#100)", {"README.md": "Words\n"}),
+    ("[Misc] Reword (#101)", {MATH: ("Ceiling division.", "Divide, rounding up.")}),
+    ("[Misc] Move round_up (#102)", {MATH: (ROUND_UP, ""), "vllm/utils/rounding.py": ROUND_UP}),
+    ("[Misc] Reword again", {MATH: ("rounding up.", "and round up.")}),
+    (
+        "[Core] Take an order (#104)",
+        {
+            POOL: (
+                "Iterable[KVCacheBlock]) -> None:",
+                "Iterable[KVCacheBlock], first=False) -> None:",
+            )
+        },
+    ),
+    # Only the caller's file changes here, and only now does the override fail.
+    (TITLE, {MANAGER: ("free_blocks(ordered_blocks)", "free_blocks(ordered_blocks, first=True)")}),
+    ("[Model] Add one (#105)", {"vllm/model_executor/models/new.py": "WIDTH = 8\n"}),
+    ("Rename a keyword", {"vllm/utils/counter.py": ("start", "start_value")}),
+    ("[Misc] Drop round_down (#107)", {MATH: ("def round_down", "def _floor_to")}),
+    ("[Doc] More words (#108)", {"README.md": "More\n"}),
+]
+PLUGIN = {
+    "__init__": "",
+    "sizes": "from vllm.utils.math_utils import round_up\n",
+    "ids": "from vllm.utils.counter import Counter\nIDS = Counter(start=1)\n",
+    "pool": """
+        from vllm.v1.core.block_pool import BlockPool
+        class Pool(BlockPool):
+            def free_blocks(self, ordered_blocks):
+                return super().free_blocks(list(ordered_blocks))
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    history = History(tmp_path_factory.mktemp("upstream"), open_release(OLD))
+    history.ids = [history.first, *(history.commit(*commit) for commit in COMMITS)]
+    return history
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = Source(tmp_path)
+    for name, code in PLUGIN.items():
+        source.write(code, name)
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/test_a.py").write_text("from vllm.utils.math_utils import round_down\n")
+    return source
+
+
+def between(history, since=0, until=-1, repository=None):
+    ends = "--since", f"git:{history.ids[since]}", "--vllm", f"git:{history.ids[until]}"
+    return *ends, "--vllm-repo", repository or history.root
+
+
+def blamed(findings):
+    return {f["file"]: f["introduced_by"] for f in findings if f["severity"] == "error"}
+
+
+def test_each_finding_names_its_commit_and_pull_request(history, plugin):
+    findings = plugin.run_json(*between(history), "--bisect", "--tests")
+    expected = {
+        "acme/sizes.py": (3, 102),
+        "acme/pool.py": (6, 103),
+        "acme/ids.py": (8, None),
+        "tests/test_a.py": (9, 107),
+    }
+    assert blamed(findings) == {
+        file: {"commit": history.ids[at], "title": COMMITS[at - 1][0], "pull_request": number}
+        for file, (at, number) in expected.items()
+    }
+
+
+def test_a_url_gives_what_a_checkout_does(history, plugin, tmp_path, monkeypatch):
+    expected = plugin.run_json(*between(history), "--bisect")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    url = history.root.as_uri()
+    assert plugin.run_json(*between(history, repository=url), "--bisect") == expected
+
+
+def test_only_commits_that_touch_what_was_read_are_tried(history, plugin, monkeypatch):
+    for name in ("sizes", "pool"):
+        plugin.write("", name)
+    tried, check = set(), Prober.check
+
+    def noting(self, finding, release, **options):
+        tried.add(history.ids.index(release.commit.id))
+        return check(self, finding, release, **options)
+
+    monkeypatch.setattr(Prober, "check", noting)
+    plugin.run_json(*between(history), "--bisect")
+    assert tried == {0, 7, 8, 10}
+
+
+def test_an_entry_is_blamed_unless_it_was_broken_before(history, tmp_path):
+    project = Project(tmp_path)
+    names = "round_up", "never_there"
+    project.declare(*(entry(f"vllm.utils.math_utils:{name}", "noop") for name in names))
+    found = run_json("verify", "--manifest", project.manifest, *between(history), "--bisect")
+    blames = {f["entry"]: f["introduced_by"] for f in found["findings"]}
+    assert (blames["patches-1"]["pull_request"], blames["patches-2"]) == (102, None)
+
+
+def test_the_next_commit_redoes_only_what_read_the_change(history, plugin, monkeypatch):
+    checked, check = [], code_checks._check
+
+    def noting(releases, kept, module):
+        checked.append(module.name.removeprefix("acme."))
+        return check(releases, kept, module)
+
+    monkeypatch.setattr(code_checks, "_check", noting)
+    plugin.run_json(*between(history, until=1))
+    redone, stepwise = [], []
+    for until in range(2, len(history.ids)):
+        checked.clear()
+        stepwise.append(plugin.run_json(*between(history, until=until)))
+        redone.append(" ".join(sorted(checked)))
+    assert redone == ["sizes", "sizes", "sizes", "pool", "pool", "", "ids", "sizes", ""]
+    monkeypatch.setattr(saved.Saved, "valid_results", lambda self: {})
+    afresh = [plugin.run_json(*between(history, until=n)) for n in range(2, len(history.ids))]
+    assert stepwise == afresh
+
+
+def test_a_commit_without_tags_is_newer_than_any_release(history, plugin):
+    for name in PLUGIN:
+        plugin.write("", name)
+    plugin.write("""
+        import vllm
+        from packaging.version import Version
+        if Version(vllm.__version__) < Version("0.99"):
+            from vllm.utils.math_utils import round_down
+        else:
+            from vllm.utils.math_utils import round_up
+    """)
+    found = [(f["severity"], f["line"]) for f in plugin.run_json(*between(history))]
+    assert found == [("error", 6)]
+
+
+def test_the_description_has_each_change_with_its_places_and_repair(history, plugin):
+    text = run("verify", "acme", *between(history), "--tests", "--format", "markdown").out
+    sections = {part.partition("]")[0]: part for part in text.split("#### [")[1:]}
+    assert list(sections) == ["vLLM #102", "vLLM #103", history.ids[8][:10], "vLLM #107"]
+    assert "Where: `acme/sizes.py:1`" in sections["vLLM #102"]
+    assert "Repair: Use `vllm.utils.rounding:round_up`" in sections["vLLM #102"]
+    assert "Repair: Accept `first`" in sections["vLLM #103"]
+    assert "Repair: Rename `start` to `start_value`" in sections[history.ids[8][:10]]
+    inline = [child for token in MarkdownIt().parse(text) for child in token.children or ()]
+    assert TITLE in [token.content for token in inline if token.type == "code_inline"]
+    assert not any("@" in token.content for token in inline if token.type != "code_inline")
+
+
+def test_a_test_s_patch_does_not_hide_the_plugin_s_fault(history, plugin, tmp_path):
+    plugin.write("from vllm.utils import math_utils\nmath_utils.round_up(1, 2)", "sizes")
+    patching = "from vllm.utils import math_utils\nmath_utils.round_up = max\n"
+    (tmp_path / "tests/test_a.py").write_text(patching)
+    assert "acme/sizes.py" in blamed(plugin.run_json(*between(history), "--tests"))
+
+
+def test_a_history_that_cannot_be_searched_is_refused(history, plugin, tmp_path):
+    result = run("verify", "acme", *between(history, since=-1, until=0), "--bisect")
+    assert (result.status, "is not an ancestor" in result.err) == (2, True)
+    git(tmp_path, "clone", "--quiet", "--bare", "--depth=2", history.root.as_uri(), "shallow")
+    result = run("verify", "acme", *between(history, repository="shallow"), "--bisect")
+    assert (result.status, "is a shallow clone" in result.err) == (2, True)
+    shutil.rmtree(tmp_path / "shallow")
+
+
+def test_sarif_has_the_commit_that_brought_a_finding(history, plugin):
+    log = json.loads(run("verify", "acme", *between(history), "--bisect", "--format", "sarif").out)
+    texts = [result["message"]["text"] for result in log["runs"][0]["results"]]
+    assert any(text.endswith(", [Misc] Move round_up (#102).") for text in texts)
