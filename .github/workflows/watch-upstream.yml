@@ -1,5 +1,7 @@
 # Says each day what the newest vLLM release breaks. It needs no card, no vLLM and no torch.
 #
+# To follow vLLM's main instead, use the Action that docs/ci.md describes.
+#
 # To watch another plugin, copy this file and change the two variables under `env`:
 #   INSTALL  a pip requirement for hpu-patches, such as git+URL for its repository
 #   CHECK    `--manifest path/to/patches.yaml` if the plugin has a manifest, and otherwise

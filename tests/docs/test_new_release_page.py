@@ -1,12 +1,17 @@
 """The commands of docs/new-release.md, and that of the workflow that it ends with, work."""
 
+import difflib
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import yaml
+
+from hpu_patches.manifest import load_manifest
+from hpu_patches.repair.overlay import extend_overlay
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,3 +45,14 @@ def test_the_workflow_annotates_a_plugin_that_copies_it(tmp_path):
     result = shell(pinned, tmp_path, CHECK="--source acme --since 0.27.1")
     assert result.returncode == 1, result.stderr
     assert result.stdout.startswith("::error file=acme/__init__.py,line=1,")
+
+
+def test_repairs_can_be_added_to_the_bundled_manifest(tmp_path):
+    """Its other sections, its entries and its comments stay as they are, to the letter."""
+    manifest = Path(shutil.copy(ROOT / "patches.yaml", tmp_path))
+    before = manifest.read_text()
+    fields = {"target": "vllm.old", "action": "alias", "to": "vllm.new", "vllm": ">=0.99"}
+    extend_overlay(manifest, [{"id": "added", **fields, "phase": "register", "reason": "Moved."}])
+    changes = difflib.ndiff(before.splitlines(), manifest.read_text().splitlines())
+    assert [line for line in changes if line.startswith("-")] == []
+    assert next(e for e in load_manifest(manifest).entries if e.id == "added").section == "patches"
