@@ -71,6 +71,7 @@ def _relays_to(index: Index, field: Symbol) -> Iterator[tuple[Module, Relay]]:
     package = field.module.package
     holders = set(package.holding(field.name))
     for module in (m for m in package.holding(field.owner.name) if m in holders):
+        module.depend_on()
         if Relay not in module.derived:
             module.derived[Relay] = list(relays(module.tree))
         for relay in module.derived[Relay]:
@@ -80,6 +81,7 @@ def _relays_to(index: Index, field: Symbol) -> Iterator[tuple[Module, Relay]]:
 
 def _captures_of(index: Index, source: Symbol, module: Module) -> Iterator[tuple[Capture, str]]:
     """A module's captures of a symbol, each with the start of its name that stands for it."""
+    module.depend_on()
     if source.name not in _captured_words(module):
         return
     for capture in _captures(module):

@@ -131,7 +131,7 @@ class Site:
 
     @property
     def text(self) -> str:
-        return self.frame.module.lines[self.line - 1].strip()
+        return self.frame.module.unnoted.lines[self.line - 1].strip()
 
 
 def start_of(node: ast.AST) -> Position:

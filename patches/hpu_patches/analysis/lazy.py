@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from hpu_patches.analysis.modules import Module
+from hpu_patches.analysis.noting import SERVES
 from hpu_patches.analysis.outline import import_bindings
 from hpu_patches.analysis.syntax import (
     FUNCTIONS,
@@ -22,12 +23,12 @@ _PATH = re.compile(r"\.*[A-Za-z_][\w.]*(:[\w.]+)?")
 
 def lazy_sources(module: Module, name: str) -> list[str] | None:
     """Targets that the module's `__getattr__` may take `name` from, or None if it refuses it."""
-    served, is_complete = _served_names(module)
+    served, is_complete = served_names(module.asked(SERVES, name))
     return served.get(name, None if is_complete else [])
 
 
 @lru_cache(maxsize=64)
-def _served_names(module: Module) -> tuple[dict[str, list[str]], bool]:
+def served_names(module: Module) -> tuple[dict[str, list[str]], bool]:
     """Every string that the hook can compare a name with, and whether it serves no others."""
     hook = module.statement(module.scope["__getattr__"][-1])
     if not isinstance(hook, FUNCTIONS):

@@ -5,7 +5,7 @@ import hashlib
 import importlib.util
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,6 @@ from hpu_patches.analysis.memo import Reads
 from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
 from hpu_patches.analysis.words import WordIndex
 from hpu_patches.sources.packages import SourcePackage
-
-#: The roles of the questions about vLLM. See `analysis.differences`.
-OPENS, SEARCHES, HOLDERS = "opens", "searches", "holders"
 
 
 class Module:
@@ -33,6 +30,8 @@ class Module:
         self._members: dict[int, Scope] = {}
         #: What the layers above have worked out from this file alone, such as its frames.
         self.derived: dict[Hashable, Any] = {}
+        #: The same file, for reading what has been noted otherwise. See `analysis.noting`.
+        self.unnoted = self
 
     def __repr__(self) -> str:
         return f"<Module {self.name}>"
@@ -76,14 +75,9 @@ class Module:
         content = self._read() if self.is_upstream else self.content
         return hashlib.sha256(content).hexdigest()[:32]
 
-    @property
+    @cached_property
     def scope(self) -> Scope:
         """The outline of the module's top level. Ask `members` for what its classes bind."""
-        self.package.note(OPENS, self.name)
-        return self._scope
-
-    @cached_property
-    def _scope(self) -> Scope:
         scope = self._stored("", lambda: outlines.outline(self.top_level(), not self.is_upstream))
         return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]} if self.fault else scope
 
@@ -109,6 +103,21 @@ class Module:
             alone = None if "tree" in vars(self) else self._parse_alone(binding)
             self._statements[key] = alone or syntax.statement_at(self.tree.body, *key)
         return self._statements[key]
+
+    def lines_of(self, binding: Binding) -> list[str]:
+        """The lines of the statement that makes a binding, with its decorators."""
+        return self.lines[binding.start - 1 : binding.end]
+
+    def searched_for(self, word: str) -> "Module":
+        """The file, for a search that looks only at the statements which hold a word."""
+        return self
+
+    def asked(self, role: str, word: str = "") -> "Module":
+        """The file, for a question that `analysis.differences` knows how to compare."""
+        return self
+
+    def depend_on(self, binding: Binding | None = None) -> None:
+        """Say that something in `derived` rests on a definition, or else on the whole file."""
 
     def adopt(self, statement: ast.stmt) -> None:
         """Make `statement` answer for a node that the file does not spell so, such as a lambda."""
@@ -159,7 +168,7 @@ class Module:
     ) -> ast.stmt | None:
         opening = "if 1:\n" if binding.column else ""
         padding = "\n" * (binding.start - 1 - bool(opening))
-        lines = "\n".join(self.lines[binding.start - 1 : binding.end])
+        lines = "\n".join(self.lines_of(binding))
         try:
             found = syntax.parse(padding + opening + shorten(lines)).body[0]
         except (*syntax.PARSE_ERRORS, IndexError):
@@ -178,11 +187,7 @@ class Package:
         self.source = SourcePackage(name, path)
         #: The modules that have been needed so far and could not be read, with line and cause.
         self.faults: dict[Module, tuple[int, str]] = {}
-        #: Where to note what is asked of the package, if anybody needs to know.
-        self.reads: Reads | None = None
         self._modules: dict[str, Module | None] = {}
-        # The modules of other commits, by their file and its stamp.
-        self._shelved: dict[tuple[str, str], Module] = {}
 
     @classmethod
     def of(cls, source: SourcePackage) -> "Package":
@@ -190,26 +195,7 @@ class Package:
         package.source = source
         return package
 
-    def note(self, role: str, word: str) -> None:
-        if self.reads is not None:
-            self.reads.note(role, word)
-
-    def move_to(self, source: SourcePackage) -> None:
-        """Become another commit's package, and keep what is known of the files in common."""
-        if source is self.source:
-            return
-        for module in filter(None, self._modules.values()):
-            if stamp := self.source.stamps.get(module.name):
-                self._shelved[module.file, stamp] = module
-        self.words.move_to(source)
-        self.source, self._modules = source, {}
-        vars(self).pop("modules", None)
-
     def module(self, name: str) -> Module | None:
-        self.note(OPENS, name)
-        return self._module(name)
-
-    def _module(self, name: str) -> Module | None:
         if name not in self._modules:
             listed = self.source.file_names.get(name) if "words" in vars(self) else None
             path = Path(listed) if listed else self.source.find(name)
@@ -217,11 +203,10 @@ class Package:
         return self._modules[name]
 
     def _open(self, name: str, path: Path) -> Module:
-        if self._shelved and (stamp := self.source.stamps.get(name)):
-            return self._shelved.get((self.source.relative(path), stamp)) or Module(
-                self, name, path
-            )
         return Module(self, name, path)
+
+    def note_in(self, reads: Reads) -> None:
+        """Note there what is read of the package, if this kind of package takes notes."""
 
     def is_built(self, name: str) -> bool:
         """Whether a module may exist with no source here, as a compiled extension does."""
@@ -233,20 +218,19 @@ class Package:
         found = []
         for name, path in self.source.files.items():
             if self._modules.get(name) is None:
-                self._modules[name] = Module(self, name, path)
+                self._modules[name] = self._open(name, path)
             found.append(self._modules[name])
         return [module for module in found if module]
 
     def holding(self, word: str) -> list[Module]:
         """The modules whose source holds this whole identifier, even in a string or a comment."""
-        self.note(SEARCHES, word)
-        return list(filter(None, map(self._module, self.words.holders(word))))
+        return list(filter(None, map(self.module, self.words.holders(word))))
 
     @cached_property
     def words(self) -> WordIndex:
-        return WordIndex(self.source, partial(self.note, HOLDERS))
+        return WordIndex(self.source)
 
-    @property
+    @cached_property
     def stamp(self) -> str:
         """Changes when any file of the package does. No file is read for it."""
         return self.source.stamp

@@ -42,6 +42,7 @@ def module_frame(module: Module) -> Frame:
 
 def top_level_sites(module: Module) -> list[Site]:
     """The sites of a module of vLLM's that are outside its functions and classes."""
+    module.depend_on()
     if Site not in module.derived:
         module.derived[Site] = sites = []  # type: ignore[var-annotated]
         body = [node for node in module.top_level().body if not isinstance(node, _DEFINITIONS)]
@@ -60,6 +61,8 @@ def frame_of(symbol: Symbol | None) -> Frame | None:
         return None
     module, position = symbol.module, (symbol.binding.line, symbol.binding.column)
     outer = module_frame(module)
+    if symbol.kind == "function":
+        module.depend_on(symbol.binding)
     if position not in module.derived and (node := symbol.function):
         if symbol.owner:
             outer = Frame(module, None, outer, symbol.owner.qualname)

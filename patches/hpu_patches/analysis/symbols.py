@@ -110,7 +110,7 @@ class Symbol:
     def is_async(self) -> bool:
         if self.kind != "function" or self.module is None or self.binding is None:
             return False
-        return self.module.lines[self.binding.line - 1].lstrip().startswith("async ")
+        return self._lines[self.binding.line - self.binding.start].lstrip().startswith("async ")
 
     @property
     def is_abstract(self) -> bool:
@@ -131,7 +131,7 @@ class Symbol:
     def _lines(self) -> list[str]:
         if self.module is None or self.binding is None:
             return []
-        return self.module.lines[self.binding.start - 1 : self.binding.end]
+        return self.module.lines_of(self.binding)
 
     def child_target(self, name: str) -> str:
         return f"{self.target}{'.' if ':' in self.target else ':'}{name}"

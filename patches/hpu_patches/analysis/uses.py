@@ -13,7 +13,8 @@ from typing import Any
 
 from hpu_patches.analysis.facts import Role, words_of
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.modules import SEARCHES, Module, Package
+from hpu_patches.analysis.modules import Module, Package
+from hpu_patches.analysis.noting import CALLS
 from hpu_patches.analysis.scanner import frame_of, top_level_sites
 from hpu_patches.analysis.signatures import Arguments
 from hpu_patches.analysis.symbols import Symbol
@@ -38,7 +39,7 @@ def sites(modules: Iterable[Module], role: Role, word: str, on_self: bool = True
     """The sites that use a word in this role. Without `on_self`, `self.word` is left out."""
     pattern = _compile(_AROUND[role] + ("" if on_self else _NOT_ON_SELF), word)
     for module in modules:
-        lines = _lines(module, pattern.finditer(module.text))
+        lines = _lines(module, pattern.finditer(module.searched_for(word).text))
         for site in _sites_around(module, lines):
             if (role, word) in words_of(site):
                 receiver = getattr(getattr(site.node, "value", None), "id", None)
@@ -50,7 +51,7 @@ def calls(modules: Iterable[Module], name: str, wanted: Filter | None = None) ->
     """The calls of anything of this name. `wanted` can rule one out by its shape alone."""
     pattern = _compile(_AROUND["reads"] + r"\(", name)
     for module in modules:
-        matches = pattern.finditer(module.text)
+        matches = pattern.finditer(module.asked(CALLS, name).text)
         kept = (found for found in matches if _may_suit(module, found.end() - 1, wanted))
         for site in _sites_around(module, _lines(module, kept)):
             if isinstance(site.node, ast.Call) and last_name(site.node.func) == name:
@@ -66,10 +67,11 @@ def calls_passing(
     """
     pattern = _compile(r"{0}(?<!\w{0})(?=[=,)])", word)
     for module in modules:
+        text = module.searched_for(word).text
         kept = (
             found
-            for found in pattern.finditer(module.text)
-            if (opening := _call_around(module.text, found.start()))
+            for found in pattern.finditer(text)
+            if (opening := _call_around(text, found.start()))
             if by_name or not _is_by_name(module, opening)
             if _may_suit(module, opening, wanted)
         )
@@ -84,16 +86,17 @@ def calls_passing(
 def is_referred_to(package: Package, name: str) -> bool:
     """Whether any file has the name as an attribute or a string. Nothing is parsed for this."""
     pattern = _compile(r"""{0}(?<=["'.]{0})\b""", name)
-    return any(pattern.search(module.text) for module in package.holding(name))
+    return any(pattern.search(module.searched_for(name).text) for module in package.holding(name))
 
 
 def deriving_from(package: Package, name: str) -> list[Module]:
     """The modules that may have a class with a base of this name."""
     pattern = _compile(r"{0}(?<!\w{0})(?<!class {0})\b", name)
+    texts = {module: module.searched_for(name).text for module in package.holding(name)}
     return [
         module
-        for module in package.holding(name)
-        if any(_is_base(module.text, found) for found in pattern.finditer(module.text))
+        for module, text in texts.items()
+        if any(_is_base(text, found) for found in pattern.finditer(text))
     ]
 
 
@@ -105,7 +108,7 @@ def definers(modules: Iterable[Module], name: str) -> Iterator[tuple[Module, lis
         name,
     )
     for module in modules:
-        text = f"\n{module.text}"
+        text = f"\n{module.searched_for(name).text}"
         places = [found.start() for found in pattern.finditer(text) if _may_bind(text, found)]
         if places:
             heads = list(_TOP_LEVEL.finditer(text))
@@ -117,7 +120,10 @@ def functions_at(module: Module, lines: Collection[int]) -> Iterator[Symbol]:
     """The functions and methods that hold any of these lines."""
 
     def inside(owner: Symbol) -> Iterator[Symbol]:
-        for name, bindings in owner.scope.items():
+        file = module.unnoted  # The caller has found the lines, and goes on to read the functions.
+        for name, bindings in (
+            file.members(owner.binding) if owner.binding else file.scope
+        ).items():
             for binding in bindings:
                 if binding.kind in ("class", "function") and any(
                     binding.start <= line <= binding.end for line in lines
@@ -135,7 +141,7 @@ def _compile(pattern: str, word: str) -> re.Pattern[str]:
 
 
 def _lines(module: Module, matches: Iterable[re.Match[str]]) -> list[int]:
-    text, lines, line, counted = module.text, [], 1, 0
+    text, lines, line, counted = module.unnoted.text, [], 1, 0
     for found in matches:
         line += text.count("\n", counted, found.start())
         counted = found.start()
@@ -149,7 +155,7 @@ def _sites_around(module: Module, lines: list[int]) -> Iterator[Site]:
     """The sites of the statements that hold these lines, which are in order."""
     if not lines:
         return
-    spans = [b for found in module.scope.values() for b in found if b.kind != "variable"]
+    spans = [b for found in module.unnoted.scope.values() for b in found if b.kind != "variable"]
     is_outside = any(not any(b.start <= line <= b.end for b in spans) for line in lines)
     frames = filter(None, map(frame_of, functions_at(module, lines)))
     ahead = [*lines, sys.maxsize]
@@ -165,14 +171,14 @@ def _may_suit(module: Module, opening: int, wanted: Filter | None) -> bool:
     if wanted is None:
         return True
     if (key := ("arguments", opening)) not in module.derived:
-        call = parse_expression("f" + module.text[opening : _closing(module.text, opening)])
-        spread = _spread_names(call) if isinstance(call, ast.Call) else []
-        is_plain = isinstance(call, ast.Call) and not _may_be_literal(module, spread)
-        module.derived[key] = Arguments.of(call) if is_plain else None, spread  # type: ignore[arg-type]
+        text = module.unnoted.text
+        call = parse_expression("f" + text[opening : _closing(text, opening)])
+        is_call = isinstance(call, ast.Call)
+        module.derived[key] = (Arguments.of(call), _spread_names(call)) if is_call else None  # type: ignore[arg-type]
+    if module.derived[key] is None:
+        return True
     shape, spread = module.derived[key]
-    for name in spread:
-        module.package.note(SEARCHES, name)
-    return shape is None or wanted(shape)
+    return any(_may_be_literal(module, name) for name in spread) or wanted(shape)
 
 
 def _spread_names(call: ast.Call) -> list[str]:
@@ -181,11 +187,10 @@ def _spread_names(call: ast.Call) -> list[str]:
     return [part.id for part in spread if isinstance(part, ast.Name)]
 
 
-def _may_be_literal(module: Module, names: list[str]) -> bool:
+def _may_be_literal(module: Module, name: str) -> bool:
     """Whether a `*name` or `**name` in a call may be a literal, whose items are then known."""
-    return any(
-        f" {name} = {start}" in module.text for name in names for start in ("{", "dict(", "(")
-    )
+    text = module.searched_for(name).text
+    return any(f" {name} = {start}" in text for start in ("{", "dict(", "("))
 
 
 def _closing(text: str, opening: int) -> int:
@@ -217,11 +222,11 @@ def _call_around(text: str, position: int) -> int:
 
 def _is_by_name(module: Module, opening: int) -> bool:
     """Whether a call is through `super()`, or of a name that is no variable in its file."""
-    text = module.text
+    text = module.unnoted.text
     callee = text[text.rfind(" ", 0, opening) + 1 : opening]
     if not callee.isidentifier():
         return callee.startswith("super().")
-    module.package.note(SEARCHES, callee)  # Any statement of the file may bind it.
+    module.searched_for(callee)  # Any statement of the file may bind it.
     if (key := (_is_by_name, callee)) not in module.derived:
         module.derived[key] = not any(_as_variable(text, callee))
     return module.derived[key]

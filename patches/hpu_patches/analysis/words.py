@@ -67,7 +67,9 @@ _in_use: "WeakValueDictionary[Path, _Stored]" = WeakValueDictionary()
 
 
 class WordIndex:
-    def __init__(self, source: SourcePackage, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, source: SourcePackage, note: Callable[[str], None] = lambda word: None
+    ) -> None:
         """`note` is told each word that is asked about."""
         self._source, self._note = source, note
         self._holders: dict[str, list[str]] = {}

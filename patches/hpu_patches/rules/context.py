@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from hpu_patches.analysis import Index, Package
+from hpu_patches.analysis.noting import NotingPackage
 from hpu_patches.analysis.view import Setting
 from hpu_patches.definitions.lookup import SourceTree
 from hpu_patches.manifest import Entry, Manifest
@@ -97,4 +98,4 @@ class Context:
 
 @cache
 def vllm_package(release: Release) -> Package:
-    return Package.of(release.package)
+    return NotingPackage(release.package) if release.commit else Package.of(release.package)

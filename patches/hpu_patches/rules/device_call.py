@@ -31,7 +31,7 @@ def _imports(subject: Subject) -> Iterator[Finding]:
     for site in subject.sites(ast.Import, ast.ImportFrom):
         for name in dict.fromkeys(name.partition(":")[0] for name in imported_names(site)):
             old, new = before.vllm.module(name), subject.now.vllm.module(name)
-            if not (old and new) or old.digest == new.digest:
+            if not (old and new):
                 continue
             needed = device_imports(new)
             known = device_imports(old) if needed else {}

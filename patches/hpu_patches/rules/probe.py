@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hpu_patches.analysis import Module, Package
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import Reads
-from hpu_patches.analysis.modules import OPENS, SEARCHES
+from hpu_patches.analysis.noting import HOLDERS, PREFIX, NotingPackage
 from hpu_patches.analysis.relations.stand_ins import StandIn
 from hpu_patches.analysis.tracing.base import Live
 from hpu_patches.analysis.tracing.tracer import Tracer
@@ -36,7 +36,7 @@ class Prober:
     """
 
     def __init__(self, context: Context) -> None:
-        self._vllm = Package.of(context.release.package)
+        self._vllm = NotingPackage(context.release.package)
         self._parts = [_Part(part) for part in parts_of(context)]
 
     def context_on(self, release: Release) -> Context:
@@ -81,11 +81,11 @@ class Prober:
         return Outcome(findings, set(self._modules_in(self._vllm.reads.take())))
 
     def _modules_in(self, questions: Iterable[tuple[str, str]]) -> Iterator[str]:
-        for role, word in questions:
-            if role == OPENS:
-                yield word
-            elif role == SEARCHES:
-                yield from self._vllm.words.holders(word)
+        return (
+            word.partition(":")[0]
+            for role, word in questions
+            if role.startswith(PREFIX) and role != HOLDERS
+        )
 
 
 class _Part:

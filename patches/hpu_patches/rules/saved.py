@@ -14,16 +14,15 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 import hpu_patches
-from hpu_patches.analysis import Module, facts, store
+from hpu_patches.analysis import Module, facts, noting, store
 from hpu_patches.analysis.differences import changed_answers, changed_modules
 from hpu_patches.analysis.memo import Question
-from hpu_patches.analysis.modules import HOLDERS, OPENS, SEARCHES
 from hpu_patches.errors import InputError
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.sources import Release
-from hpu_patches.sources.commit_package import CommitPackage
+from hpu_patches.sources.commit_package import CommitPackage, module_at
 from hpu_patches.sources.release import commit_label
 
 # With more files changed, hardly a result is left, and comparing them takes seconds.
@@ -90,7 +89,8 @@ class Saved:
     def result(self, module: Module, findings: list[Finding], asked: set[Question]) -> Result:
         cited = {name for finding in findings for name in self._cited(finding)}
         asked |= {("file", name) for name in (module.name, *cited)}
-        upstream = {question for question in asked if question[0] in (OPENS, SEARCHES, HOLDERS)}
+        asked |= {(noting.LINE, line) for finding in findings for line in _cited_upstream(finding)}
+        upstream = {question for question in asked if question[0].startswith(noting.PREFIX)}
         questions = _as_lines(asked - upstream)
         return Result(findings, questions, self._answered(questions), _as_lines(upstream))
 
@@ -159,6 +159,8 @@ def _inputs(context: Context, modules: list[Module]) -> bytes:
     """All that findings depend on, apart from what is in the plugin's files."""
     # What entries resolve to on `since` is not recorded, so with entries it must stay the same.
     is_since_free = context.baseline is not None and not context.manifest.entries
+    # What is read of a file that an entry has rewritten is not noted.
+    is_release_free = not any(entry.kind == "edit" for entry in context.entries)
     parts = [
         sys.version_info[:2],
         _checker(),
@@ -166,7 +168,7 @@ def _inputs(context: Context, modules: list[Module]) -> bytes:
         [entry.as_written() for entry in context.entries],
         sorted(context.disabled),
         (bool(context.source), context.plugin.named, context.baseline is None),
-        _identity(context.release, is_free=True),
+        _identity(context.release, is_release_free),
         context.since and _identity(context.since, is_since_free),
         [(module.name, str(module.path)) for module in modules],
     ]
@@ -178,6 +180,13 @@ def _identity(release: Release, is_free: bool) -> object:
     if release.commit and is_free:
         return release.package.home, release.known_version
     return release, release.package.stamp
+
+
+def _cited_upstream(finding: Finding) -> Iterator[str]:
+    """The lines of vLLM's whose numbers a finding holds, as `module:number`."""
+    for file, _, number in (note.place.rpartition(":") for note in finding.notes):
+        if module := module_at(file):
+            yield f"{module}:{number}"
 
 
 def _as_lines(questions: Iterable[Question]) -> str:

@@ -45,10 +45,9 @@ class Releases:
         self.before = self.now if self.only_new else None
         if context.baseline:
             self.before = before or Tracer(context.baseline.setting, self.reads, live)
-        if context.release.commit:
-            self.now.vllm.reads = self.reads
-        if self.before and not before and context.since and context.since.commit:
-            self.before.vllm.reads = self.reads
+            if before is None:
+                context.baseline.vllm.note_in(self.reads)
+        context.vllm.note_in(self.reads)
 
 
 class Subclass(NamedTuple):

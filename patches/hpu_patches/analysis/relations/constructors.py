@@ -1,6 +1,7 @@
 """The attributes that stay unset where the plugin does not run a constructor, and their readers."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from hpu_patches.analysis import Symbol, uses
@@ -58,13 +59,16 @@ def inherited_readers(tracer: Tracing, cls: Symbol, name: str) -> Iterator[Site]
 
 def methods_naming(tracer: Tracing, cls: Symbol, name: str) -> set[str]:
     """The methods of a class's bases that have a word in them. Nothing is parsed for this."""
-    return {
-        method
-        for base in upstream_bases(tracer, cls)
-        for method, bindings in base.scope.items()
-        if base.module and bindings[0].kind == "function"
-        if any(name in line for line in base.module.lines[bindings[0].line : bindings[0].end])
-    }
+    found = set()
+    for base in upstream_bases(tracer, cls):
+        if base.module is None or base.binding is None:
+            continue
+        file = base.module.searched_for(name)
+        for method, (first, *_) in file.members(base.binding).items():
+            body = file.lines[first.line : first.end] if first.kind == "function" else ()
+            if any(name in line and re.search(rf"\b{re.escape(name)}\b", line) for line in body):
+                found.add(method)
+    return found
 
 
 def outside_reader(tracer: Tracing, cls: Symbol, name: str) -> Site | None:

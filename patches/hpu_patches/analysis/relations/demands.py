@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hpu_patches.analysis import Module, Symbol
 from hpu_patches.analysis.frames import Guard, Site
 from hpu_patches.analysis.memo import remembered
+from hpu_patches.analysis.noting import DEVICE_IMPORTS
 from hpu_patches.analysis.relations.stand_ins import calls_original, replacements_of
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.symbols import without_prose
@@ -80,7 +81,7 @@ def device_imports(module: Module) -> dict[str, int]:
     """The devices' libraries that a module imports with no fallback, each with its line."""
     return {
         binding.detail.replace(":", "."): binding.line
-        for bindings in module.scope.values()
+        for bindings in module.asked(DEVICE_IMPORTS).scope.values()
         for binding in bindings
         if binding.kind == "import" and _DEVICE_LIBRARIES.match(binding.detail)
         if not binding.typing_only and (not binding.column or binding.conditions)
@@ -110,8 +111,9 @@ def _called(tracer: Tracing, caller: Symbol, cls: Symbol | None) -> tuple[Symbol
 def _code(function: Symbol) -> str:
     assert function.module is not None and function.binding is not None
     key = _code, function.binding.line
+    function.module.depend_on(function.binding)
     if key not in function.module.derived:
-        lines = function.module.lines[function.binding.start - 1 : function.binding.end]
+        lines = function.module.lines_of(function.binding)
         function.module.derived[key] = without_prose("\n".join(lines))
     return function.module.derived[key]
 

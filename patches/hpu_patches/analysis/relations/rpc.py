@@ -24,7 +24,8 @@ def remote_calls(tracer: Tracing, method: str | None = None) -> Iterator[RemoteC
     for sender in _SENDERS:
         modules = tracer.vllm.holding(sender)
         if method:
-            named = uses.sites([m for m in modules if f'"{method}"' in m.text], "spells", method)
+            quoting = [m for m in modules if f'"{method}"' in m.searched_for(method).text]
+            named = uses.sites(quoting, "spells", method)
             modules = list(dict.fromkeys(site.frame.module for site in named))
         for site in uses.calls(modules, sender):
             call = site.node
