@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,18 @@ def test_the_flags_need_a_file(source, tmp_path):
     source.write(GONE)
     assert "--update-baseline writes it" in source.run("--baseline", tmp_path / "absent").err
     assert "needs --baseline" in source.run("--update-baseline").err
+
+
+def test_a_baseline_of_the_first_release_still_holds(source):
+    source.write("""
+        from vllm.utils.torch_utils import ModuleName
+        from vllm.platforms.interface import Platform
+        class Ours(Platform): pass
+    """)
+    stored = Path(__file__).with_name("first_release_baseline.json")
+    result = source.run("--baseline", stored, "--strict")
+    assert (result.status, "hides 2 findings" in result.out, "stale" in result.out) == (
+        0,
+        True,
+        False,
+    )

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.support.entries import run, run_json
@@ -118,3 +120,17 @@ def test_bisect_finds_the_release_of_each_finding(source):
     assert [finding["introduced"] for finding in source.findings()] == [None]
     alone = run("verify", "--source", source.package, "--vllm", NEW, "--bisect")
     assert (alone.status, "--since" in alone.err) == (2, True)
+
+
+def test_copies_and_stubs_are_listed_and_not_read(source):
+    for name in ("x copy.py", "stub.pyi", "fast.pyx", "vllm/__init__.py", "vllm/_version.py"):
+        (source.package / name).parent.mkdir(exist_ok=True)
+        (source.package / name).write_text(GONE)
+    report = run_json("verify", source.write("").package, "--vllm", NEW)
+    unread = {item["path"].rpartition("/")[2] for item in report["checked"]["unread"]}
+    assert (report["findings"], unread) == ([], {"x copy.py", "stub.pyi", "fast.pyx", "vllm"})
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python can parse the line")
+def test_newer_syntax_gets_a_hint_about_python(source):
+    assert "written for a newer Python" in source.write('print(f"{d["a"]}")').run().out

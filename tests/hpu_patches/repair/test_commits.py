@@ -1,7 +1,9 @@
 """`verify` between two commits of a history that starts from a real release."""
 
 import json
+import re
 import shutil
+from itertools import pairwise
 
 import pytest
 from markdown_it import MarkdownIt
@@ -135,15 +137,65 @@ def test_the_next_commit_redoes_only_what_read_the_change(history, plugin, monke
 
     monkeypatch.setattr(code_checks, "_check", noting)
     plugin.run_json(*between(history, until=1))
-    redone, stepwise = [], []
+    redone = []
     for until in range(2, len(history.ids)):
         checked.clear()
-        stepwise.append(plugin.run_json(*between(history, until=until)))
+        plugin.run_json(*between(history, until=until))
         redone.append(" ".join(sorted(checked)))
-    assert redone == ["sizes", "sizes", "sizes", "pool", "pool", "", "ids", "sizes", ""]
+    assert redone == ["", "sizes", "", "pool", "pool", "", "ids", "", ""]
+
+
+LOGGERS = "vllm/v1/metrics/loggers.py"
+READER = """
+    import vllm.envs
+    import vllm.utils.counter
+    from vllm.utils import MASK_64_BITS
+    from vllm.v1.metrics.loggers import StatLoggerBase
+    TIMEOUT = vllm.envs.VLLM_ENGINE_ITERATION_TIMEOUT_S & MASK_64_BITS
+    class Logger(StatLoggerBase):
+        def __init__(self, vllm_config, engine_index=0): pass
+        def record(self, scheduler_stats, iteration_stats, mm_cache_stats=None, engine_idx=0): pass
+        def log_engine_initialized(self): pass
+        def log(self): pass
+"""
+CALLER = """
+    from vllm.v1.metrics.loggers import StatLoggerBase
+    def flush(logger: StatLoggerBase):
+        logger.log(force=True)
+"""
+# Each is seen through another kind of question, and changes the findings.
+CHANGES = [
+    {"vllm/utils/counter.py": ("import threading", "import threading\nimport triton")},
+    {"vllm/utils/counter.py": ("import threading", "# The cited line moves.\nimport threading")},
+    {"vllm/utils/__init__.py": ("(1 << 64) - 1", "255")},
+    {"vllm/envs.py": ('"VLLM_ENGINE_ITERATION_TIMEOUT_S"', '"VLLM_OTHER"')},
+    {
+        LOGGERS: (
+            "    def record_sleep_state(self, is_a",
+            "    @abstractmethod\n    def sleep(self, is_a",
+        )
+    },
+    {LOGGERS: ("def log(self):  # noqa", "def log(self, force=False):")},
+    {"vllm/v1/metrics/flushing.py": CALLER},
+    {"vllm/utils/counter.py": None},
+]
+
+
+def test_carried_findings_are_those_of_a_fresh_run(history, source, monkeypatch):
+    history.git("switch", "--quiet", "--detach", history.first)
+    commits = [history.first, *(history.commit("Change", files) for files in CHANGES)]
+    source.write(READER)
+
+    def findings_on_each():
+        ends = "--since", f"git:{history.first}", "--vllm-repo", history.root
+        source.run_json(*ends, "--vllm", f"git:{history.ids[1]}")
+        reports = [source.run_json(*ends, "--vllm", f"git:{commit}") for commit in commits[1:]]
+        return [re.sub(r"git:\w+", "", json.dumps(findings)) for findings in reports]
+
+    carried = findings_on_each()
     monkeypatch.setattr(saved.Saved, "valid_results", lambda self: {})
-    afresh = [plugin.run_json(*between(history, until=n)) for n in range(2, len(history.ids))]
-    assert stepwise == afresh
+    assert carried == findings_on_each()
+    assert [a != b for a, b in pairwise(["[]", *carried])] == [True] * len(CHANGES)
 
 
 def test_a_commit_without_tags_is_newer_than_any_release(history, plugin):
