@@ -42,6 +42,7 @@ def mend(route: Route, stop: int, wanted: Filter, existing: Sequence[Entry] = ()
     """Repair and check again, until nothing more can be repaired. `existing` entries apply too."""
     context, lineage = route.context_at(stop), route.lineage_to(stop)
     mended, tried = Mended(), set()
+    tests = {package.name for package in context.plugin.tests}
     findings = run_checks(_with(context, existing)) if existing else route.findings_at(stop)
     while True:
         mended.remaining = list(wanted([f for f in findings if f.file != _TRIAL]))
@@ -52,7 +53,8 @@ def mend(route: Route, stop: int, wanted: Filter, existing: Sequence[Entry] = ()
         applied = _applicable(mended.repairs)
         mended.repairs = [r for r in mended.repairs if _trial_id(r) not in refused]
         for repair in repairs_for(lineage, evidence):
-            if repair.subject not in tried:
+            # An overlay goes into service, where the tests are not installed.
+            if repair.subject not in tried and re.split("[.:]", repair.target)[0] not in tests:
                 tried.add(repair.subject)
                 mended.repairs.append(repair)
         if _applicable(mended.repairs) == applied:

@@ -8,6 +8,19 @@ from hpu_patches.repair.route import Route
 from hpu_patches.rules.checks import room_for_syntax_trees
 from hpu_patches.rules.evidence import Evidence, Gone, UnfitCall, UnfitOverride
 from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.kinds import Kind
+
+# For the findings that have neither evidence to work from nor advice of their own.
+_BY_KIND: dict[str, str] = {
+    Kind.ASSERTION_ADDED: "Check that the plugin's arguments meet the new condition.",
+    Kind.CONTEXT_NEEDED: "Check that the plugin sets that up before the call.",
+    Kind.DEFAULT_CHANGED: "If the plugin needs the old default, pass it explicitly.",
+    Kind.DEVICE_CALL: "Run that code on the plugin's device, and override it if it fails there.",
+    Kind.KIND_CHANGED: "Use it as upstream now does.",
+    Kind.RETURN_CHANGED: "Change the plugin to the result's new shape.",
+    Kind.TYPE_CHANGED: "Check each of these places against the new type.",
+    Kind.VALUE_CHANGED: "Check that the plugin does not rely on the old value.",
+}
 
 
 def remedies_for(route: Route, findings: Sequence[Finding]) -> dict[Finding, str]:
@@ -20,10 +33,11 @@ def _steps(route: Route, finding: Finding) -> Iterator[str]:
     repairs = []
     if evidence and route.context.baseline:
         repairs = list(repairs_for(route.lineage_to(len(route) - 1), evidence))
-    yield from map(_in_words, repairs)
-    yield from (
-        repair.review.replace("{}", f"`{repair.keyword}`") for repair in repairs if repair.review
-    )
+    for repair in repairs:
+        yield _in_words(repair)
+        # What an entry drops or fixes at a default, an edit of the source does not.
+        if repair.review and repair.key not in ("drop", "value"):
+            yield repair.review
     if repairs:
         return
     if finding.successor:
@@ -33,7 +47,8 @@ def _steps(route: Route, finding: Finding) -> Iterator[str]:
     elif evidence:
         yield _by_hand(evidence[0])
     else:
-        yield f"Follow upstream's change. `hpu-patches explain {finding.kind}` has an example."
+        general = f"Follow upstream's change. `hpu-patches explain {finding.kind}` has an example."
+        yield _BY_KIND.get(finding.kind, general)
 
 
 def _in_words(repair: Repair) -> str:

@@ -233,6 +233,13 @@ def test_a_test_s_patch_does_not_hide_the_plugin_s_fault(history, plugin, tmp_pa
     assert "acme/sizes.py" in blamed(plugin.run_json(*between(history), "--tests"))
 
 
+def test_an_overlay_has_no_entry_on_a_test(history, plugin, tmp_path):
+    (plugin.package / "pool.py").rename(tmp_path / "tests/test_a.py")
+    result = run("verify", "acme", *between(history), "--tests", "--fix", "-")
+    assert "tests/test_a.py" in result.err.partition("Still needs a person")[2]
+    assert [item["target"][:4] for item in yaml.safe_load(result.out)["patches"]] == ["vllm"] * 2
+
+
 def test_a_history_that_cannot_be_searched_is_refused(history, plugin, tmp_path):
     result = run("verify", "acme", *between(history, since=-1, until=0), "--bisect")
     assert (result.status, "is not an ancestor" in result.err) == (2, True)
