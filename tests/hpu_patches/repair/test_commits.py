@@ -6,6 +6,7 @@ import shutil
 from itertools import pairwise
 
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from hpu_patches.repair.blame import Prober
