@@ -1,14 +1,16 @@
 PYTHON ?= python3
-# `make test-releases` runs the slow engine tests on the first group only.
-THOROUGH := 0.35.0 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
-BETWEEN := $(foreach minor,34 33 32 31 30 29 28 27 25 24 23 22 21,0.$(minor).0)
-RELEASES := $(THOROUGH) $(BETWEEN)
-# vLLM 0.35.0 needs Python 3.11.
-NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,0.35.0)
+# A release is supported if it has pins. The newest comes first.
+RELEASES := $(shell ls requirements | sed -n 's/^vllm-\(.*\)\.txt$$/\1/p' | sort -rV)
+# `make test-releases` runs every engine test on these, and `selftest --quick` on the others.
+THOROUGH := $(firstword $(RELEASES)) 0.26.0 0.20.0 0.19.1 0.15.1 0.14.1
+# vLLM needs Python 3.11 from 0.30.
+NEWEST := $(if $(filter 3.10.%,$(shell $(PYTHON) --version)),0.26.0,$(firstword $(RELEASES)))
 # The release to work on. The newest lives in .venv, each other one under .venvs/.
 VLLM ?= $(NEWEST)
-# `TORCH=2.11` runs the newest release on a card's torch, in place of the one that it pins.
+# `TORCH=2.14.1` runs the release on a card's torch, in place of the one that it pins.
 PINS := $(VLLM)$(if $(TORCH),-torch$(TORCH))
+# Pins that the repository lacks are made on demand, and stay out of it.
+REQUIREMENTS := $(or $(wildcard requirements/vllm-$(PINS).txt),.venvs/vllm-$(PINS).txt)
 UV := .uv/bin/uv
 BYTECODE := --compile-bytecode
 # How many processes run the tests. Two engines with one thread each suit two cores.
@@ -27,7 +29,8 @@ endif
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: setup run test test-all test-core test-engine test-features test-releases test-upstream sweep prove bench lint verify pin
+.PHONY: setup run test test-all test-core test-engine test-quick test-releases test-upstream
+.PHONY: sweep prove bench lint verify verify-ends pin add-release
 
 setup: $(VENV)/.installed
 
@@ -43,8 +46,8 @@ test-all: setup
 test-engine: setup
 	$(PYTEST) -m "(engine or release) and not sweep" $(ARGS)
 
-test-features: setup
-	$(PYTEST) -m "(engine or release) and not sweep and (feature or not slow)" $(ARGS)
+test-quick: setup
+	$(PYTEST) -m everywhere $(ARGS)
 
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
@@ -54,7 +57,8 @@ test-upstream: setup
 
 # A process for each release keeps every core busy, where one release's last files would not.
 test-releases: $(UV)
-	@$(MAKE) -s --keep-going --jobs $(if $(filter 0,$(JOBS)),1,$(JOBS)) $(RELEASES:%=test-on-%)
+	@$(MAKE) -s --keep-going --jobs $(if $(filter 0,$(JOBS)),1,$(JOBS)) \
+		$(addprefix test-on-,$(filter $(RELEASES),$(THOROUGH)) $(filter-out $(THOROUGH),$(RELEASES)))
 
 # Imports are most of the time. Only what is imported gets bytecode, and each release has its own
 # cache, since vLLM inspects a model's class in a new process whenever another release did so last.
@@ -63,7 +67,7 @@ test-on-%: export PYTHONPATH := $(CURDIR)/tests/support/site
 test-on-%: export VLLM_CACHE_ROOT = $(CURDIR)/.venvs/cache/$*
 test-on-%:
 	@mkdir -p .venvs; log=.venvs/$*.log; \
-	if $(MAKE) test-$(if $(filter $*,$(THOROUGH)),engine,features) VLLM=$* JOBS=0 BYTECODE= >$$log 2>&1; \
+	if $(MAKE) test-$(if $(filter $*,$(THOROUGH)),engine,quick) VLLM=$* JOBS=0 BYTECODE= >$$log 2>&1; \
 	then echo "vLLM $*: $$(tail -n 1 $$log | tr -d =)"; \
 	else echo "vLLM $* FAILED. See $$log"; exit 1; fi
 
@@ -77,6 +81,7 @@ bench: setup
 	@status=0; \
 	$(BIN)/python -m tests.benchmarks.engine || status=1; \
 	$(BIN)/python -m tests.benchmarks.operation || status=1; \
+	$(BIN)/python -m tests.benchmarks.selftest || status=1; \
 	$(BIN)/python tests/benchmarks/loader.py || status=1; \
 	$(BIN)/python tests/benchmarks/verify.py || status=1; \
 	exit $$status
@@ -90,8 +95,23 @@ lint: setup
 verify: setup
 	for release in $(RELEASES); do $(BIN)/hpu-patches verify --strict --vllm $$release || exit; done
 
+# The newest release, and the oldest that cards run.
+verify-ends: setup
+	$(MAKE) verify RELEASES="$(firstword $(RELEASES)) 0.26.0"
+
 pin: $(UV)
-	requirements/pin $(UV) $(RELEASES) 0.35.0-torch2.11
+	requirements/pin $(UV) $(RELEASES:%=requirements/vllm-%.txt)
+
+# The second make reads the lists again, with the new release in them.
+add-release: $(UV)
+	@test ! -e requirements/vllm-$(VLLM).txt || { echo "Name a new release: make $@ VLLM=0.X.0"; exit 2; }
+	requirements/pin $(UV) requirements/vllm-$(VLLM).txt
+	newest=$$(printf '%s\n' $(VLLM) $(RELEASES) | sort -V | tail -n 1); \
+	sed -i "s/vllm==$(firstword $(RELEASES));/vllm==$$newest;/" pyproject.toml
+	$(MAKE) setup
+
+.venvs/vllm-%.txt: pyproject.toml | $(UV)
+	requirements/pin $(UV) $@
 
 $(UV):
 	$(PYTHON) -m venv .uv
@@ -105,7 +125,7 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/python -m pip install --quiet --group dev -e .
 	touch $@
 else
-$(VENV)/.installed: requirements/vllm-$(PINS).txt pyproject.toml | $(UV)
+$(VENV)/.installed: $(REQUIREMENTS) pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
 	$(UV) pip install --quiet --python $(VENV) $(BYTECODE) --no-deps -r $< -e .
 	touch $@
