@@ -689,7 +689,7 @@ patches:
     target: vllm.v1.engine.async_llm:AsyncLLM.shutdown
     action: wrap
     impl: hpu_runtime.mends.shutdown:fail_open_requests
-    vllm: ">=0.18"
+    vllm: ">=0.18,<0.36"
     phase: load_general_plugins
     reason: >-
       It may cancel the output handler before that has seen the engine end. Open requests then hang,
@@ -996,6 +996,51 @@ patches:
     reason: The module of the Attention layer had another name.
     proof: tests/hpu_runtime/attention/test_layer.py::test_direct_call
 
+  - id: fp8-kernel-module
+    target: vllm.model_executor.kernels.linear.fp8.base
+    action: alias
+    to: vllm.model_executor.kernels.linear.scaled_mm.ScaledMMLinearKernel
+    vllm: ">=0.20,<0.36"
+    phase: register
+    reason: The module of the FP8 kernels had another name.
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_tensor_scales
+
+  - id: fp8-kernel-class
+    target: vllm.model_executor.kernels.linear.fp8.base:Fp8LinearKernel
+    action: alias
+    to: vllm.model_executor.kernels.linear.scaled_mm.ScaledMMLinearKernel:FP8ScaledMMLinearKernel
+    vllm: ">=0.20,<0.36"
+    phase: register
+    reason: The base class of the FP8 kernels had another name.
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_tensor_scales
+
+  - id: fp8-kernel-config
+    target: vllm.model_executor.kernels.linear.fp8.base:Fp8LinearLayerConfig
+    action: alias
+    to: vllm.model_executor.kernels.linear.scaled_mm.ScaledMMLinearKernel:FP8ScaledMMLinearLayerConfig
+    vllm: ">=0.20,<0.36"
+    phase: register
+    reason: The class of an FP8 layer's configuration had another name.
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_tensor_scales
+
+  - id: fp8-block-kernel-module
+    target: vllm.model_executor.kernels.linear.fp8.block_base
+    action: alias
+    to: vllm.model_executor.kernels.linear.scaled_mm.BlockScaledMMLinearKernel
+    vllm: ">=0.20,<0.36"
+    phase: register
+    reason: The module of the block FP8 kernels had another name.
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_block_scales
+
+  - id: fp8-block-kernel-class
+    target: vllm.model_executor.kernels.linear.fp8.block_base:Fp8BlockLinearKernel
+    action: alias
+    to: vllm.model_executor.kernels.linear.scaled_mm.BlockScaledMMLinearKernel:Fp8BlockScaledMMLinearKernel
+    vllm: ">=0.20,<0.36"
+    phase: register
+    reason: The base class of the block FP8 kernels had another name.
+    proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_block_scales
+
   - id: media-asked-of-registry
     target: hpu_runtime.compat.multimodal:takes_media
     action: replace
@@ -1039,6 +1084,41 @@ patches:
     phase: load_general_plugins
     reason: A pair's token types are given by the second segment's start alone.
     proof: tests/hpu_runtime/heads/test_pooling.py::test_cross_encoder
+
+  - id: lora-embedding-slots-as-offsets
+    target: hpu_runtime.compat.lora:embedding_indices
+    action: replace
+    impl: hpu_runtime.compat.lora:embedding_indices_before_0_36
+    vllm: ">=0.26,<0.36"
+    phase: load_general_plugins
+    reason: The adapted embedding reads each token's offset into the joined tables, not its slot.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_adapters_share_a_batch
+
+  - id: prompt-embeddings-whole
+    target: hpu_runtime.compat.scheduler:first_embedded
+    action: replace
+    impl: hpu_runtime.compat.scheduler:first_embedded_before_0_36
+    vllm: "<0.36"
+    phase: load_general_plugins
+    reason: A request brings all of its embeddings, and no offset.
+    proof: tests/hpu_runtime/inputs/test_embeddings.py::test_chunks_and_preemption
+
+  - id: logprobs-in-each-output
+    target: hpu_runtime.compat.outputs:drop_tokens
+    action: replace
+    impl: hpu_runtime.compat.outputs:drop_tokens_before_0_36
+    vllm: "<0.36"
+    phase: load_general_plugins
+    reason: Each request's output carries its own logprobs, which must go with its tokens.
+    proof: tests/hpu_runtime/test_overflow.py::test_the_request_that_overflows_fails
+
+  - id: mamba-projection-whole
+    target: hpu_runtime.compat.recurrent:projection_is_split
+    action: noop
+    vllm: ">=0.26,<0.36"
+    phase: load_general_plugins
+    reason: Mamba 2's input projection is always one layer.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
 
   - id: lora-embedding-offsets-in-rows
     target: hpu_runtime.compat.lora:embedding_offsets

@@ -10,6 +10,7 @@ from vllm.v1.outputs import ModelRunnerOutput
 
 if TYPE_CHECKING:
     from vllm.config import ModelConfig
+    from vllm.v1.engine import EngineCoreOutput
     from vllm.v1.worker.worker_base import CompilationTimes
 
 MaskWriter = Callable[[ModelRunnerOutput, list[list[np.ndarray]]], None]
@@ -29,6 +30,15 @@ def new_output_before_0_34(ids: list[str]) -> ModelRunnerOutput:
         prompt_logprobs_dict={},
         pooler_output=[],
     )
+
+
+def drop_tokens(output: EngineCoreOutput) -> None:
+    """Take a step's tokens back from a request. The front end reads no logprob beyond them."""
+    output.new_token_ids = []
+
+
+def drop_tokens_before_0_36(output: EngineCoreOutput) -> None:
+    output.new_token_ids, output.new_logprobs = [], None
 
 
 def sampling_mask_writer(model: ModelConfig) -> MaskWriter | None:

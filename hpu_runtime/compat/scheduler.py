@@ -18,9 +18,18 @@ class Arrivals(NamedTuple):
     resumed: dict[str, list[int] | None]
 
 
+def first_embedded(new: NewRequestData) -> int:
+    """The position of the first row in `prompt_embeds`. vLLM leaves out those that are cached."""
+    return new.prompt_embeds_offset
+
+
+def first_embedded_before_0_36(new: NewRequestData) -> int:
+    return 0
+
+
 def prompt_of(new: NewRequestData) -> list[int]:
     if new.prompt_token_ids is None:
-        return [NO_TOKEN] * len(new.prompt_embeds)
+        return [NO_TOKEN] * (first_embedded(new) + len(new.prompt_embeds))
     return new.prompt_token_ids
 
 

@@ -62,6 +62,9 @@ class HostCache(OffloadingWorker):
     def wait(self, job_ids: set[int]) -> None:
         """No transfer is ever under way."""
 
+    def make_compute_wait(self, job_ids: set[int]) -> None:
+        """Nor need the next pass wait for one."""
+
     def _transfer(
         self,
         job: int,

@@ -38,11 +38,19 @@ class PromptLogprobs:
                 logits = logits_of(first_row + done, rows)
                 targets = request.tokens[start + done + 1 : start + done + 1 + rows]
                 count = logprob_count(request.params.prompt_logprobs, logits.shape[1]) or 0
-                # An image's placeholder may lie beyond the vocabulary.
                 tokens = padded(targets, len(logits), 0).clip(0, logits.shape[1] - 1)
                 packed = self._ranker.rank(logits, upload(tokens), count)
-                pieces.append(list(unpack(packed.cpu().numpy()[:rows], count)))
+                columns = list(unpack(packed.cpu().numpy()[:rows], count))
+                _rule_out_placeholders(columns, np.array(targets), logits.shape[1])
+                pieces.append(columns)
             if ends_prompt and self._pieces.pop(request.id):
-                columns = (np.concatenate(column) for column in zip(*pieces, strict=True))
-                finished[request.id] = LogprobsTensors(*map(torch.from_numpy, columns))
+                whole = (np.concatenate(column) for column in zip(*pieces, strict=True))
+                finished[request.id] = LogprobsTensors(*map(torch.from_numpy, whole))
         return finished
+
+
+def _rule_out_placeholders(columns: list[np.ndarray], targets: np.ndarray, vocabulary: int) -> None:
+    """An image's placeholder may lie beyond the vocabulary, where the model predicts nothing."""
+    tokens, logprobs, ranks = columns
+    beyond = targets >= vocabulary
+    tokens[beyond, 0], logprobs[beyond, 0], ranks[beyond] = targets[beyond], -np.inf, vocabulary + 1

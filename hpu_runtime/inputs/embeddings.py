@@ -9,6 +9,7 @@ from vllm.v1.core.sched.output import NewRequestData
 
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.requests import Request
+from hpu_runtime.compat import scheduler
 from hpu_runtime.inputs.provider import Arguments, Provider
 from hpu_runtime.transfer import DEVICE
 
@@ -23,19 +24,21 @@ class PromptEmbeddings(Provider):
 
     def __init__(self, module: nn.Module, model: ModelConfig) -> None:
         self._module, self._dtype = module, model.dtype
-        self._given: dict[str, list[_Given]] = {}
+        #: For each request, the prompt's own rows under None, and each part's under its position.
+        self._given: dict[str, dict[int | None, _Given]] = {}
 
     def admit(self, request: Request, data: NewRequestData) -> None:
-        if request.id in self._given:  # After a preemption, vLLM may leave out what is cached.
-            return
-        given = self._given[request.id] = []
+        """After a preemption, vLLM sends what is not cached now. That may be more or less."""
+        given = self._given.setdefault(request.id, {})
         if data.prompt_embeds is not None:
-            is_token = torch.tensor(data.prompt_is_token_ids or [False] * request.prompt_len)
-            given.append(_Given((~is_token).nonzero().flatten(), data.prompt_embeds[~is_token]))
+            flags = data.prompt_is_token_ids or [False] * len(data.prompt_embeds)
+            is_row = ~torch.tensor(flags, dtype=torch.bool)
+            positions = scheduler.first_embedded(data) + is_row.nonzero().flatten()
+            given[None] = _Given(positions, data.prompt_embeds[is_row])
         for feature in data.mm_features:
             if feature.modality == "prompt_embeds" and feature.data:
-                rows = feature.data["embedding"].data
-                given.append(_Given(feature.mm_position.offset + torch.arange(len(rows)), rows))
+                rows, first = feature.data["embedding"].data, feature.mm_position.offset
+                given[first] = _Given(first + torch.arange(len(rows)), rows)
 
     def release(self, request_id: str) -> None:
         self._given.pop(request_id, None)
@@ -50,7 +53,7 @@ class PromptEmbeddings(Provider):
         rows = torch.zeros(embedded.shape, dtype=self._dtype)
         is_given = torch.zeros(len(rows), 1, dtype=torch.bool)
         for index, chunk in enumerate(batch.chunks):
-            for positions, given in self._given[chunk.request.id]:
+            for positions, given in self._given[chunk.request.id].values():
                 inside = (positions >= chunk.start) & (positions < chunk.end)
                 places = positions[inside] + (index * batch.shape.query - chunk.start)
                 rows[places], is_given[places] = given[inside].to(self._dtype), True

@@ -9,6 +9,8 @@ from vllm.v1.engine import EngineCoreOutputs, FinishReason
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.request import RequestStatus
 
+from hpu_runtime.compat import outputs as compat
+
 logger = init_logger("vllm.hpu")
 
 
@@ -33,6 +35,6 @@ def update_from_output(
                 output.request_id,
             )
             output.finish_reason = FinishReason.ERROR
-            output.new_token_ids, output.new_logprobs = [], None
+            compat.drop_tokens(output)
             self.finish_requests(output.request_id, RequestStatus.FINISHED_ERROR)
     return by_client

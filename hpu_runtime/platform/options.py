@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args, get_origin
 
 import yaml
 from pydantic.fields import FieldInfo
@@ -31,6 +31,17 @@ class Option(NamedTuple):
     value: object
     default: object
     verdict: Verdict
+    table: str = ""
+    #: The values that vLLM's annotation lists, if it is a `Literal`.
+    choices: tuple[object, ...] = ()
+
+    @property
+    def unserved_choice(self) -> bool:
+        """Whether a served option has a value that `values.yaml` does not list as served."""
+        if self.verdict.kind != "served" or not self.changed or self.value not in self.choices:
+            return False
+        known = values().get(f"{self.table}.{self.name}", {})
+        return "any" not in known and str(self.value) not in known.get("served", "").split()
 
     @property
     def changed(self) -> bool:
@@ -64,6 +75,22 @@ def tables() -> dict[str, dict[str, Verdict]]:
     }
 
 
+@cache
+def values() -> dict[str, dict[str, str]]:
+    """For each served option with a fixed set of values, which are served and which refused."""
+    text = Path(__file__).with_name("values.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, yaml.BaseLoader)
+
+
+def choices_of(section: type, name: str) -> tuple[object, ...]:
+    def within(annotation: object) -> Iterator[object]:
+        for argument in get_args(annotation):
+            yield from [argument] if get_origin(annotation) is Literal else within(argument)
+
+    field = getattr(section, "__pydantic_fields__", {}).get(name)
+    return tuple(within(field.annotation)) if field else ()
+
+
 def verdict_on(table: str, name: str) -> Verdict:
     verdicts = tables()[table]
     return verdicts.get(name) or verdicts.get("*", UNKNOWN)
@@ -74,7 +101,8 @@ def config_options(section: object, table: str = CONFIG) -> Iterator[Option]:
     for field in settable_fields(type(section)):
         value, inner = getattr(section, field.name), f"{table}.{field.name}"
         if inner not in tables():
-            yield Option(field.name, value, _default(field), verdict_on(table, field.name))
+            verdict, choices = verdict_on(table, field.name), choices_of(type(section), field.name)
+            yield Option(field.name, value, _default(field), verdict, table, choices)
         elif value is not None:
             yield from config_options(value, inner)
 

@@ -1,7 +1,8 @@
-# What the runtime does with each option of vLLM 0.14 to 0.35: the fields of VllmConfig and its
+# What the runtime does with each option of the locked vLLM releases: the fields of VllmConfig and its
 # sections, those of SamplingParams, and the environment variables that vLLM's own workers read.
 #
-#   served    It takes effect, in vLLM's code or in ours. `review.py` refuses some values.
+#   served    It takes effect, in vLLM's code or in ours. `values.yaml` and `review.py` refuse
+#             some values.
 #   unused    It has nothing to act on: vLLM derives it, or it only tunes what is refused.
 #   ignored   It has no effect here, and no answer depends on it. Setting it gives a warning.
 #   refused   Setting it stops start-up, or fails the request.
@@ -21,6 +22,7 @@ config:
   refused:
     diffusion decoding: diffusion_config
     encoder cache transfer: ec_transfer_config
+    copying weights from other engines: model_share_config
     n-gram embeddings: engram_config
     watermarking: watermark_config
     weight transfer: weight_transfer_config
@@ -53,7 +55,7 @@ config.model_config.multimodal_config:
     mm_processor_kwargs mm_shm_cache_buffer_name mm_shm_cache_max_object_size_mb
   unused: >
     allow_missing_mm_embeddings mm_encoder_fp8_scale_path mm_encoder_fp8_scale_save_margin
-    mm_encoder_fp8_scale_save_path video_pruning_method
+    mm_encoder_fp8_scale_save_every_wrap mm_encoder_fp8_scale_save_path video_pruning_method
   ignored:
     the encoder is always measured: skip_mm_profiling
   refused:
@@ -80,7 +82,7 @@ config.profiler_config:
   served: "*"
 
 config.aux_output_config:
-  unused: max_bytes
+  unused: compact_layers max_bytes object_key_prefix object_store object_store_extra_config
   refused:
     returning the routed experts: enable_return_routed_experts
 
@@ -128,7 +130,7 @@ config.parallel_config:
     data_parallel_master_port data_parallel_rank data_parallel_rank_local data_parallel_rpc_port
     data_parallel_size data_parallel_size_local
   unused: >
-    all2all_backend cp_kv_cache_interleave_size
+    all2all_backend all2all_timeout_seconds cp_kv_cache_interleave_size
     dbo_decode_token_threshold dbo_prefill_token_threshold dbo_schedule dcp_comm_backend
     dcp_kv_cache_interleave_size dcp_q_replicate disable_custom_all_reduce
     disable_nccl_for_dp_synchronization dp_sync_interval elastic_ep_max_dp_size eplb_config
@@ -152,7 +154,9 @@ config.scheduler_config:
     max_num_seqs policy pp_microbatch_min_tokens prefill_schedule_interval runner_type scheduler_cls
     disable_hybrid_kv_cache_manager scheduler_reserve_full_isl stream_interval watermark
     async_scheduling async_scheduling_depth disable_chunked_mm_input
-  unused: encoder_cache_size is_multimodal_model
+  unused: encoder_cache_size is_multimodal_model prefill_hold_max_wait prefill_hold_ttft_weight
+  refused:
+    holding prefills back across data-parallel ranks: enable_prefill_hold
 
 config.device_config:
   served: device
@@ -162,6 +166,8 @@ config.load_config:
     device download_dir ignore_patterns load_format model_loader_extra_config pt_load_map_location
     safetensors_load_strategy safetensors_prefetch_block_size safetensors_prefetch_num_threads
     shuffle_safetensors_files use_tqdm_on_load
+  ignored:
+    the checkpoint's files stay in the system's page cache: release_weight_page_cache
 
 config.attention_config:
   served: backend
@@ -173,7 +179,8 @@ config.attention_config:
   ignored:
     HPU has one attention kernel for prefill and one for decode: >
       backend_per_kind disable_flashinfer_q_quantization flash_attn_max_num_splits_for_cuda_graph
-      flash_attn_version flex_attn_block_m flex_attn_block_n flex_attn_kv_block_size
+      flash_attn_version flashinfer_paged_backend
+      flex_attn_block_m flex_attn_block_n flex_attn_kv_block_size
       flex_attn_q_block_size mla_prefill_backend tokenspeed_mla_min_split_kv
       tq_max_kv_splits_for_cuda_graph trtllm_ragged_backend use_cudnn_prefill
       use_prefill_decode_attention use_prefill_query_quantization use_trtllm_attention
@@ -186,6 +193,7 @@ config.kernel_config:
   served: ir_op_priority
   ignored:
     it belongs to other hardware: >
+      amd_kernels deepep_v2_do_cpu_sync deepep_v2_do_expand
       b12x_moe_uncompressed_scales enable_bf16x3_router_gemm enable_cutedsl_warmup
       enable_flashinfer_autotune enable_flashinfer_mm_encoder_autotune enable_jit_warmup
       enable_rocm_aiter_gemm_warmup enable_rocm_segmented_attn_autotune
@@ -243,7 +251,8 @@ config.speculative_config:
       use_local_argmax_reduction
   refused:
     drafting or verifying in another way: >
-      draft_lm_head_quantization draft_sample_method enable_adaptive_verification
+      draft_lm_head_quantization draft_sample_method draft_temperature_scale
+      enable_adaptive_verification prefill_skip_draft_verification
       num_speculative_tokens_per_batch_size parallel_drafting rejection_sample_method
 
 config.kv_transfer_config:
@@ -252,6 +261,8 @@ config.kv_transfer_config:
     enable_permute_local_kv kv_buffer_device kv_load_failure_policy kv_role
   unused: >
     kv_buffer_size kv_ip kv_parallel_size kv_port kv_rank
+  refused:
+    checksums of transferred blocks: enable_kv_checksum
 
 sampling:
   served: >
@@ -274,7 +285,7 @@ environment:
     VLLM_MAX_NUM_BAD_WORDS VLLM_RAISE_ON_LOGIT_NANS
   unused: >
     VLLM_ADAPTIVE_VERIFICATION_PROFILE_CONTEXT_LEN VLLM_DBO_COMM_SMS VLLM_RANDOMIZE_DP_DUMMY_INPUTS
-    VLLM_USE_BREAKABLE_CUDAGRAPH VLLM_VIDEO_LOADER_BACKEND
+    VLLM_CUDAGRAPH_WARMUP_ONCE_PER_REGIME VLLM_USE_BREAKABLE_CUDAGRAPH VLLM_VIDEO_LOADER_BACKEND
   ignored:
     it belongs to other hardware: >
       VLLM_CPU_CI_ENV VLLM_CPU_NUM_OF_RESERVED_CPU VLLM_CPU_OMP_THREADS_BIND VLLM_DEBUG_WORKSPACE

@@ -41,6 +41,7 @@ def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
             for option in given
             if option.verdict == options.UNKNOWN and option.changed
         )
+        _refuse(str(option) for option in given if option.unserved_choice)
         for option in given:
             if option.verdict.kind == "ignored" and option.asks_for_something:
                 logger.warning("%s is ignored: %s.", option, option.verdict.reason)
@@ -126,6 +127,12 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
         or (features.MULTIMODAL and multimodal.takes_media(model))
     ):
         yield "a draft model together with LoRA, prompt embeddings or multimodal inputs"
+    # Older releases lack the option, and speculation is refused on them.
+    if features.SPECULATION and speculation.kv_cache_dtype not in (
+        None,
+        config.cache_config.cache_dtype,
+    ):
+        yield "a drafter whose KV cache has another dtype than the model's"
     if keeps_states(config.model_config):
         yield "speculation with a state-space or hybrid model"
     if config.parallel_config.pipeline_parallel_size > 1:

@@ -3,13 +3,8 @@
 from typing import NoReturn
 
 import torch
-from vllm.model_executor.kernels.linear.scaled_mm.BlockScaledMMLinearKernel import (
-    Fp8BlockScaledMMLinearKernel,
-)
-from vllm.model_executor.kernels.linear.scaled_mm.ScaledMMLinearKernel import (
-    FP8ScaledMMLinearKernel,
-    FP8ScaledMMLinearLayerConfig,
-)
+from vllm.model_executor.kernels.linear.fp8.base import Fp8LinearKernel, Fp8LinearLayerConfig
+from vllm.model_executor.kernels.linear.fp8.block_base import Fp8BlockLinearKernel
 from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.utils import replace_parameter
 
@@ -23,7 +18,7 @@ def _no_separate_product(self: object, *args: object, **kwargs: object) -> NoRet
     raise NotImplementedError("On HPU the weight scales its own activations: call apply_weights.")
 
 
-class HPUFp8BlockLinearKernel(Fp8BlockScaledMMLinearKernel):
+class HPUFp8BlockLinearKernel(Fp8BlockLinearKernel):
     """A scale for each square block of the weight, and for each such run of a token's inputs."""
 
     @classmethod
@@ -31,7 +26,7 @@ class HPUFp8BlockLinearKernel(Fp8BlockScaledMMLinearKernel):
         return True, None
 
     @classmethod
-    def can_implement(cls, config: FP8ScaledMMLinearLayerConfig) -> Verdict:
+    def can_implement(cls, config: Fp8LinearLayerConfig) -> Verdict:
         rows, columns = config.weight_quant_key.scale.group_shape
         if rows != columns:
             return False, f"needs square blocks, not {rows}x{columns}"
@@ -51,7 +46,7 @@ class HPUFp8BlockLinearKernel(Fp8BlockScaledMMLinearKernel):
     apply_block_scaled_mm = _no_separate_product
 
 
-class HPUFp8LinearKernel(FP8ScaledMMLinearKernel):
+class HPUFp8LinearKernel(Fp8LinearKernel):
     """A scale for the weight or for each output channel. vLLM stores the weight transposed."""
 
     @classmethod
@@ -59,7 +54,7 @@ class HPUFp8LinearKernel(FP8ScaledMMLinearKernel):
         return True, None
 
     @classmethod
-    def can_implement(cls, c: FP8ScaledMMLinearLayerConfig) -> Verdict:
+    def can_implement(cls, c: Fp8LinearLayerConfig) -> Verdict:
         return True, None
 
     def process_weights_after_loading(self, layer: LinearBase) -> None:

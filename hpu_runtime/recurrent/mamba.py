@@ -9,6 +9,7 @@ from vllm.config import VllmConfig
 from vllm.model_executor.layers.mamba.mamba_mixer2 import MambaMixer2
 from vllm.v1.kv_cache_interface import MambaSpec
 
+from hpu_runtime.compat import recurrent
 from hpu_runtime.recurrent.scan import Terms
 from hpu_runtime.recurrent.state import Recurrent, require_silu
 
@@ -17,6 +18,11 @@ class HPUMambaMixer2(Recurrent, MambaMixer2):
     def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         require_silu(self.activation)
+        if recurrent.projection_is_split(self):
+            raise ValueError(
+                "hpu-patches does not support: a Mamba 2 projection whose parts are quantized "
+                "in different formats."
+            )
         self.channels = self.tped_conv_size
         self.matrix = (self.tped_dt_size, self.head_dim, self.ssm_state_size)
 

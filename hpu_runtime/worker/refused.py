@@ -25,6 +25,7 @@ _CALLS = {
         "handle_ft_command",
         "reinitialize_distributed",
     ),
+    "returning the routed experts": ("flush_aux_output",),
     "timing the encoders": ("get_encoder_timing_stats",),
     "an extensible KV cache": ("extend_kv_cache",),
     "SimpleCPUOffloadConnector": ("get_simple_cpu_offload_num_cpu_blocks",),

@@ -34,7 +34,8 @@ class HPUPunica(PunicaWrapperBase):
         own = ids == np.array([id_ or np.nan for id_ in lora_index_to_id])
         self._own = upload(own[:, :, None])
         self._otherwise = upload(np.where(ids == UNUSABLE, np.nan, 0).astype(np.float32)[:, None])
-        self._embeddings_indices = compat.embedding_offsets(upload(own.argmax(1) * vocab_size))
+        indices = compat.embedding_indices(own.argmax(1), vocab_size)
+        self._embeddings_indices = compat.embedding_offsets(upload(indices))
 
     def _masked(self, ranks: torch.Tensor) -> torch.Tensor:
         """`[tokens, slots, rank]`. It selects, since another adapter's product may overflow."""

@@ -14,7 +14,8 @@ pytestmark = [pytest.mark.engine, pytest.mark.core]
 newer = pytest.mark.release(">=0.26")
 
 
-def unclassified(section, table):
+def every_option(section, table="config"):
+    """The table, the class and the name of each option that has a verdict of its own."""
     from hpu_runtime.platform import options
 
     for field in options.settable_fields(section):
@@ -22,26 +23,73 @@ def unclassified(section, table):
         if inner in options.tables():
             annotation = section.__pydantic_fields__[field.name].annotation
             candidates = (annotation, *typing.get_args(annotation))
-            yield from unclassified(next(filter(dataclasses.is_dataclass, candidates)), inner)
-        elif options.verdict_on(table, field.name) == options.UNKNOWN:
-            yield inner
+            yield from every_option(next(filter(dataclasses.is_dataclass, candidates)), inner)
+        else:
+            yield table, section, field.name
 
 
+def assert_none(what, names):
+    """pytest would cut a list short, and show only its first item."""
+    if names:
+        pytest.fail(f"{len(names)} {what}:\n  " + "\n  ".join(sorted(names)), pytrace=False)
+
+
+@pytest.mark.everywhere
 def test_every_field_of_the_config_is_classified(plugin):
     from vllm.config import VllmConfig
 
-    assert list(unclassified(VllmConfig, "config")) == []
+    from hpu_runtime.platform import options
+
+    unknown = [
+        f"{table}.{name}"
+        for table, _, name in every_option(VllmConfig)
+        if options.verdict_on(table, name) == options.UNKNOWN
+    ]
+    assert_none("options have no verdict in options.yaml", unknown)
 
 
+@pytest.mark.everywhere
+def test_every_value_of_a_served_option_is_classified(plugin):
+    from vllm.config import VllmConfig
+
+    from hpu_runtime.platform import options
+
+    seen, unknown = 0, []
+    for table, section, name in every_option(VllmConfig):
+        known = options.values().get(f"{table}.{name}", {})
+        if options.verdict_on(table, name).kind == "served" and "any" not in known:
+            choices = set(map(str, options.choices_of(section, name)))
+            seen += len(choices)
+            listed = " ".join(known.values()).split()
+            unknown += [f"{table}.{name}={value}" for value in choices.difference(listed)]
+    assert seen > 20
+    assert_none("values have no verdict in values.yaml", unknown)
+
+
+@pytest.mark.release(">=0.36")
+def test_new_value_of_an_old_option_is_refused(llama):
+    with pytest.raises(ValueError, match="does not support: mamba_ssm_cache_dtype=int8"):
+        configure(llama.path, mamba_ssm_cache_dtype="int8")
+
+
+@newer
+def test_drafter_with_a_cache_dtype_of_its_own_is_refused(llama):
+    drafts = {"method": "draft_model", "model": llama.path, "num_speculative_tokens": 2}
+    with pytest.raises(ValueError, match="drafter whose KV cache has another dtype"):
+        configure(llama.path, speculative_config={**drafts, "kv_cache_dtype": "fp8"})
+
+
+@pytest.mark.everywhere
 def test_every_sampling_option_is_classified(plugin):
     from vllm import SamplingParams
 
     from hpu_runtime.platform import options
 
     names = {name for name in SamplingParams.__struct_fields__ if not name.startswith("_")}
-    assert names - options.tables()["sampling"].keys() == set()
+    assert_none("sampling options have no verdict", names - options.tables()["sampling"].keys())
 
 
+@pytest.mark.everywhere
 def test_every_variable_that_upstream_workers_read_is_classified(plugin):
     import vllm
 
@@ -59,7 +107,7 @@ def test_every_variable_that_upstream_workers_read_is_classified(plugin):
         and node.attr.isupper()
     }
     assert "VLLM_COMPUTE_NANS_IN_LOGITS" in read
-    assert read - options.tables()["environment"].keys() == set()
+    assert_none("variables have no verdict", read - options.tables()["environment"].keys())
 
 
 def test_no_option_has_two_verdicts():
