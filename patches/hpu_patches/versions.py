@@ -60,15 +60,22 @@ def installed_release(advice: str = "Install it") -> Version:
     """Return the release of this environment's vLLM, without importing it."""
     if assumed := assumed_release():
         return assumed
+    if reported := reported_version():
+        return release_of(reported)
+    raise InputError(
+        f"vLLM is not installed. {advice}, or set {VERSION_VARIABLE} to a release number."
+    )
+
+
+def reported_version() -> str | None:
+    """Return the version that this environment's vLLM gives itself, if there is a vLLM."""
     # The running vLLM knows best: it may be a checkout that shadows an installed one.
     if running := getattr(sys.modules.get("vllm.version"), "__version__", None):
-        return release_of(running)
+        return running
     try:
-        return release_of(importlib.metadata.version("vllm"))
+        return importlib.metadata.version("vllm")
     except importlib.metadata.PackageNotFoundError:
-        raise InputError(
-            f"vLLM is not installed. {advice}, or set {VERSION_VARIABLE} to a release number."
-        ) from None
+        return None
 
 
 @lru_cache(maxsize=1024)

@@ -5,11 +5,13 @@ import weakref
 from pathlib import Path
 from typing import NamedTuple
 
+from hpu_patches import settings
 from hpu_patches.errors import InputError, PatchError
 from hpu_patches.loader import announce, failure, rivals, workers
 from hpu_patches.loader.schedule import Schedule
 from hpu_patches.loader.startup import Plan, Startup
 from hpu_patches.loader.task import State
+from hpu_patches.loader.unreviewed import refuse_unreviewed
 from hpu_patches.manifest import Phase
 
 # For `doctor`, which is given a manifest and has to find the plugin that owns it.
@@ -28,10 +30,20 @@ class Plugin:
 
     With `env_prefix="X"`, X_OVERLAY and X_DISABLE hold overlays and disabled ids. Nothing is read
     or changed until an entry point is called, and calling one again does nothing more.
+
+    On a vLLM that is newer than the lock file, the plugin warns. With `only_reviewed` it stops,
+    unless X_UNREVIEWED is set.
     """
 
-    def __init__(self, manifest: str | os.PathLike[str], *, env_prefix: str | None = None) -> None:
+    def __init__(
+        self,
+        manifest: str | os.PathLike[str],
+        *,
+        env_prefix: str | None = None,
+        only_reviewed: bool = False,
+    ) -> None:
         self._startup = Startup(Path(manifest).absolute(), env_prefix)
+        self._only_reviewed = only_reviewed
         self._plan: Plan | None = None
         self._schedule: Schedule | None = None
         self._phases: set[Phase] = set()
@@ -124,6 +136,9 @@ class Plugin:
             plan = self._startup.plan()
         finally:
             self._starting = False
+        if self._only_reviewed and plan.stands_down is None:
+            prefix = self._startup.env_prefix or settings.PREFIX
+            refuse_unreviewed(self._startup.path, f"{prefix}_UNREVIEWED")
         entries = [decision.entry for decision in plan.decisions if decision.applies]
         self._plan, self._schedule = plan, Schedule(entries, plan.platform, self._startup.advice)
         if plan.release is not None:
