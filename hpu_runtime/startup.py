@@ -19,7 +19,7 @@ def activate() -> bool:
     device = setting.strip().lower() or "auto"
     if device not in DEVICES:
         raise ValueError(f"HPU_PATCHES_DEVICE={setting!r} must be one of {', '.join(DEVICES)}.")
-    if device == "off" or (device == "auto" and (_is_under_hpu_sim() or not find_cards())):
+    if device == "off" or (device == "auto" and (is_under_hpu_sim() or not find_cards())):
         return False
     if os.environ.get("PT_HPU_LAZY_MODE", "0").strip() not in ("", "0"):
         raise ValueError(
@@ -35,7 +35,12 @@ def activate() -> bool:
     return True
 
 
-def _is_under_hpu_sim() -> bool:
+def is_simulated() -> bool:
+    """For reports. The runtime itself never asks."""
+    return is_under_hpu_sim() or os.environ.get("HPU_PATCHES_DEVICE", "").strip().lower() == "sim"
+
+
+def is_under_hpu_sim() -> bool:
     """There the device is for the user's own program, even on a machine with cards."""
     return "_HPU_SIM_ANNOUNCED" in os.environ  # Read here, to spare every start the import.
 

@@ -43,10 +43,10 @@ def test_without_the_extra_there_is_no_torch(install, tmp_path):
     installed = {path.name for path in packages.iterdir()}
     assert installed.isdisjoint({"torch", "vllm", "patches", "patches.yaml", "schema", "tests"})
     assert (packages / "hpu_patches/schema/manifest.schema.json").is_file()
-    command = [programs / "hpu-patches", "list", "--vllm", "0.35.0", "--format", "json"]
+    command = [programs / "hpu-patches", "list", "--vllm", "0.36.0", "--format", "json"]
     entries = json.loads(output_of(*command, cwd=tmp_path))["entries"]
     assert {entry["applies"] for entry in entries} == {True, False}
-    output_of(programs / "hpu-patches", "verify", "--strict", "--vllm", "0.35.0", cwd=tmp_path)
+    output_of(programs / "hpu-patches", "verify", "--strict", "--vllm", "0.36.0", cwd=tmp_path)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from tests.support.toys import run_python
 PAGE = Path(__file__).parents[2] / "docs" / "manifest.md"
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_the_examples(tmp_path):
     text = PAGE.read_text()
     (tmp_path / "my_fixes.py").write_text(re.search(r"```python\n(.*?)```", text, re.S)[1])

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_the_commands(tmp_path):
     folders = [Path(sys.executable).parent, ROOT / ".uv" / "bin", os.environ["PATH"]]
     env = {

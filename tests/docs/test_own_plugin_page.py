@@ -22,7 +22,7 @@ def test_the_page_quotes_the_example():
     assert toml in (EXAMPLE / "pyproject.toml").read_text()
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_the_commands(tmp_path):
     shutil.copytree(EXAMPLE, tmp_path / "examples" / "house-rules")
     folders = [Path(sys.executable).parent, ROOT / ".uv" / "bin", os.environ["PATH"]]

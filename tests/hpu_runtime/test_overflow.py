@@ -65,7 +65,7 @@ def test_the_request_that_overflows_fails(saved):
     assert tokens_of([bad, later]) == [[], [7]]
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_engine_stops_if_the_user_asks_for_that(saved):
     path = saved(overflowing(MODELS["dense"]()))
     with (

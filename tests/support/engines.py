@@ -1,12 +1,12 @@
 """Starts real vLLM engines. In this process by default, which spares each one vLLM's import."""
 
 import gc
-import json
 import logging
 import os
 from contextlib import contextmanager
-from pathlib import Path
 from unittest import mock
+
+from hpu_selftest.checks.engine import import_architecture
 
 DEFAULTS = {
     "dtype": "float32",
@@ -91,18 +91,6 @@ def _references_intact():
             # A class whose `__new__` has been deleted can no longer take arguments.
             for name in vars(cls).keys() - members.keys() - {"__new__"}:
                 delattr(cls, name)
-
-
-def import_architecture(model, prefix=""):
-    """vLLM inspects a class that it has not imported in a new process, which takes seconds."""
-    from vllm import ModelRegistry
-
-    config = Path(model, "config.json")
-    if config.exists():
-        for architecture in json.loads(config.read_text()).get("architectures", ()):
-            name = prefix + architecture
-            if name in ModelRegistry.models:
-                ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
 
 
 def generate(llm, prompts, params=None, **options):

@@ -5,40 +5,11 @@ from contextlib import contextmanager
 import pytest
 import torch
 
+from hpu_selftest.models.families import DEEPSEEK, YARN
 from tests.support.engines import WARM, engine, generate, no_new_shapes, worker_of
 from tests.support.models import random_model, random_prompts
 
 MARKS = [pytest.mark.engine, pytest.mark.release(">=0.20")]
-
-DEEPSEEK = {
-    "num_hidden_layers": 3,
-    "first_k_dense_replace": 1,
-    "num_key_value_heads": 4,
-    "q_lora_rank": 48,
-    "kv_lora_rank": 32,
-    "qk_nope_head_dim": 16,
-    "qk_rope_head_dim": 8,
-    "v_head_dim": 12,
-    "moe_intermediate_size": 32,
-    "n_routed_experts": 16,
-    "n_shared_experts": 1,
-    "num_experts_per_tok": 3,
-    "n_group": 4,
-    "topk_group": 2,
-    "routed_scaling_factor": 2.5,
-    # Published checkpoints have these two. vLLM reads them, and transformers assumes them.
-    "topk_method": "noaux_tc",
-    "scoring_func": "sigmoid",
-}
-YARN = {
-    "type": "yarn",
-    "factor": 4.0,
-    "original_max_position_embeddings": 128,
-    "beta_fast": 32.0,
-    "beta_slow": 1.0,
-    "mscale": 1.0,
-    "mscale_all_dim": 1.0,
-}
 
 
 def random_mixtral():

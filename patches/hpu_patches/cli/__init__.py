@@ -26,6 +26,7 @@ COMMANDS = {
     "scan": "draft a manifest from a plugin's imperative patches",
     "backport": "turn an upstream fix into an overlay for a release that lacks it",
     "doctor": "start the real loader here and report what it did",
+    "selftest": "compare the installed vLLM's answers with those of transformers",
     "cache": "show, prune or clear the cache",
     "completion": "print a script for a shell's completion",
 }
@@ -100,7 +101,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser, _ = make_parser([chosen])
     if chosen and chosen not in COMMANDS and (hint := did_you_mean(chosen, COMMANDS)):
         parser.error(f"unknown command `{printable(chosen)}`.{hint}")
-    return parser.parse_args(argv)
+    args, unknown = parser.parse_known_args(argv)
+    if "passed_on" not in args:  # A command that sets this takes another program's options too.
+        return parser.parse_args(argv)
+    args.passed_on = unknown
+    return args
 
 
 def make_parser(

@@ -86,7 +86,7 @@ def test_a_model_is_imported_when_vllm_needs_it(toys, target, name):
     [
         pytest.param(
             kernel("linear_kernel", f"{LINEAR}:register_linear_kernel", name="fp8_block"),
-            marks=pytest.mark.release("==0.35.0"),
+            marks=pytest.mark.release(">=0.35"),
         ),
         pytest.param(
             kernel("platform_table", f"{LINEAR}:_POSSIBLE_FP8_BLOCK_KERNELS"),

@@ -130,7 +130,7 @@ def test_children_have_every_patch_exactly_once(files, worker):
 
 
 @pytest.mark.slow
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
 def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(
     files, worker, ray_home

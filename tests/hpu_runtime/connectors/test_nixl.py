@@ -12,7 +12,6 @@ from tests.support.servers import SMALL, assert_completes, complete, free_port, 
 pytestmark = [
     pytest.mark.engine,
     pytest.mark.slow,
-    pytest.mark.feature,
     pytest.mark.release(">=0.26"),
     pytest.mark.usefixtures("plugin"),
 ]

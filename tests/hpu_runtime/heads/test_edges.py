@@ -64,7 +64,7 @@ class TestExtremes:
         assert tokens_of([other]) == tokens_of(generate(llm, [PROMPT]))
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 class TestWholeEngine:
     MASKED = range(0, VOCAB, 2)
 

@@ -1,71 +1,34 @@
 """Each sampling option through the real engine, against transformers' logits processors."""
 
 import pytest
-import torch
-from transformers import generation as hf
 
 from tests.support.engines import engine, generate, tokens_of
-from tests.support.models import EOS, VOCAB, random_prompts, reference_logits
+from tests.support.models import EOS, VOCAB, assert_follows, random_prompts, reference_logits
 
 pytestmark = pytest.mark.engine
 
 (PROMPT,) = random_prompts([40])
 
 
-def openai_penalties(presence, frequency):
-    def apply(ids, scores):
-        counts = torch.bincount(ids[0, len(PROMPT) :], minlength=VOCAB)
-        return scores - presence * (counts > 0) - frequency * counts
-
-    return apply
-
-
-ALLOWED = [0, 31, 32, 63, 299]
 CASES = {
-    "temperature": ({"temperature": 0.6}, [hf.TemperatureLogitsWarper(0.6)]),
-    "top_k": ({"top_k": 7}, [hf.TopKLogitsWarper(7)]),
-    "top_p": ({"top_p": 0.6}, [hf.TopPLogitsWarper(0.6)]),
-    "min_p": ({"min_p": 0.2}, [hf.MinPLogitsWarper(0.2)]),
-    "repetition": ({"repetition_penalty": 1.7}, [hf.RepetitionPenaltyLogitsProcessor(1.7)]),
-    "presence and frequency": (
-        {"presence_penalty": -1.5, "frequency_penalty": -0.5},
-        [openai_penalties(-1.5, -0.5)],
-    ),
-    "logit_bias": (
-        {"logit_bias": {3: 2.5, 299: -4.0}},
-        [hf.SequenceBiasLogitsProcessor([[[3], 2.5], [[299], -4.0]])],
-    ),
-    "allowed_token_ids": (
-        {"allowed_token_ids": ALLOWED},
-        [hf.SuppressTokensLogitsProcessor(sorted(set(range(VOCAB)) - set(ALLOWED)))],
-    ),
-    "min_tokens": (
-        {"min_tokens": 4, "logit_bias": {EOS: 20.0}},
-        [
-            hf.SequenceBiasLogitsProcessor([[[EOS], 20.0]]),
-            hf.MinNewTokensLengthLogitsProcessor(len(PROMPT), 4, EOS),
-        ],
-    ),
-    "together": (
-        {
-            "logit_bias": {PROMPT[0]: 5.0},
-            "repetition_penalty": 1.3,
-            "frequency_penalty": 0.7,
-            "temperature": 0.8,
-            "min_p": 0.01,
-            "top_k": 20,
-            "top_p": 0.9,
-        },
-        [
-            hf.SequenceBiasLogitsProcessor([[[PROMPT[0]], 5.0]]),
-            hf.RepetitionPenaltyLogitsProcessor(1.3),
-            openai_penalties(0, 0.7),
-            hf.TemperatureLogitsWarper(0.8),
-            hf.MinPLogitsWarper(0.01),
-            hf.TopKLogitsWarper(20),
-            hf.TopPLogitsWarper(0.9),
-        ],
-    ),
+    "temperature": {"temperature": 0.6},
+    "top_k": {"top_k": 7},
+    "top_p": {"top_p": 0.6},
+    "min_p": {"min_p": 0.2},
+    "repetition": {"repetition_penalty": 1.7},
+    "presence and frequency": {"presence_penalty": -1.5, "frequency_penalty": -0.5},
+    "logit_bias": {"logit_bias": {3: 2.5, 299: -4.0}},
+    "allowed_token_ids": {"allowed_token_ids": [0, 31, 32, 63, 299]},
+    "min_tokens": {"min_tokens": 4, "logit_bias": {EOS: 20.0}},
+    "together": {
+        "logit_bias": {PROMPT[0]: 5.0},
+        "repetition_penalty": 1.3,
+        "frequency_penalty": 0.7,
+        "temperature": 0.8,
+        "min_p": 0.01,
+        "top_k": 20,
+        "top_p": 0.9,
+    },
 }
 
 
@@ -85,27 +48,20 @@ class TestProcessedDistribution:
 
         params = [
             SamplingParams(max_tokens=10, logprobs=VOCAB, seed=1, **options)
-            for options, _ in CASES.values()
+            for options in CASES.values()
         ]
         results = generate(llm, [PROMPT] * len(CASES), params)
-        return {name: result.outputs[0] for name, result in zip(CASES, results, strict=True)}
+        return dict(zip(CASES, results, strict=True))
 
     @staticmethod
-    def check(model, output, processors):
-        tokens = PROMPT + list(output.token_ids)
-        logits = reference_logits(model, tokens)
-        for position, reported in enumerate(output.logprobs, len(PROMPT)):
-            scores = logits[position - 1][None]
-            for processor in processors:
-                scores = processor(torch.tensor([tokens[:position]]), scores)
-            actual = torch.tensor([reported[token].logprob for token in range(VOCAB)])
-            torch.testing.assert_close(actual, scores[0].log_softmax(-1), atol=1e-3, rtol=0)
-            assert actual[tokens[position]] > -torch.inf
+    def check(model, result, **options):
+        implied = {"temperature": 1, "logprobs": VOCAB, "stop_token_ids": [EOS]}
+        assert_follows(model, result, processed=True, **{**implied, **options})
 
     @pytest.mark.parametrize("name", CASES)
     def test_option(self, llama, outputs, name):
-        assert len(outputs[name].token_ids) >= 5
-        self.check(llama.reference, outputs[name], CASES[name][1])
+        assert len(outputs[name].outputs[0].token_ids) >= 5
+        self.check(llama.reference, outputs[name], **CASES[name])
 
     def test_bad_words(self, llm, llama):
         a, b, c = llm.get_tokenizer().encode("abc", add_special_tokens=False)
@@ -113,11 +69,7 @@ class TestProcessedDistribution:
         options = {"logit_bias": bias, "bad_words": ["ab", "c"], "temperature": 1, "seed": 0}
         (result,) = generate(llm, [PROMPT], logprobs=VOCAB, **options)
         assert a in result.outputs[0].token_ids[:-1]
-        processors = [
-            hf.SequenceBiasLogitsProcessor([[[token], value] for token, value in bias.items()]),
-            hf.NoBadWordsLogitsProcessor([[a, b], [c]]),
-        ]
-        self.check(llama.reference, result.outputs[0], processors)
+        self.check(llama.reference, result, logit_bias=bias, bad_words_token_ids=[[a, b], [c]])
 
 
 class TestRawLogprobs:

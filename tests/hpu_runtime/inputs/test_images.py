@@ -86,7 +86,6 @@ def test_preemption_and_an_encoder_cache_that_is_full(tmp_path):
 
 
 @slow
-@pytest.mark.feature
 def test_video(tmp_path):
     seer = SEERS["qwen2_5_vl"](tmp_path)
     frames = np.stack([drawn(40, 32, seed) for seed in range(4)])

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification
 
+from hpu_selftest.models.adapters import ATTENTION, LINEAR, save_adapter
 from tests.support import quantized
 from tests.support.engines import WARM, engine, generate, greedy, no_new_shapes
 from tests.support.families import random_family
@@ -25,8 +26,6 @@ pytestmark = [
 slow, sweep = pytest.mark.slow, pytest.mark.sweep
 
 LORA = {"enable_lora": True, "max_loras": 2, "max_lora_rank": 8}
-ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
-LINEAR = [*ATTENTION, "gate_proj", "up_proj", "down_proj"]
 
 
 class Adapter(NamedTuple):
@@ -35,14 +34,11 @@ class Adapter(NamedTuple):
 
 
 def adapter(model, folder, number, rank=4, targets=LINEAR):
-    import peft
     from vllm.lora.request import LoRARequest
 
-    torch.manual_seed(number)
-    config = peft.LoraConfig(r=rank, lora_alpha=6, target_modules=targets, init_lora_weights=False)
-    adapted, path = peft.get_peft_model(copy.deepcopy(model), config), str(folder / str(number))
-    adapted.save_pretrained(path, save_embedding_layers=False)
-    return Adapter(LoRARequest(f"adapter-{number}", number, path), adapted.eval())
+    path = str(folder / str(number))
+    adapted = save_adapter(copy.deepcopy(model), path, number, rank, targets)
+    return Adapter(LoRARequest(f"adapter-{number}", number, path), adapted)
 
 
 def assert_serves(llm, adapters, lengths=(40, 7, 20, 33)):

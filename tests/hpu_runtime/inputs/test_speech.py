@@ -2,12 +2,12 @@
 
 import io
 
-import numpy as np
 import openai
 import pytest
 import torch
 import transformers
 
+from hpu_selftest.models.speech import tune
 from tests.support.engines import WARM, configure, engine, greedy, no_new_shapes
 from tests.support.hub import WHISPER, folder_of
 from tests.support.models import assert_agrees
@@ -21,11 +21,6 @@ pytestmark = [
 
 RATE = 16_000
 PROMPT = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
-
-
-def tune(seconds, seed):
-    pitches = np.random.default_rng(seed).uniform(100, 900, 4 * seconds).repeat(RATE // 4)
-    return (0.3 * np.sin(2 * np.pi * pitches.cumsum() / RATE)).astype(np.float32)
 
 
 SOUNDS = [tune(2, seed=0), tune(5, seed=1), tune(2, seed=0)]

@@ -91,7 +91,7 @@ def test_fused_gemma_norm(checkpoint):
     assert "hpu::rms_norm" in ops_of_a_correct_run(checkpoint("gemma", head_dim=16))
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_llama_gets_both_kernels(llama):
     assert {"hpu::rms_norm", "hpu::rotary_pos_embedding"} <= set(ops_of_a_correct_run(llama))
 

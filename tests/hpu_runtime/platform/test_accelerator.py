@@ -24,7 +24,7 @@ def test_empty_cache(mebibyte):
     assert kept.sum().item() == MIB
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_empty_host_cache(plugin):
     # In a process of its own: without the entry, this is a segmentation fault.
     script = (
@@ -35,7 +35,7 @@ def test_empty_host_cache(plugin):
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_torch_without_a_host_cache(plugin, monkeypatch):
     from vllm.distributed import cleanup_dist_env_and_memory
 

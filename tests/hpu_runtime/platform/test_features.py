@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from hpu_patches.manifest import default_manifest_path, load_manifest
+from hpu_selftest.models.families import DEEPSEEK
 from tests.support.engines import configure, logged
-from tests.support.experts import DEEPSEEK
 from tests.support.families import FAMILIES
 from tests.support.hub import WHISPER, folder_of
 

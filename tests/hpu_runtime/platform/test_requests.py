@@ -34,7 +34,7 @@ def test_request_option_is_refused(llm):
         generate(llm, [[1, 2]], prompt_logprobs=1, skip_reading_prefix_cache=False)
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_option_that_holds_an_array_is_refused(llm):
     with pytest.raises(ValueError, match="the sampling option prompt_logprob_token_ids"):
         generate(llm, [[1, 2, 3]], prompt_logprob_token_ids=[[1, 2], [3, 4]])

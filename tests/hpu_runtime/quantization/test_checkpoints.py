@@ -9,6 +9,7 @@ import re
 import pytest
 import torch
 
+from hpu_selftest.models.quantized import to_fp8
 from tests.support import fp8, quantized
 from tests.support.engines import engine, generate, worker_of
 from tests.support.experts import assert_stays_warm
@@ -141,7 +142,7 @@ def test_gpt_oss(tmp_path):
 def assert_quantizes(simulator, folder, method, block, generation):
     def convert(_, weight):
         shape = [size or whole for size, whole in zip(block, weight.shape, strict=True)]
-        return {".weight": weight}, fp8.quantize(weight, shape, fp8.LIMITS[generation])[2]
+        return {".weight": weight}, to_fp8(weight, shape, fp8.LIMITS[generation])[2]
 
     model = experts(**(WIDE if block[1] else {}))
     with_routers = re.compile(r"(_proj|\.gate)\.weight$")
@@ -166,7 +167,7 @@ def test_quantizing_while_loading(simulator, tmp_path, method, block, generation
 @pytest.mark.release(">=0.30")
 def test_quantizing_only_the_targets_while_loading(simulator, tmp_path):
     def convert(_, weight):
-        return {".weight": weight}, fp8.quantize(weight, (1, weight.shape[1]), limit)[2]
+        return {".weight": weight}, to_fp8(weight, (1, weight.shape[1]), limit)[2]
 
     limit, down = fp8.LIMITS["gaudi2"], re.compile(r"down_proj\.weight$")
     checkpoint = Checkpoint(random_family("qwen3"), tmp_path, None, convert, down)

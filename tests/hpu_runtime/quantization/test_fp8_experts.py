@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+from hpu_selftest.models.quantized import FP8, to_fp8
 from tests.support.experts import MARKS, finish_loading, in_a_pass, mix, moe_layer, one_rank
-from tests.support.fp8 import FP8, LIMITS, quantize, uneven
+from tests.support.fp8 import LIMITS, uneven
 
 pytestmark = MARKS
 
@@ -37,7 +38,7 @@ def check(config, hidden, width, block, dtype=torch.float32, **method):
     for expert in range(EXPERTS):
         for shard, matrices in values.items():
             weight = uneven(hidden, width) if shard == "w2" else uneven(width, hidden)
-            stored, scales, matrix = quantize(weight, block or weight.shape)
+            stored, scales, matrix = to_fp8(weight, block or weight.shape)
             matrices.append(matrix)
             name = "w2_weight" if shard == "w2" else "w13_weight"
             scale = {f"{name}_scale_inv": scales} if block else {f"{name}_scale": scales.squeeze()}

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
+from hpu_selftest.models.quantized import FP8, to_fp8
 from tests.support.experts import MARKS, finish_loading, one_rank
-from tests.support.fp8 import FP8, LIMITS, quantize, rounded, uneven
+from tests.support.fp8 import LIMITS, rounded, uneven
 
 pytestmark = MARKS
 
@@ -37,7 +38,7 @@ def linear(inputs, widths, bias=False, **method):
 
 def in_blocks(config, outputs, inputs, bias=None, block=BLOCK):
     layer = linear(inputs, [outputs], bias is not None, weight_block_size=block)
-    stored, scales, values = quantize(uneven(outputs, inputs), block)
+    stored, scales, values = to_fp8(uneven(outputs, inputs), block)
     layer.weight.copy_(stored)
     layer.weight_scale_inv.copy_(scales)
     if bias is not None:
@@ -50,7 +51,7 @@ def in_parts(config, widths, inputs, input_scale=None):
     scheme = "dynamic" if input_scale is None else "static"
     layer = linear(inputs, widths, activation_scheme=scheme)
     weights = uneven(sum(widths), inputs).split(widths)
-    stored, scales, values = zip(*(quantize(part, part.shape) for part in weights), strict=True)
+    stored, scales, values = zip(*(to_fp8(part, part.shape) for part in weights), strict=True)
     layer.weight.copy_(torch.cat(stored))
     layer.weight_scale.copy_(torch.cat(scales).flatten())
     if input_scale is not None:
@@ -77,7 +78,7 @@ def test_block_scales(config, limit, shape):
 def test_bfloat16(config, limit):
     from vllm.utils.torch_utils import set_default_torch_dtype
 
-    stored, scales, weight = quantize(uneven(200, 300), BLOCK)
+    stored, scales, weight = to_fp8(uneven(200, 300), BLOCK)
     with set_default_torch_dtype(torch.bfloat16):
         layer = linear(300, [200], weight_block_size=BLOCK)
     layer.weight.copy_(stored)
@@ -110,7 +111,7 @@ def test_parts_of_a_fused_layer_keep_their_scales(config, limit):
 
 def test_checkpoint_that_is_already_fused(config, limit):
     layer = linear(72, [40, 24])
-    stored, scale, weight = quantize(uneven(64, 72), (64, 72))
+    stored, scale, weight = to_fp8(uneven(64, 72), (64, 72))
     for parameter, loaded in ((layer.weight, stored), (layer.weight_scale, scale.flatten())):
         parameter.weight_loader(parameter, loaded)
     finish_loading(layer, config)
@@ -120,7 +121,7 @@ def test_checkpoint_that_is_already_fused(config, limit):
 
 def test_stored_input_scale(config, limit):
     x = torch.randn(5, 72)
-    _, scale, values = quantize(x, x.shape)
+    _, scale, values = to_fp8(x, x.shape)
     layer, weight = in_parts(config, [40, 24], 72, scale.item())
     check(layer, x, values @ weight.T)
 
@@ -132,7 +133,7 @@ def test_channel_scales(limit):
     kernel = init_fp8_linear_kernel(
         keys.kFp8DynamicTokenSym, keys.kFp8StaticChannelSym, torch.float32, torch.float32, (40, 72)
     )
-    stored, scales, weight = quantize(uneven(40, 72), (1, 72))
+    stored, scales, weight = to_fp8(uneven(40, 72), (1, 72))
     layer = torch.nn.Module()
     layer.weight, layer.weight_scale = stored.to("hpu").t(), scales.to("hpu")
     kernel.process_weights_after_loading(layer)

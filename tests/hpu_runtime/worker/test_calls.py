@@ -102,7 +102,7 @@ class TestRunningEngine:
             assert_agrees(llama.reference, generate(llm, random_prompts([3, 30])))
 
 
-@pytest.mark.release("==0.35.0")
+@pytest.mark.release(">=0.35")
 def test_pausing_waits_for_the_device(llama):
     with engine(llama.path) as llm, mock.patch.object(torch.hpu, "synchronize") as synchronize:
         llm.sleep(level=0)

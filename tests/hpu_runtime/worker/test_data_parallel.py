@@ -46,7 +46,6 @@ def test_dense(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.feature
 def test_experts(tmp_path):
     """Compiled, and with a shared expert, which takes only its own rank's tokens."""
     assert_ranks_agree(random_family("qwen2_moe"), tmp_path, "--enable-expert-parallel")

@@ -52,7 +52,6 @@ def ray_cluster(hpu, ray_home):
 
 
 @pytest.mark.slow
-@pytest.mark.feature
 @newer
 def test_workers_under_ray(llama, ray_cluster):
     options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}

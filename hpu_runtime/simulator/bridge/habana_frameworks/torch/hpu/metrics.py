@@ -1,4 +1,4 @@
-"""The `graph_compilation` metric. It counts `hpu_backend`'s recipes, which take no time here."""
+"""Two of the bridge's metrics: `hpu_backend`'s recipes, and the ops that fell back to the CPU."""
 
 import contextlib
 import os
@@ -8,6 +8,8 @@ from hpu_runtime.simulator import backend
 
 
 class GraphCompilationMetric:
+    """A recipe takes no time here."""
+
     def __init__(self, first: int) -> None:
         self._first = first
         self._end: int | None = None
@@ -26,19 +28,37 @@ class GraphCompilationMetric:
         return list(stats.items())
 
 
-def _metric(name: str, first: int) -> GraphCompilationMetric:
-    if name != "graph_compilation":
-        raise NotImplementedError(f"The only simulated metric is graph_compilation, not {name!r}.")
-    return GraphCompilationMetric(first)
+class CpuFallbackMetric:
+    """The simulated device has every op, so none falls back."""
+
+    def name(self) -> str:
+        return "cpu_fallback"
+
+    def stop(self) -> None:
+        """There is no count to freeze."""
+
+    def stats(self) -> list[tuple[str, object]]:
+        return [("TotalNumber", 0), ("FallbackOps", {})]
 
 
-def metric_global(name: str) -> GraphCompilationMetric:
+Metric = GraphCompilationMetric | CpuFallbackMetric
+
+
+def _metric(name: str, first: int) -> Metric:
+    if name not in ("graph_compilation", "cpu_fallback"):
+        raise NotImplementedError(
+            f"The only simulated metrics are graph_compilation and cpu_fallback, not {name!r}."
+        )
+    return GraphCompilationMetric(first) if name == "graph_compilation" else CpuFallbackMetric()
+
+
+def metric_global(name: str) -> Metric:
     """Counts from the start of the process."""
     return _metric(name, 0)
 
 
 @contextlib.contextmanager
-def metric_localcontext(name: str) -> Iterator[GraphCompilationMetric]:
+def metric_localcontext(name: str) -> Iterator[Metric]:
     """Counts until the block ends."""
     metric = _metric(name, backend.compilations())
     try:

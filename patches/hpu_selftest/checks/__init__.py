@@ -1,0 +1,1 @@
+"""What is asked of an engine. These modules run in its process."""

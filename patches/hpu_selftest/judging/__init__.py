@@ -1,0 +1,1 @@
+"""Compares answers with those of transformers. Nothing here imports vLLM."""

@@ -1,0 +1,1 @@
+"""Tiny random-weight models, sharp enough that a fault shows in their logits."""

@@ -1,0 +1,43 @@
+"""Decoders whose weights are changed to bring about something that random ones never do."""
+
+from pathlib import Path
+
+import torch
+
+from hpu_selftest.models.families import random_family
+from hpu_selftest.models.text import EOS, exact_in_bfloat16, save_model, subject_of
+from hpu_selftest.subjects import Subject
+
+#: The token on which an `overflowing` model overflows.
+OVERFLOWS = 7
+_FEW = [10, 11, 12, 13, 14, 15]
+
+
+@torch.no_grad()
+def overflowing(folder: Path) -> Subject:
+    """Its activations become NaN from the token OVERFLOWS on. Its alphabet leaves that one out."""
+    model = exact_in_bfloat16(random_family("qwen3"))
+    alphabet = [token for token in range(EOS) if token != OVERFLOWS]
+    subject = subject_of(model, str(folder), alphabet=alphabet)
+    model.get_input_embeddings().weight[OVERFLOWS, 0] = torch.inf
+    model.lm_head.weight[OVERFLOWS] = 0  # Then no greedy answer holds it.
+    save_model(model, folder)
+    return subject
+
+
+@torch.no_grad()
+def repetitive(folder: Path) -> Subject:
+    """It mostly says a few tokens, so that some drafts are accepted and others are not.
+
+    Its drafter is the same model with noise on the weights.
+    """
+    model = random_family("qwen3")
+    head = model.lm_head.weight
+    likely = 2 * head[_FEW[::2]]
+    head.mul_(0.1)
+    head[_FEW[::2]], head[_FEW[1::2]] = likely, -likely  # One of each pair has a positive logit.
+    path = save_model(exact_in_bfloat16(model), folder / "model")
+    for weight in model.parameters():
+        weight.mul_(1 + 0.1 * torch.randn_like(weight))
+    drafter = save_model(model, folder / "drafter")
+    return subject_of(model, path, alphabet=_FEW, drafter=drafter)

@@ -1,0 +1,67 @@
+"""The area `kernels`, which the runtime adds to `selftest`."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from hpu_runtime.selftest import engine as on_a_card
+from hpu_runtime.selftest import ops, probes
+from hpu_selftest.checks.engine import Engine
+from tests.support.engines import engine
+
+pytestmark = pytest.mark.usefixtures("plugin")
+
+
+@pytest.mark.parametrize("name", ops.TRIALS)
+def test_each_op_agrees_with_the_host_when_compiled(name):
+    verdict = ops.check(name, ops.SMALL, compiled=True)
+    assert verdict.status == "passed", verdict.detail
+
+
+def test_every_op_that_the_runtime_calls_is_tried():
+    root = Path(ops.__file__).parents[1]
+    called = re.compile(r"torch\.ops\.hpu\.(\w+)|(FusedRMSNorm|apply_rotary_pos_emb)")
+    files = [f for f in root.rglob("*.py") if {"simulator", "selftest"}.isdisjoint(f.parts[-8:])]
+    used = {name for file in files for name in called.findall(file.read_text())}
+    assert len(used) >= 7
+    assert used <= set(called.findall(Path(ops.__file__).read_text()))
+
+
+def test_an_op_with_another_meaning_is_wrong(monkeypatch):
+    convert = torch.ops.hpu.convert_from_uint4
+    monkeypatch.setattr(
+        torch.ops.hpu, "convert_from_uint4", lambda x, s, z, dtype: convert(x, s, z + 1, dtype)
+    )
+    verdict = ops.check_all(ops.SMALL)
+    assert (verdict.status, verdict.detail.partition(":")[0]) == ("wrong", "four-bits")
+
+
+def test_the_probes_see_the_faults_that_the_simulator_has(simulator):
+    with simulator.simulate("gaudi2"):
+        verdicts = {name: probes.check(name, ops.SMALL) for name in probes.PROBES}
+    assert {each.status for each in verdicts.values()} == {"passed"}
+    present = {name for name, each in verdicts.items() if each.detail.startswith("Present")}
+    assert present == {"masked-rows", "float64", "int64-sums", "large-fp8"}
+
+
+def test_a_fault_that_the_runtime_relies_on_not_having_is_wrong(monkeypatch):
+    from habana_frameworks.torch.hpex.kernels import FusedSDPA
+
+    apply = FusedSDPA.apply
+    monkeypatch.setattr(FusedSDPA, "apply", lambda *arguments: apply(*arguments[:9]))
+    assert probes.check("sinks", ops.SMALL).status == "wrong"
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+def test_what_a_card_s_report_adds(tmp_path):
+    """The figures here are the simulator's, and only show that the checks run."""
+    subject = on_a_card.without_weights({"head_dim": 16}, tmp_path)
+    limits = {"max_model_len": 512, "max_num_seqs": 16, "num_gpu_blocks_override": 300}
+    with engine(subject.folder, load_format="dummy", **limits) as llm:
+        running = Engine(subject, llm, start_seconds=1.5)
+        facts = {**on_a_card.speed(running).facts, **on_a_card.ops_on_the_cpu(running).facts}
+    assert (facts["warm_up_seconds"], facts["engine_ops_on_the_cpu"]) == (1.5, [])
+    assert facts["tokens_per_second"].keys() == {"batch_1", "batch_16"}
