@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 import transformers
+from packaging.version import Version
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file, save_file
 
@@ -17,6 +18,7 @@ from hpu_selftest.models.families import ALTERNATING, DELTA, GEMMA, GEMMA4
 from hpu_selftest.models.text import (
     EOS,
     SMALL,
+    Unavailable,
     byte_tokenizer,
     exact_in_bfloat16,
     randomized,
@@ -63,6 +65,10 @@ class Seer(NamedTuple):
 
 def seer(model_type: str, folder: Path) -> Subject:
     require(model_type)
+    if (
+        Version(transformers.__version__).major < 5
+    ):  # Its processors insist on their own tokenizers.
+        raise Unavailable("The tiny image models need transformers 5")
 
     def saved(name: str, seed: int, **fields: Any) -> Subject:
         made = SEERS[model_type](seed)
