@@ -6,6 +6,7 @@ bundled manifest. The loader and `doctor` run a manifest's code, so they never s
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 
 from hpu_patches.cli.configuration import Configuration, read_configuration
@@ -13,7 +14,7 @@ from hpu_patches.errors import InputError
 from hpu_patches.manifest import default_manifest_path
 from hpu_patches.paths import shown
 from hpu_patches.sources.entry_points import declared_entry_points
-from hpu_patches.sources.layout import is_project, layout_of
+from hpu_patches.sources.layout import SOURCE_FOLDERS, is_project, layout_of
 
 MANIFEST_FILE = "patches.yaml"
 
@@ -55,7 +56,8 @@ def find_projects(
 ) -> list[Project]:
     """The projects that the flags name, or else the current folder's.
 
-    Sources that share their manifest and settings make one project. A file that is one of the
+    The sources of one manifest, or of one project without any, are checked together.
+    A file that is one of the
     `overlays` is never taken for a manifest.
     """
     overlays = {path.resolve() for path in overlays}
@@ -66,7 +68,9 @@ def find_projects(
     projects: dict[object, Project] = {}
     for source in sources:
         found = _project_of(source, manifest, overlays)
-        key = found.manifest and found.manifest.resolve(), found.configuration.file
+        # One plugin's patches must not hide another's faults.
+        home = found.manifest.resolve() if found.manifest else _root_of(source.resolve())
+        key = home, found.configuration.file
         earlier = projects[key].sources if key in projects else ()
         projects[key] = replace(found, sources=tuple(dict.fromkeys(earlier + found.sources)))
     return list(projects.values())
@@ -80,15 +84,18 @@ def _project_here(overlays: Collection[Path]) -> Project:
         return replace(own, sources=settings.source)
     if settings.manifest:
         return _manifest_of((), settings, overlays)
-    is_plugin = bool(declared_entry_points(root))
-    project = _manifest_of([here, *([root] * is_plugin)], settings, overlays, is_plugin)
+    is_plugin = bool(settings.file or declared_entry_points(root) or _ships_a_manifest(root))
+    project = _manifest_of([here, root] if is_plugin else [here], settings, overlays, is_plugin)
     if is_plugin and not project.is_bundled:
         return replace(project, sources=(root,))
-    if project.manifest:
-        return project
-    if settings.file:
-        return replace(project, sources=(settings.file.parent,))
-    return Project(default_manifest_path(), origin=_BY_DEFAULT)
+    return project if project.manifest else Project(default_manifest_path(), origin=_BY_DEFAULT)
+
+
+def _ships_a_manifest(root: Path) -> bool:
+    """A quick look into the usual places, since the current folder may be anything."""
+    homes = (root, *(root / name for name in SOURCE_FOLDERS)) if is_project(root) else ()
+    manifests = (file for home in homes for file in home.glob(f"*/{MANIFEST_FILE}"))
+    return any(file.with_name("__init__.py").is_file() for file in manifests)
 
 
 def _project_of(source: Path, manifest: Path | None, overlays: Collection[Path]) -> Project:
@@ -109,6 +116,9 @@ def _manifest_of(
 ) -> Project:
     if settings.manifest is not None:
         return Project(settings.manifest or None, (), settings, "which those settings name")
+    if settings.file and tuple(sources) == settings.source:
+        top = settings.file.parent
+        sources = [top] if (top / MANIFEST_FILE).is_file() else sources
     found = {
         file.resolve(): None
         for source in sources
@@ -133,7 +143,12 @@ def _own_manifests(source: Path, in_packages: bool) -> list[Path]:
         if inside := [home / MANIFEST_FILE for home in homes if (home / MANIFEST_FILE).is_file()]:
             return inside
     root = _root_of(source)
-    return [root / MANIFEST_FILE] if root and (root / MANIFEST_FILE).is_file() else []
+    if root is None or not (root / MANIFEST_FILE).is_file():
+        return []
+    # A vendored plugin or an example lies in the project, but has nothing to do with its manifest.
+    own = [package.path for package in layout_of(root).packages.values()] if in_packages else [root]
+    is_own = any(source.is_relative_to(path) or path.is_relative_to(source) for path in own)
+    return [root / MANIFEST_FILE] if is_own else []
 
 
 def _outermost_folders(package: Path) -> Iterator[Path]:
@@ -148,13 +163,19 @@ def _outermost_folders(package: Path) -> Iterator[Path]:
 
 
 def _root_of(place: Path) -> Path | None:
-    return next(filter(is_project, (place, *place.parents)), None)
+    return next(filter(is_project, _upwards(place)), None)
+
+
+def _upwards(place: Path) -> Iterator[Path]:
+    """What is installed does not belong to the project around its virtual environment."""
+    folders = (place, *place.parents)
+    return takewhile(lambda folder: folder.name not in ("site-packages", "dist-packages"), folders)
 
 
 def _settings_for(place: Path) -> Configuration:
     """Those of the nearest project, or of one around it whose `source` covers the place."""
     nearest = _root_of(place)
-    for folder in (place, *place.parents):
+    for folder in _upwards(place):
         settings = read_configuration(folder / "pyproject.toml")
         if settings and (folder == nearest or any(map(place.is_relative_to, settings.source))):
             is_beside = settings.source and not any(

@@ -52,12 +52,31 @@ def test_in_a_plugin_s_folder_its_code_and_manifest_are_checked(monkeypatch):
     assert ("1 of 1 entries" in listed.out, "acme/patches.yaml" in listed.err) == (True, True)
 
 
-def test_elsewhere_the_bundled_manifest_is_used_and_named():
+@pytest.mark.parametrize("settings", ["", '[tool.hpu-patches]\nignore = ["orphan"]\n'])
+def test_a_manifest_in_a_package_is_found_without_an_entry_point(settings):
+    write({"pyproject.toml": settings, "acme/__init__.py": GONE, "acme/patches.yaml": BROKEN_ENTRY})
+    assert [kind for _, kind in found(*RELEASES)] == ["symbol-missing", "target-missing"]
+
+
+@pytest.mark.parametrize("other", ["third_party/other", ".venv/lib/site-packages/other"])
+def test_another_plugin_in_the_project_does_not_get_its_manifest(other):
+    write({"pyproject.toml": PLUGIN, "acme/__init__.py": "", "patches.yaml": BROKEN_ENTRY})
+    write({f"{other}/__init__.py": ""})
+    assert (found(other, *RELEASES), len(found("acme", *RELEASES))) == ([], 1)
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """For the tests of what is chosen: checking the bundled plugin would take seconds."""
+    monkeypatch.setattr("hpu_patches.cli.review.run_checks", lambda context: [])
+
+
+def test_elsewhere_the_bundled_manifest_is_used_and_named(unchecked):
     write({"pyproject.toml": '[project]\nname = "other"\n', "other/__init__.py": GONE})
     assert "Using the bundled manifest" in run("verify", "--vllm", NEW).out
 
 
-def test_an_overlay_is_checked_without_the_bundled_entries():
+def test_an_overlay_is_checked_without_the_bundled_entries(unchecked):
     write({"fix.yaml": SOUND_ENTRY})
     for folder in (".", ROOT):
         with pytest.MonkeyPatch.context() as patch:
@@ -69,7 +88,7 @@ def test_an_overlay_is_checked_without_the_bundled_entries():
     assert checked["packages"] == ["hpu_runtime"]
 
 
-def test_an_overlay_on_the_runtime_brings_the_bundled_entries():
+def test_an_overlay_on_the_runtime_brings_the_bundled_entries(unchecked):
     write({"fix.yaml": manifest_text([entry("hpu_runtime.cards:find_cards", "noop")])})
     checked = run_json("verify", "--overlay", "fix.yaml", "--vllm", NEW)["checked"]
     assert len(checked["manifests"]) == 2

@@ -99,6 +99,7 @@ def test_each_finding_names_its_commit_and_pull_request(history, plugin):
     }
 
 
+@pytest.mark.slow
 def test_a_url_gives_what_a_checkout_does(history, plugin, tmp_path, monkeypatch):
     expected = plugin.run_json(*between(history), "--bisect")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
