@@ -18,6 +18,8 @@ from hpu_patches import entry_points, settings
 from hpu_patches.errors import InputError
 from hpu_patches.loader import announce, failure, rivals
 from hpu_patches.loader.plugin import Plugin, instances
+from hpu_patches.loader.startup import Plan
+from hpu_patches.manifest import Entry
 
 
 class _NotCalled(Exception):
@@ -53,10 +55,17 @@ def main(output: str, manifest: str, *overlays: str) -> None:
         entries=[
             {"id": entry.id, "section": entry.section, "target": entry.target}
             | statuses[entry.id]._asdict()
-            for entry in (plan.manifest.entries if plan else ())
+            for entry in (_of_interest(plan) if plan else ())
         ],
     )
     Path(output).write_text(json.dumps(found))
+
+
+def _of_interest(plan: Plan) -> list[Entry]:
+    """An operator who uses only overlays has no use for a row about each entry that stands down."""
+    manifest = plan.manifest
+    is_overlays_only = plan.stands_down is not None and bool(manifest.overlays)
+    return [e for e in manifest.entries if manifest.is_overlaid(e) or not is_overlays_only]
 
 
 def _collect_warnings() -> list[str]:

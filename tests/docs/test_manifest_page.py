@@ -16,7 +16,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "manifest.md"
 def test_the_examples(tmp_path):
     text = PAGE.read_text()
     (tmp_path / "my_fixes.py").write_text(re.search(r"```python\n(.*?)```", text, re.S)[1])
-    examples = re.findall(r"### (\w+)\n.*?```yaml\n(.*?)```.*?```pycon\n(.*?)```", text, re.S)
+    examples = re.findall(r"### ([a-z]+)\n.*?```yaml\n(.*?)```.*?```pycon\n(.*?)```", text, re.S)
     assert [action for action, _, _ in examples] == list(get_args(Action))
     for action, entries, _ in examples:
         assert f"action: {action}\n" in entries

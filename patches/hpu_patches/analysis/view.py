@@ -51,7 +51,11 @@ class View(Index):
         plugin = setting.manifest.plugin if setting.manifest else None
         self._platform = plugin.platform if plugin else None
         for entry in setting.entries:
-            if isinstance(entry, Patch) and entry.target not in self._module_aliases:
+            # The package's text has these entries' changes already.
+            is_written = entry.is_textual and entry.target.startswith(("vllm.", "vllm:"))
+            if isinstance(entry, Patch) and not (
+                is_written or entry.target in self._module_aliases
+            ):
                 self._learn(entry)
         everywhere = setting.manifest.entries if setting.manifest else ()
         self._flags = {entry.target for entry in everywhere if entry.kind == "set"}
@@ -100,7 +104,7 @@ class View(Index):
                 given = names[: call.positional + (names[:1] in (["self"], ["cls"]))]
                 kept += [name for name in entry.defaults if name not in (*kept, *given)]
                 call = replace(call, keywords=tuple(kept))
-            elif entry.action != "uncompile":
+            elif entry.action not in ("uncompile", "edit"):
                 return None
         return call
 

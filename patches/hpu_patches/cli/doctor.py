@@ -62,6 +62,10 @@ class Diagnosis(BaseModel):
 
 
 SCHEMA = Diagnosis
+EXAMPLES = """
+hpu-patches doctor
+hpu-patches doctor --overlay fix.yaml             # apply a hot-fix, without starting a server
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

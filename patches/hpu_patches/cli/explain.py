@@ -1,4 +1,4 @@
-"""`hpu-patches explain`: an entry's reason, range, code on both sides, and upstream history."""
+"""`hpu-patches explain`: an entry with its code and upstream's history, or a kind of finding."""
 
 import argparse
 import importlib.util
@@ -11,14 +11,16 @@ from pydantic import BaseModel, Field
 from rich.text import Text
 
 from hpu_patches.analysis import Symbol, reviewed
+from hpu_patches.analysis.reviewed import Code
 from hpu_patches.cli import common, report
-from hpu_patches.errors import InputError, printable
+from hpu_patches.errors import InputError, did_you_mean, printable
 from hpu_patches.lock import Lock, read_lock
-from hpu_patches.manifest import Entry
+from hpu_patches.manifest import Entry, load_manifest
 from hpu_patches.manifest.selection import named_entries
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_history import FIRST_RELEASE, Span, State, spans, standings
 from hpu_patches.rules.entry_resolution import Resolver
+from hpu_patches.rules.kinds import Kind
 from hpu_patches.sources import Release, cached_versions, open_release
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -53,26 +55,40 @@ class Explanation(BaseModel):
     reviewed: list[str] = Field(description="The releases that the lock file has for the entry.")
     target: Definition | None
     impl: Definition | None = Field(description="What `impl` or `to` names.")
+    change: str | None = Field(None, description="For an `edit`, a diff of the function.")
     history: list[Period] = Field(description="Over the locked and the cached releases.")
 
 
 SCHEMA = Explanation
+EXAMPLES = """
+hpu-patches explain rms-norm --vllm 0.35.0        # an entry
+hpu-patches explain target-changed                # a kind of finding
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="the entry, as `list` shows it")
+    parser.add_argument("id", metavar="ID_OR_KIND", help="an entry's id, or a kind of finding")
     common.add_vllm_argument(parser)
     common.add_common_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    kinds = [kind.value for kind in Kind]
+    if args.id in kinds and not _is_an_id(args):
+        return _explain_kind(Kind(args.id), args.format)
     manifest = common.manifest_from(args)
+    ids = [*manifest.retired, *(entry.id for entry in manifest.entries)]
+    if args.id not in ids:
+        raise InputError(
+            f"explain names `{printable(args.id)}`, which is no entry's id and no kind of finding."
+            + did_you_mean(args.id, [*ids, *kinds])
+        )
     (entry,) = named_entries(manifest, [args.id], "explain")
-    lock = read_lock(manifest.path)
+    lock = read_lock(entry.file)
     spec = args.vllm
     if spec is None and lock and lock.releases and importlib.util.find_spec("vllm") is None:
         spec = str(max(lock.releases))
-    explanation = _explain(entry, Context(manifest, open_release(spec)), lock)
+    explanation = _explain(entry, Context(manifest, common.open_vllm(args, spec)), lock)
     if args.format == "json":
         common.print_json(explanation)
     else:
@@ -80,16 +96,34 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _is_an_id(args: argparse.Namespace) -> bool:
+    """An entry may be called like a kind, and then it is the one that is meant."""
+    try:
+        manifest = load_manifest(common.project_from(args).manifest, common.overlays_from(args))
+    except InputError:
+        return False
+    return any(entry.id == args.id for entry in manifest.entries)
+
+
+def _explain_kind(kind: Kind, form: str) -> int:
+    if form == "json":
+        raise InputError("a kind's manual page is text, so leave out --format json.")
+    rule = importlib.import_module(f"hpu_patches.rules.{kind.name.lower()}")
+    print((rule.__doc__ or "").strip())
+    return 0
+
+
 def _explain(entry: Entry, context: Context, lock: Lock | None) -> Explanation:
     resolver = Resolver(context)
     resolved = resolver.resolve_entry(entry)
-    standing = standings(resolver, lock).get(entry.id)
+    standing = standings(resolver, read_lock(context.manifest.path)).get(entry.id)
     record = lock.records.get(entry.id) if lock else None
     is_upstream = any(
         name.partition(":")[0].partition(".")[0] == "vllm"
         for name in (entry.target, getattr(entry, "to", None) or "")
     )
-    history = spans(entry, context, _releases(context.release, lock)) if is_upstream else []
+    has_history = is_upstream and context.release.known_version is not None
+    history = spans(entry, context, _releases(context.release, lock)) if has_history else []
     return Explanation(
         vllm=str(context.release),
         entry=entry.as_written(),
@@ -101,17 +135,30 @@ def _explain(entry: Entry, context: Context, lock: Lock | None) -> Explanation:
         reviewed=[str(release) for release in sorted(record.fingerprints)] if record else [],
         target=_definition(resolved.target) or (None if resolved.creates else _last_seen(history)),
         impl=_definition(resolved.other),
+        change=_change(entry, context),
         history=list(_periods(history)) if any(span.code for span in history) else [],
     )
 
 
 def _releases(chosen: Release, lock: Lock | None) -> Iterator[Release]:
     versions = {v for v in cached_versions() if v >= FIRST_RELEASE and not v.is_prerelease}
-    for version in sorted(versions | {chosen.version} | (lock.releases if lock else set())):
+    if missing := (lock.releases if lock else set()) - versions - {chosen.version}:
+        count = report.counted(len(missing), "locked release")
+        print(
+            f"note: downloading {count} for the history, up to 60 MB each, once.", file=sys.stderr
+        )
+    for version in sorted(versions | {chosen.version} | missing):
         try:
             yield chosen if version == chosen.version else open_release(str(version))
         except InputError as error:
             print(printable(f"note: the history lacks {version}: {error}"), file=sys.stderr)
+
+
+def _change(entry: Entry, context: Context) -> str | None:
+    if entry.id not in context.rewriting.revised:
+        return None
+    old, new = (Code("", entry.target, f.line, f.text) for f in context.rewriting.revised[entry.id])
+    return reviewed.diff(old, context.release, new, "edited")
 
 
 def _definition(symbol: Symbol | None) -> Definition | None:
@@ -146,6 +193,9 @@ def _lines(explanation: Explanation) -> Iterator[Text]:
     unchecked = "" if explanation.checked else " (only the loader can check this target)"
     fields["reviewed"] = ", ".join(explanation.reviewed)
     fields["state"] = f"{explanation.state} on vLLM {explanation.vllm}{unchecked}"
+    source = fields.pop("source", None)
+    if explanation.change:
+        del fields["edits"]
     for key, value in fields.items():
         text = value if isinstance(value, str) and key != "value" else json.dumps(value)
         lines = textwrap.wrap(text, 88, break_long_words=False, break_on_hyphens=False)
@@ -153,7 +203,13 @@ def _lines(explanation: Explanation) -> Iterator[Text]:
             yield common.safe_text(f"  {'' if number else key:9} {line}")
     for finding in explanation.findings:
         yield from _section(f"{finding.severity}[{finding.kind}]", finding.message)
-    for title, code in (("Target", explanation.target), ("Implementation", explanation.impl)):
+    if source:
+        yield from _section("Source", str(source))
+    if explanation.change:
+        yield from _section("Edit", explanation.change, is_diff=True)
+    # The diff shows what matters of a function that may have hundreds of lines.
+    target = None if explanation.change else explanation.target
+    for title, code in (("Target", target), ("Implementation", explanation.impl)):
         if code:
             heading = f"{title}  {code.file}:{code.line}" + f" (in {code.vllm})" * bool(code.vllm)
             yield from _section(heading, code.source)

@@ -1,6 +1,7 @@
 """`hpu-patches list`: every entry, and whether and why it applies."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -19,11 +20,17 @@ from hpu_patches.manifest import (
     Manifest,
     Patch,
     Phase,
+    default_manifest_path,
     find_conflicts,
     select,
 )
 from hpu_patches.manifest.model import Action, Registry, Section
-from hpu_patches.manifest.selection import Exists, requirement_faults, retirement_warnings
+from hpu_patches.manifest.selection import (
+    Exists,
+    requirement_faults,
+    retirement_warnings,
+    while_standing_down,
+)
 from hpu_patches.sources.plugin import find_plugin
 
 
@@ -60,6 +67,10 @@ class Listing(BaseModel):
 
 
 SCHEMA = Listing
+EXAMPLES = """
+hpu-patches list                                  # on the installed vLLM
+hpu-patches list --vllm 0.26.0 --overlay fix.yaml
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,12 +83,15 @@ def run(args: argparse.Namespace) -> int:
     disabled = settings.disabled_ids()
     release = common.release_from(args.vllm, common.repository_from(args))
     decisions = select(manifest, release, disabled, exists=_name_finder(args, manifest))
+    if why := _why_standing_down(manifest):
+        decisions = [while_standing_down(manifest, decision, why) for decision in decisions]
     rivals = [d.entry for d in decisions if d.applies or not d.entry.is_conditional]
     conflicts = find_conflicts(entry for entry in rivals if entry.id not in disabled)
     if faults := [*(conflict.fault for conflict in conflicts), *requirement_faults(decisions)]:
         raise ManifestError(faults)
     entries = [_listed(decision) for decision in decisions]
-    for warning in retirement_warnings(manifest, disabled):
+    doubts = [str(fault) for _, fault in manifest.ambiguities]
+    for warning in (*retirement_warnings(manifest, disabled), *doubts):
         print(f"warning: {warning}", file=sys.stderr)
     if args.format == "json":
         common.print_json(Listing(vllm=str(release), digest=manifest.digest, entries=entries))
@@ -86,6 +100,14 @@ def run(args: argparse.Namespace) -> int:
     count = sum(entry.applies for entry in entries)
     print(f"{count} of {len(entries)} entries apply to vLLM {release}. Manifest {manifest.digest}.")
     return 0
+
+
+def _why_standing_down(manifest: Manifest) -> str | None:
+    """Only the setting is known here. Whether there is a device is for `doctor` to find."""
+    variable = f"{settings.PREFIX}_DEVICE"
+    is_bundled = manifest.path is not None and manifest.path.resolve() == default_manifest_path()
+    is_off = os.environ.get(variable, "").strip().lower() == "off"
+    return f"{variable}=off" if is_bundled and is_off else None
 
 
 def _name_finder(args: argparse.Namespace, manifest: Manifest) -> Exists:

@@ -16,15 +16,28 @@ from hpu_patches.manifest import Manifest
 from hpu_patches.manifest.model import Section
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_history import FIRST_RELEASE, State, resolvers, standings
-from hpu_patches.sources import Release, cached_versions, open_release, published_versions
+from hpu_patches.sources import (
+    Release,
+    Repository,
+    cached_versions,
+    open_release,
+    published_versions,
+)
 
 _LOOKS: dict[State, tuple[str, str]] = {
     "applies": ("+", "green"),
     "drifted": ("~", "yellow"),
     "broken": ("x", "bold red"),
+    "not needed": ("=", "cyan"),
     "out of range": (".", "dim"),
 }
-_SIGNS: dict[State, str] = {"applies": "✓", "drifted": "~", "broken": "✗", "out of range": "·"}
+_SIGNS: dict[State, str] = {
+    "applies": "✓",
+    "drifted": "~",
+    "broken": "✗",
+    "not needed": "=",
+    "out of range": "·",
+}
 _UNCHECKED = "The target is outside vLLM and the plugin, so only the loader checks it."
 
 
@@ -45,6 +58,10 @@ class Matrix(BaseModel):
 
 
 SCHEMA = Matrix
+EXAMPLES = """
+hpu-patches matrix                                # every published release
+hpu-patches matrix --vllm 0.26.0 --vllm 0.35.0 --format markdown
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,11 +72,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a release to show, given as for `verify` (repeatable; default: every published "
         f"release from {FIRST_RELEASE} on)",
     )
+    common.add_repository_argument(parser)
     common.add_common_arguments(parser, formats=("text", "json", "markdown"))
 
 
 def run(args: argparse.Namespace) -> int:
-    matrix = _matrix(common.manifest_from(args), args.vllm)
+    matrix = _matrix(common.manifest_from(args), args.vllm, common.repository_from(args))
     if args.format == "json":
         common.print_json(matrix)
     elif args.format == "markdown":
@@ -69,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _matrix(manifest: Manifest, specs: list[str] | None) -> Matrix:
+def _matrix(manifest: Manifest, specs: list[str] | None, repository: Repository) -> Matrix:
     lock = read_lock(manifest.path)
     rows = [
         MatrixEntry(
@@ -77,7 +95,7 @@ def _matrix(manifest: Manifest, specs: list[str] | None) -> Matrix:
         )
         for e in manifest.entries
     ]
-    releases, names = _opened(specs or _every_release()), []
+    releases, names = _opened(specs or _every_release(), repository), []
     first = next(releases)
     for resolver in resolvers(Context(manifest, first), chain([first], releases)):
         if (name := str(resolver.context.release.version)) in names:
@@ -106,12 +124,12 @@ def _every_release() -> list[str]:
     return [str(version) for version in versions]
 
 
-def _opened(specs: Sequence[str]) -> Iterator[Release]:
+def _opened(specs: Sequence[str], repository: Repository) -> Iterator[Release]:
     cached = set(map(str, cached_versions()))
     for number, spec in enumerate(specs, 1):
         if sys.stderr.isatty() or (spec not in cached and spec[:1].isdigit()):
             _tell(f"[{number}/{len(specs)}] vLLM {spec}")
-        yield open_release(spec)
+        yield open_release(spec, repository)
 
 
 def _tell(line: str) -> None:

@@ -10,11 +10,11 @@ _USE_ADAPT = "Use `adapt` with `defaults` on the class"
 _FIXED = {
     Holding.PYDANTIC_HOOK: (
         "pydantic compiled this validator or serializer into the class, so a patch would have no "
-        "effect. Patch a function that it calls, or `__post_init__`."
+        "effect. Use `edit`, or patch a function that it calls."
     ),
     Holding.STRUCT_HOOK: (
         "msgspec keeps its own reference to this method, so a patch would have no effect. "
-        "Patch a method that it calls."
+        "Use `edit`, or patch a method that it calls."
     ),
     Holding.ENUM_MEMBER: "an enum's members cannot be changed.",
     Holding.BUILT_IN_FIELD: (
@@ -41,7 +41,9 @@ def why_unpatchable(entry: Patch, target: Member, impl: Member | None) -> str | 
 
     `impl` is None for an entry without one. Signatures have a contract of their own.
     """
-    if target.holding in _FIXED:
+    # An edit reaches a hook, since the function object stays the same.
+    is_hook = target.holding in (Holding.PYDANTIC_HOOK, Holding.STRUCT_HOOK)
+    if target.holding in _FIXED and not (is_hook and entry.action == "edit"):
         return _FIXED[target.holding]
     return _ACTIONS[entry.action](entry, target, impl or Member(Sort.UNKNOWN))
 
@@ -52,7 +54,15 @@ def why_unaddable(name: str, *, to_dataclass: bool, to_struct: bool) -> str | No
         return None
     if to_dataclass:
         return "the dataclass would never call it. `wrap` its `__init__` instead."
-    return _FIXED[Holding.STRUCT_HOOK] if to_struct else None
+    return "msgspec would never call it, since it has built the class." if to_struct else None
+
+
+def why_inherited(home: str) -> str:
+    """`home` is the base class that defines the target of an `edit`."""
+    return (
+        f"the class inherits this function, and an edit changes it for every heir. Target it in "
+        f"{home}, or use `wrap`."
+    )
 
 
 def _replace(entry: Patch, target: Member, impl: Member) -> str | None:
@@ -77,7 +87,20 @@ def _wrap(entry: Patch, target: Member, impl: Member) -> str | None:
     return _why_no_function(target) or unlike
 
 
+def _edit(entry: Patch, target: Member, impl: Member) -> str | None:
+    if target.sort is Sort.CLASS:
+        return "the target is a class. Target one of its methods."
+    # Decorators such as Triton's make a function into an object.
+    return None if target.sort is Sort.CALLABLE else _why_no_function(target)
+
+
+def _remove(entry: Patch, target: Member, impl: Member) -> str | None:
+    return "the target is a field, which the constructor takes." if target.is_field else None
+
+
 def _set(entry: Patch, target: Member, impl: Member) -> str | None:
+    if target.is_field and entry.source:
+        return "the target is a field. Give its default as a `value`."
     if target.is_field:
         return _why_no_default(target)
     if target.sort in (Sort.FUNCTION, Sort.CLASS) and entry.value is not None:
@@ -121,7 +144,7 @@ def _extend(entry: Patch, target: Member, impl: Member) -> str | None:
     if entry.key is not None:
         is_dict = target.sort is Sort.DICT
         return None if is_dict else f"the target is {target.sort.value}, which has no `key`."
-    addition = impl.sort if entry.impl else sort_of_data(type(entry.value))
+    addition = impl.sort if entry.impl or entry.source else sort_of_data(type(entry.value))
     if target.sort is Sort.DICT and addition not in (Sort.DICT, Sort.UNKNOWN):
         return "the target is a dict. Add a mapping to it, or name the item's `key`."
     items = entry.value if isinstance(entry.value, list) else [entry.value]
@@ -133,7 +156,9 @@ def _extend(entry: Patch, target: Member, impl: Member) -> str | None:
 _ACTIONS: dict[str, Callable[[Patch, Member, Member], str | None]] = {
     "replace": _replace,
     "wrap": _wrap,
+    "edit": _edit,
     "set": _set,
+    "remove": _remove,
     "noop": _noop,
     "uncompile": _uncompile,
     "adapt": _adapt,

@@ -13,9 +13,10 @@ _MAX_NAMED = 3
 def may_be_captured(entry: Entry, target: Member, *, in_class: bool) -> bool:
     """Whether to look for what has kept the target's old value.
 
-    Upstream's own uses need no `adapt`, and a method is looked up at each call.
+    Upstream's own uses need no `adapt`, an `edit` keeps the function object, and a method is looked
+    up at each call.
     """
-    if entry.section != "patches" or entry.kind in ("add", "alias", "adapt"):
+    if entry.section != "patches" or entry.kind in ("add", "alias", "adapt", "edit"):
         return False
     return target.is_field or not (in_class and target.sort in (Sort.FUNCTION, Sort.PROPERTY))
 

@@ -37,6 +37,12 @@ class SourceFile:
         except (SyntaxError, ValueError):
             return ast.Module([], [])
 
+    @property
+    def shown(self) -> str:
+        """The path from the package's own folder on, such as `vllm/v1/request.py`."""
+        depth = self.module.count(".") + 1 + (self.path.stem == "__init__")
+        return "/".join(self.path.parts[-depth:])
+
     def origin(self, statement: ast.ImportFrom) -> str:
         """The module that a from-import reads, without leading dots."""
         parts = self.module.split(".") + ["__init__"] * (self.path.stem == "__init__")
@@ -76,6 +82,14 @@ class SourceTree:
             self._files[module] = SourceFile(module, path, _text(files, path)) if path else None
         return self._files[module]
 
+    def copy(self) -> "SourceTree":
+        other = SourceTree(self._packages)
+        other._files.update(self._files)
+        return other
+
+    def replace(self, file: SourceFile) -> None:
+        self._files[file.module] = file
+
     def exists(self, name: str) -> bool:
         return self.find(name) is not None
 
@@ -95,7 +109,7 @@ class SourceTree:
         self._under_way.add(question)
         try:
             if owner.qualname:
-                return self._class_member(owner, name)
+                return self._inner_member(owner, name)
             return self._module_member(owner.file, name)
         finally:
             self._under_way.discard(question)
@@ -132,10 +146,14 @@ class SourceTree:
             return None
         return self.member(Definition(origin), member) if member else Definition(origin)
 
-    def _class_member(self, owner: Definition, name: str) -> Definition | None:
-        if (cls := owner.as_class) is None:
-            return None
+    def _inner_member(self, owner: Definition, name: str) -> Definition | None:
+        """A class's member, or a function's parameter."""
         qualname = f"{owner.qualname}.{name}"
+        if (cls := owner.as_class) is None:
+            functions = (s for s in owner.statements if isinstance(s, FUNCTIONS))
+            nodes = (node for function in functions for node in ast.iter_child_nodes(function.args))
+            is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in nodes)
+            return Definition(owner.file, qualname) if is_parameter else None
         if statements := binding_statements(cls.body, name):
             return Definition(owner.file, qualname, tuple(statements))
         for base in cls.bases:

@@ -12,6 +12,7 @@ from hpu_patches.loader.adapt import keyword_translator
 from hpu_patches.loader.callables import CACHED, Function
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.extend import extend
+from hpu_patches.loader.refusals import Needless
 from hpu_patches.loader.sites import Site
 from hpu_patches.manifest import Patch
 
@@ -40,7 +41,7 @@ def wrap(change: Change[Patch], site: Site, target: Member) -> None:
 
 def add(change: Change[Patch], site: Site, target: Member) -> None:
     if change.entry.impl is None:
-        value = copy.deepcopy(change.entry.value)
+        value = change.value
         change.decide(site, lambda _: value)
     else:
         change.decide(site, lambda _: _new_member(change.impl, site))
@@ -48,15 +49,27 @@ def add(change: Change[Patch], site: Site, target: Member) -> None:
 
 def set_value(change: Change[Patch], site: Site, target: Member) -> None:
     original = site.underlying
-    value: Any = copy.deepcopy(change.entry.value)
+    value: Any = change.value
     if target.is_field:
         fields.set_default(change, site, lambda: copy.deepcopy(value))
         return
-    if isinstance(original, tuple | set | frozenset) and isinstance(value, list):
+    if isinstance(original, tuple | set | frozenset) and isinstance(change.entry.value, list):
         # YAML has only lists.
         value = next(t for t in (tuple, set, frozenset) if isinstance(original, t))(value)
     change.decide(site, lambda _: value)
     _warn_of_copies(change, site)
+
+
+def edit(change: Change[Patch], site: Site, target: Member) -> None:
+    from hpu_patches.loader import edits  # Only a process with an edit pays for loading it.
+
+    edits.edit(change, site, target)
+
+
+def remove(change: Change[Patch], site: Site, target: Member) -> None:
+    if site.saved is sites.ABSENT:
+        raise Needless("upstream has removed it from this class too")
+    change.decide(site, lambda _: sites.ABSENT)
 
 
 def noop(change: Change[Patch], site: Site, target: Member) -> None:
@@ -81,8 +94,10 @@ def adapt(change: Change[Patch], site: Site, target: Member) -> None:
 ACTIONS: dict[str, Callable[[Change[Patch], Site, Member], None]] = {
     "replace": replace,
     "wrap": wrap,
+    "edit": edit,
     "add": add,
     "set": set_value,
+    "remove": remove,
     "noop": noop,
     "uncompile": uncompile,
     "adapt": adapt,

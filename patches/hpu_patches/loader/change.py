@@ -1,5 +1,6 @@
 """What an action or a registry works with: one entry, and a record of how to take it back."""
 
+import copy
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from hpu_patches.loader import targets
 from hpu_patches.loader.sites import Layer, Site
-from hpu_patches.manifest import Entry, Reference
+from hpu_patches.manifest import Entry, Patch, Reference
 
 EntryType = TypeVar("EntryType", bound=Entry)
 _underlays = itertools.count()
@@ -34,6 +35,14 @@ class Change(Generic[EntryType]):
     late_checks: list[Callable[[], Iterable[str]]] = field(default_factory=list)
     # A module after whose import the entry is taken back and applied again.
     repeat_after: str | None = None
+    # What the entry's `source` gave, once it has run.
+    made: Any = None
+
+    @property
+    def value(self) -> Any:
+        """What the entry's `source` gave, or else a copy of its `value`."""
+        assert isinstance(self.entry, Patch)
+        return self.made if self.entry.source else copy.deepcopy(self.entry.value)
 
     @property
     def impl(self) -> Any:
@@ -60,7 +69,7 @@ class Change(Generic[EntryType]):
         site.add(layer)
         package = self.target.module.partition(".")[0]
         ours = self.other.module.partition(".")[0] if self.other else None
-        if package not in ("vllm", "torch", ours) and self.entry.kind != "noop":
+        if package not in ("vllm", "torch", ours) and self.entry.kind not in ("noop", "edit"):
             site.may_be_assigned = True
         if self.impl_at is not None and self.other is not None:
             site.impl_modules.add(self.other.module)

@@ -22,7 +22,8 @@ def value_before(entry: Patch, site: Site) -> Any:
 def see_through(change: Change[Patch], site: Site, target: Member, before: Any) -> None:
     """Every process pays for this on each entry, so the usual case imports and parses nothing."""
     action = change.entry.action
-    if change.entry.section != "patches":
+    # An edit leaves the same function object everywhere.
+    if change.entry.section != "patches" or action == "edit":
         return
     if target.holding is Holding.FIELD and action not in ("set", "replace"):
         fields.adopt_default(change, site)
@@ -32,11 +33,11 @@ def see_through(change: Change[Patch], site: Site, target: Member, before: Any) 
         from hpu_patches.loader.model_hooks import build_in
 
         build_in(change, cls, name, before)
-    if action == "add":
+    if action in ("add", "remove"):
         return
     what = _under_way(site, target)
     is_function = target.sort in (Sort.FUNCTION, Sort.PROPERTY) and not target.is_field
-    if what is None and is_function and not _is_read_on_import(site):
+    if what is None and is_function and not is_read_on_import(site):
         return
     from hpu_patches.contracts import effects
     from hpu_patches.loader.followers import Follower
@@ -57,7 +58,7 @@ def _under_way(site: Site, target: Member) -> str | None:
     return f"a call of {name}" if is_function and running.is_running(site) else None
 
 
-def _is_read_on_import(site: Site) -> bool:
+def is_read_on_import(site: Site) -> bool:
     """Whether a module's bytecode may read the function, which is far cheaper than its source."""
     if not isinstance(site.owner, ModuleType):
         return False

@@ -1,6 +1,5 @@
 """`extend`: add to a dict, list or set in place, so that every reference to it sees the items."""
 
-import copy
 from collections.abc import Callable, MutableMapping
 from functools import partial
 from typing import Any
@@ -24,7 +23,7 @@ def extend(change: Change[Patch], site: Site, target: Member) -> None:
     def build(container: Any) -> Any:
         take_back()
         entry = change.entry
-        addition: Any = change.impl if entry.impl else copy.deepcopy(entry.value)
+        addition: Any = change.impl if entry.impl else change.value
         if entry.key is not None:
             addition = {entry.key: addition}
         if isinstance(container, MutableMapping):

@@ -6,7 +6,8 @@ import importlib.util
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -43,9 +44,18 @@ def _search_path(name: str, known: dict[str, list[str]]) -> list[str] | None:
 
 def import_finished(name: str) -> None:
     """Import a module, or raise NotYet if it is part of an import cycle that has to unwind."""
-    try:
+    with waiting_for_cycles():
         # Unlike importlib.import_module, this gives way when two threads wait for each other.
         __import__(name)
+    if import_hook.is_importing(name):
+        raise NotYet(name)
+
+
+@contextmanager
+def waiting_for_cycles() -> Iterator[None]:
+    """Turn the error of an import that ran into a half-built module into NotYet."""
+    try:
+        yield
     except (ImportError, AttributeError) as error:
         cycle = _HALF_BUILT.search(str(error))
         if cycle and cycle[1] and import_hook.is_importing(cycle[1]):
@@ -53,8 +63,6 @@ def import_finished(name: str) -> None:
         if cycle and (under_way := import_hook.imports_under_way()):
             raise NotYet(under_way[0]) from error
         raise
-    if import_hook.is_importing(name):
-        raise NotYet(name)
 
 
 class ModuleAliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):

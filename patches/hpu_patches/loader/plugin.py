@@ -2,17 +2,19 @@
 
 import os
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from hpu_patches import settings
 from hpu_patches.errors import InputError, PatchError
 from hpu_patches.loader import announce, failure, rivals, workers
+from hpu_patches.loader.compile_cache import CacheKey
 from hpu_patches.loader.schedule import Schedule
 from hpu_patches.loader.startup import Plan, Startup
 from hpu_patches.loader.task import State
 from hpu_patches.loader.unreviewed import refuse_unreviewed
-from hpu_patches.manifest import Phase
+from hpu_patches.manifest import Entry, Phase
 
 # For `doctor`, which is given a manifest and has to find the plugin that owns it.
 instances: "weakref.WeakSet[Plugin]" = weakref.WeakSet()
@@ -48,6 +50,7 @@ class Plugin:
         self._schedule: Schedule | None = None
         self._phases: set[Phase] = set()
         self._error: Exception | None = None
+        self._cleanups: list[Callable[[], None]] = []
         self._starting = False
         instances.add(self)
 
@@ -95,6 +98,8 @@ class Plugin:
         """Take every patch back. The next call of an entry point reads the manifest afresh."""
         if self._schedule is not None:
             self._schedule.undo()
+        while self._cleanups:
+            self._cleanups.pop()()
         announce.forget(self)
         self._plan = self._schedule = self._error = None
         self._phases.clear()
@@ -140,11 +145,23 @@ class Plugin:
             prefix = self._startup.env_prefix or settings.PREFIX
             refuse_unreviewed(self._startup.path, f"{prefix}_UNREVIEWED")
         entries = [decision.entry for decision in plan.decisions if decision.applies]
+        self._prepare_hot_fixes(plan, entries)
         self._plan, self._schedule = plan, Schedule(entries, plan.platform, self._startup.advice)
         if plan.release is not None:
             workers.pass_on(plan.settings)
             announce.announce(self, plan)
         return self._schedule
+
+    def _prepare_hot_fixes(self, plan: Plan, entries: list[Entry]) -> None:
+        overlaid = list(filter(plan.manifest.is_overlaid, entries))
+        if overlaid:
+            from hpu_patches.loader.overlay_code import OverlayCode  # Few processes need it.
+
+            code = OverlayCode(overlaid)
+            plan.warnings.extend(code.warnings)
+            self._cleanups.append(code.remove)
+        if overlaid or any(entry.is_textual for entry in entries):
+            self._cleanups.append(CacheKey(plan.manifest.digest).remove)
 
     def _keep(self, error: Exception) -> Exception:
         self._error = error

@@ -9,6 +9,10 @@ class Missing(Refusal):
     """The target does not exist, which `optional: true` excuses."""
 
 
+class Needless(Exception):
+    """Upstream has what the entry would make, so the entry is skipped."""
+
+
 class NotYet(Exception):
     """The entry has to wait for a module that is still being imported."""
 

@@ -2,8 +2,8 @@
 
 import inspect
 import sys
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Iterable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 from hpu_patches.loader import callables
@@ -23,6 +23,12 @@ def is_running(site: Site) -> bool:
     # The code may be inherited, or shared by every class that a decorator has processed.
     receivers = map(_receiver, frames)
     return any(site.owner in getattr(r, "__mro__", type(r).__mro__) for r in receivers)
+
+
+def is_inside(codes: Iterable[CodeType]) -> bool:
+    """Whether this thread is running any of this code."""
+    wanted = set(map(id, codes))
+    return any(id(frame.f_code) in wanted for frame in _frames())
 
 
 def being_built(cls: type) -> list[Any]:

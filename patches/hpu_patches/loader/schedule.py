@@ -9,7 +9,7 @@ from functools import partial
 from hpu_patches.errors import PatchError, printable
 from hpu_patches.loader import failure, fields, import_hook, modules, platform_class, rebind, sites
 from hpu_patches.loader.aliases import check_destination
-from hpu_patches.loader.refusals import Missing, NotYet, Refusal
+from hpu_patches.loader.refusals import Missing, Needless, NotYet, Refusal
 from hpu_patches.loader.task import Task, tasks_for
 from hpu_patches.manifest import Entry, Override, Phase, Reference
 from hpu_patches.manifest.conflicts import LAYERS
@@ -222,6 +222,9 @@ class Schedule:
             return
         if isinstance(change.entry, Override) and task.platform is None:
             return
+        if earlier := self._earlier_in_module(task):
+            task.detail = f"waits for `{earlier.change.entry.id}`"
+            return earlier.followers.append(task)
         try:
             task.import_impl(half_built_will_do=urgent)
         except NotYet as wait:
@@ -236,6 +239,16 @@ class Schedule:
         # Importing the implementation may have got here first, in this thread or another.
         if self._claim(task):
             self._apply(task)
+
+    def _earlier_in_module(self, task: Task) -> Task | None:
+        """A `source` that is held up by an import cycle, and whose name this entry may use."""
+        if not task.change.entry.is_textual:
+            return None
+        for other in self._targeting[task.change.target.module]:
+            is_earlier = other.change.order < task.change.order
+            if is_earlier and other.state == "armed" and other.change.entry.is_textual:
+                return other
+        return None
 
     def _apply_bridges(self) -> None:
         """Patch the plugin's own loaded modules, before a platform member can run their code."""
@@ -252,6 +265,13 @@ class Schedule:
     def _apply(self, task: Task) -> None:
         try:
             task.apply()
+        except NotYet as wait:
+            task.state = "armed"
+            return self._wait(task, wait.module)
+        except Needless as why:
+            task.state, task.detail = "skipped", f"{why}, so the entry can go"
+            logger.info("%s", task.change.entry.fault(f"skipped: {task.detail}."))
+            return self._run_followers(task)
         except Missing:
             provider = self._provider_of(task)
             if provider is None:
@@ -271,6 +291,9 @@ class Schedule:
         self._report(task)
         if task.is_lazy:
             self._check_lazy_name(task)
+        self._run_followers(task)
+
+    def _run_followers(self, task: Task) -> None:
         if task.followers:
             self._run(task.followers)
             self._raise_failures(task.followers)
@@ -329,6 +352,7 @@ class Schedule:
                 task.remove_placeholder()
                 message = f"skipped, since it is optional: {error}"
                 logger.warning("%s", task.change.entry.fault(message))
+                self._run_followers(task)
         except Refusal as error:
             task.state, task.detail = "failed", str(error)
         except (Exception, SystemExit) as error:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from hpu_patches.loader.refusals import Refusal
 from hpu_patches.manifest import Entry
+from hpu_patches.manifest.conflicts import clash
 
 ABSENT: Any = object()
 Key = tuple[int, str]
@@ -37,6 +38,10 @@ class Layer(NamedTuple):
     # Whether it decides the value, which one entry at most can do, or goes around it.
     decides: bool
     impl: tuple[Any, str] | None = None
+
+    @property
+    def is_claim(self) -> bool:
+        return self.decides or self.entry.kind == "edit"
 
 
 def own_value(owner: Any, name: str) -> Any:
@@ -80,7 +85,12 @@ class Site:
     @property
     def underlying(self) -> Any:
         """What a new layer is checked against: the original, or else the member that we added."""
-        return self.installed if self.original is ABSENT else self.original
+        return self.installed if self.original is ABSENT or self.is_added else self.original
+
+    @property
+    def is_added(self) -> bool:
+        """Whether an entry made the member, which may override an inherited one."""
+        return any(layer.entry.kind == "add" for layer in self.layers.values())
 
     def share(self, value: Any) -> None:
         """Have every module's name for `value` follow this site."""
@@ -91,7 +101,8 @@ class Site:
         with lock:
             self._adopt_outside_change(layer)
             for other in self.layers.values():
-                if layer.decides and other.decides and other.order != layer.order:
+                is_claimed = layer.is_claim and other.is_claim and other.order != layer.order
+                if is_claimed and clash(layer.entry, other.entry):
                     raise Refusal(
                         f"conflicts with `{other.entry.id}` ({other.entry.location}): "
                         f"{layer.entry.target} and {other.entry.target} are the same thing. "

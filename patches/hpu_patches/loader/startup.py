@@ -21,7 +21,12 @@ from hpu_patches.manifest import (
     select,
 )
 from hpu_patches.manifest.conditions import Condition
-from hpu_patches.manifest.selection import check_ids, requirement_faults, retirement_warnings
+from hpu_patches.manifest.selection import (
+    check_ids,
+    requirement_faults,
+    retirement_warnings,
+    while_standing_down,
+)
 
 
 class Plan(NamedTuple):
@@ -72,7 +77,7 @@ class Startup:
         else:
             decisions = select(manifest, release, disabled, f"{prefix}_DISABLE")
         if stands_down is not None:
-            decisions = [_while_standing_down(manifest, d, stands_down) for d in decisions]
+            decisions = [while_standing_down(manifest, d, stands_down) for d in decisions]
         if conflicts := find_conflicts(d.entry for d in decisions if d.applies):
             raise ManifestError(conflict.fault for conflict in conflicts)
         if faults := requirement_faults(decisions):
@@ -82,6 +87,12 @@ class Startup:
             absolute = (str(overlay.absolute()) for overlay in overlays)
             os.environ[f"{prefix}_OVERLAY"] = os.pathsep.join(absolute)
         warnings = retirement_warnings(manifest, disabled, f"{prefix}_DISABLE")
+        warnings += [str(fault) for _, fault in manifest.ambiguities]
+        overlaid = [d.entry for d in decisions if d.applies and manifest.is_overlaid(d.entry)]
+        if overlaid:
+            from hpu_patches.loader.overlay_locks import check_locks
+
+            warnings += check_locks(manifest, overlaid, f"{prefix}_UNREVIEWED")
         variables = self._settings(manifest)
         return Plan(manifest, release, decisions, platform, stands_down, variables, warnings)
 
@@ -89,7 +100,10 @@ class Startup:
         names = {Condition.parse(entry.when).variable for entry in manifest.entries if entry.when}
         names.add(versions.VERSION_VARIABLE)
         if self.env_prefix:
-            names |= {f"{self.env_prefix}_{name}" for name in ("OVERLAY", "DISABLE", "DEVICE")}
+            names |= {
+                f"{self.env_prefix}_{name}"
+                for name in ("OVERLAY", "DISABLE", "DEVICE", "UNREVIEWED")
+            }
         return {name: os.environ.get(name) for name in sorted(names)}
 
     def _why_stand_down(self, manifest: Manifest, passed_over: bool) -> str | None:
@@ -165,10 +179,3 @@ def _platform_of(manifest: Manifest) -> Reference | None:
         message = f"plugin: `platform`: there is no module {reference.module}."
         raise ManifestError([Fault(section.file, section.line_of("platform"), message)])
     return reference
-
-
-def _while_standing_down(manifest: Manifest, decision: Decision, why: str) -> Decision:
-    """Overlays still apply, so that they can mend another plugin."""
-    if manifest.is_overlaid(decision.entry) and not isinstance(decision.entry, Override):
-        return decision
-    return Decision(decision.entry, False, f"the plugin stands down: {why}")

@@ -30,7 +30,14 @@ def owner_of(reference: Reference) -> tuple[Any, str]:
         # A member of a replaced class is patched on upstream's class, whichever entry came first.
         site = _shared_site(owner, value)
         owner = value if site is None or site.original is ABSENT else site.original
-    return owner, name
+    private = mangled(owner, name)
+    return owner, private if private != name and private in vars(owner) else name
+
+
+def mangled(owner: Any, name: str) -> str:
+    """The name under which a class keeps a member that its source calls `__name`."""
+    is_private = isinstance(owner, type) and name.startswith("__") and not name.endswith("__")
+    return f"_{owner.__name__.lstrip('_')}{name}" if is_private else name
 
 
 def value_of(owner: Any, name: str) -> Any:

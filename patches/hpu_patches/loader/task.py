@@ -13,7 +13,7 @@ from hpu_patches.loader.aliases import alias_member
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.kernels import register_kernel
 from hpu_patches.loader.platform_class import Placeholder, override_site
-from hpu_patches.loader.refusals import Missing, NotYet, Refusal
+from hpu_patches.loader.refusals import Missing, Needless, NotYet, Refusal
 from hpu_patches.loader.sites import ABSENT, Site
 from hpu_patches.manifest import Entry, Kernel, Override, Patch, Reference
 from hpu_patches.manifest.references import resolve_alias
@@ -82,6 +82,10 @@ class Task:
                 checks.check_patch(self.change, site),
                 effects.value_before(entry, site),
             )
+            if entry.source:
+                from hpu_patches.loader import inline  # Only a process with a `source` loads it.
+
+                self.change.made = inline.value_of(entry, site.owner, site.name)
             ACTIONS[entry.action](self.change, site, target)
             effects.see_through(self.change, site, target, before)
             self._follow_home(site)
@@ -96,12 +100,30 @@ class Task:
             assert self.platform is not None
             self.remove_placeholder()
             return override_site(self.change, self.platform)
+        if self.change.entry.source:
+            return self._site_for_source()
         if self.change.entry.action != "add":
             return targets.existing_site(self.change.target)
         site = sites.site_at(*targets.owner_of(self.change.target))
         if not site.layers and (
             site.original is not ABSENT or targets.is_declared(site.owner, site.name)
         ):
+            raise Refusal("the target exists, and `add` is for a new member. Narrow the range.")
+        return site
+
+    def _site_for_source(self) -> Site:
+        """A `source` binds the name in the target's own scope, as a statement there would."""
+        from hpu_patches.loader import inline
+
+        owner, name = targets.owner_of(self.change.target)
+        name = targets.mangled(owner, name)
+        site = sites.site_at(owner, name)
+        if self.change.entry.action != "add":
+            if site.underlying is ABSENT and not targets.is_declared(owner, name):
+                raise targets.missing(owner, name)
+        elif site.saved is not ABSENT and inline.is_upstream(self.change.entry, owner):
+            raise Needless("upstream has the same definition")
+        elif site.saved is not ABSENT and not _is_submodule(site):
             raise Refusal("the target exists, and `add` is for a new member. Narrow the range.")
         return site
 
@@ -141,6 +163,11 @@ def tasks_for(entries: Sequence[Entry]) -> dict[str, Task]:
         )
         tasks[entry.id] = Task(change, detail=f"waits for the {entry.phase} phase")
     return tasks
+
+
+def _is_submodule(site: Site) -> bool:
+    """Python binds a package's child on import, where the package's own code does not."""
+    return site.saved is sys.modules.get(f"{site.owner.__name__}.{site.name}")
 
 
 def _is_defined(reference: Reference) -> bool:

@@ -26,6 +26,8 @@ class Record:
     impl: str | None = None
     fingerprints: dict[Version, str] = field(default_factory=dict)
     subclasses: frozenset[str] = frozenset()
+    #: For an overlay: a digest of each module's file, which spares the loader a fingerprint.
+    files: dict[str, str] = field(default_factory=dict)
     line: int = field(default=1, compare=False)
 
 
@@ -106,12 +108,16 @@ class _Reader:
 
     def _record(self, entries: document.Mapping, name: str) -> Record:
         data = self._get(entries, name, dict)
-        self._check_keys(data, ("target", "impl", "reviewed", "subclasses"))
+        self._check_keys(data, ("target", "impl", "reviewed", "subclasses", "files"))
         record = Record(self._get(data, "target", str), line=entries.lines[name])
         if "impl" in data:
             record.impl = self._get(data, "impl", str)
         if "subclasses" in data:
             record.subclasses = frozenset(map(str, self._get(data, "subclasses", list)))
+        if "files" in data:
+            record.files = {
+                name: str(each) for name, each in self._get(data, "files", dict).items()
+            }
         reviewed: Any = self._get(data, "reviewed", dict) if "reviewed" in data else {}
         for fingerprint in reviewed:
             if not _FINGERPRINT.fullmatch(fingerprint):

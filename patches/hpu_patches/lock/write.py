@@ -70,6 +70,7 @@ def _plain(record: Record) -> dict[str, Any]:
         "impl": record.impl,
         "reviewed": reviewed,
         "subclasses": sorted(record.subclasses),
+        "files": dict(sorted(record.files.items())),
     }
     return {name: value for name, value in fields.items() if value}
 

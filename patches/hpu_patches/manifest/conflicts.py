@@ -43,12 +43,22 @@ def find_conflicts(
     conflicts = []
     for entry in entries:
         slots = [claims[slot, identify(entry)] for slot in _slots(entry)]
-        if rival := next((r for rivals in slots for r in rivals if _can_meet(r, entry)), None):
+        others = (other for rivals in slots for other in rivals)
+        if rival := next((r for r in others if clash(r, entry) and _can_meet(r, entry)), None):
             conflicts.append(Conflict(rival, entry))
             continue
         for rivals in slots:
             rivals.append(entry)
     return conflicts
+
+
+def clash(first: Entry, second: Entry) -> bool:
+    """Whether two entries that both claim a target exclude each other.
+
+    Edits compose. But they are lost on an entry that keeps the function from running.
+    """
+    kinds = {first.kind, second.kind}
+    return "edit" not in kinds or not kinds <= {"edit", "add", "alias", "uncompile"}
 
 
 def _slots(entry: Entry) -> list[Hashable]:

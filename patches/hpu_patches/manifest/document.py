@@ -26,6 +26,7 @@ _UNQUOTED_RANGE = re.compile(
         (?P<range>(?:>=|>[ ]*\d|!=|\*(?![\w-]))[^\n#"'\\]*)""",
     re.MULTILINE | re.VERBOSE,
 )
+_MERGE_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 # Any other scalar that starts with a letter is text, as nearly all of a manifest's are.
 _MEANINGFUL_WORDS = {"true", "false", "yes", "no", "on", "off", "null"}
 # YAML 1.1 reads 1e-3 as text, 010 as 8 and 1:30 as 90. YAML 1.2, which editors follow, does not.
@@ -39,17 +40,21 @@ class Mapping(dict[str, Any]):
         self.lines: dict[str, int] = {}
         # Each scalar as it was written: the number 0.2 may have been "0.20".
         self.spellings: dict[str, str] = {}
+        # The keys of the scalars that have no quotes.
+        self.unquoted: set[str] = set()
 
 
 class Sequence(list[Any]):
     def __init__(self, line: int) -> None:
         self.line = line
         self.lines: dict[int, int] = {}
+        self.unquoted: set[int] = set()
 
 
 class _Node:
     def __init__(self, data: Any, line: int, spelling: str | None = None) -> None:
         self.data, self.line, self.spelling = data, line, spelling
+        self.is_unquoted = False
         # What the node comes to with every alias expanded.
         self.values = 1
         self.characters = len(spelling or "")
@@ -66,6 +71,9 @@ class _Open:
 def parse(text: str, path: Path) -> tuple[Any, list[Fault]]:
     """Return the data and the faults that parsing can get past. Any other fault is raised."""
     builder = _Builder(path)
+    if "<<<<<<< " in text and (marker := _MERGE_MARKER.search(text)):
+        line = text.count("\n", 0, marker.start()) + 1
+        builder.stop(line, "a merge conflict starts here. Resolve it, and remove git's markers.")
     text = _quote_ranges(text, builder)
     try:
         for event in yaml.parse(text, _Parser):
@@ -153,6 +161,7 @@ class _Builder:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.ScalarEvent):
             node = _Node(self._scalar(event, line), line, event.value)
+            node.is_unquoted = not event.style and not event.tag
             self._count(node)
             self._attach(node, event.anchor)
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -226,6 +235,7 @@ class _Builder:
         container = parent.node.data
         if isinstance(container, Sequence):
             container.lines[len(container)] = node.line
+            container.unquoted.update([len(container)] * node.is_unquoted)
             container.append(node.data)
         elif parent.key is None:
             parent.key = node
@@ -253,6 +263,8 @@ class _Builder:
             mapping.lines[name] = key.line
             if value.spelling is not None:
                 mapping.spellings[name] = value.spelling
+            if value.is_unquoted:
+                mapping.unquoted.add(name)
 
     def _merge(self, finished: _Open) -> None:
         mapping = finished.node.data
@@ -261,5 +273,6 @@ class _Builder:
                 if name not in mapping:
                     mapping[name] = source[name]
                     mapping.lines[name] = source.lines[name]
+                    mapping.unquoted |= source.unquoted & {name}
                     if name in source.spellings:
                         mapping.spellings[name] = source.spellings[name]

@@ -26,6 +26,8 @@ class Manifest:
     retired: dict[str, str] = field(default_factory=dict, compare=False)
     # About the overlays' entries that were written for an earlier manifest.
     warnings: tuple[str, ...] = ()
+    # Values that are probably not what their author meant, each with its entry's id.
+    ambiguities: tuple[tuple[str, Fault], ...] = ()
 
     def is_overlaid(self, entry: Entry) -> bool:
         return entry.file in self.overlays
@@ -61,6 +63,7 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
     retired: dict[str, str] = {}
     moves: dict[str, str | None] = {}
     warnings: list[str] = []
+    ambiguities: list[tuple[str, Fault]] = []
     files = [(path, False)] if path is not None else []
     for file, is_overlay in files + [(overlay, True) for overlay in overlays]:
         checked = _check_file(file, is_overlay)
@@ -68,6 +71,7 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
         plugin = plugin or checked.plugin
         retired.update(checked.retired)
         moves.update(checked.moves)
+        ambiguities += checked.ambiguities
         for entry in checked.entries:
             chosen, warning = (
                 upgrade(entry, entries.get(entry.id), moves, retired) if is_overlay else (entry, "")
@@ -80,7 +84,10 @@ def load_manifest(path: Path | None, overlays: Iterable[Path] = ()) -> Manifest:
                 entries[entry.id] = chosen
     if faults:
         raise ManifestError(faults)
-    return Manifest(path, overlays, plugin, tuple(entries.values()), retired, tuple(warnings))
+    in_use = [(n, f) for n, f in ambiguities if n in entries and entries[n].file == f.file]
+    return Manifest(
+        path, overlays, plugin, tuple(entries.values()), retired, tuple(warnings), tuple(in_use)
+    )
 
 
 def _check_file(path: Path, overlay: bool) -> FileChecker:

@@ -15,7 +15,19 @@ FORMAT_VERSION = 1
 
 Phase = Literal["register", "load_general_plugins"]
 Section = Literal["patches", "kernels", "platform"]
-Action = Literal["replace", "wrap", "add", "set", "noop", "uncompile", "alias", "adapt", "extend"]
+Action = Literal[
+    "replace",
+    "wrap",
+    "edit",
+    "add",
+    "set",
+    "remove",
+    "noop",
+    "uncompile",
+    "alias",
+    "adapt",
+    "extend",
+]
 Registry = Literal[
     "custom_op", "attention_backend", "quantization", "linear_kernel", "platform_table", "model"
 ]
@@ -24,13 +36,15 @@ Registry = Literal[
 TAKES: dict[str, tuple[str, ...]] = {
     "replace": ("impl",),
     "wrap": ("impl",),
-    "add": ("impl", "value"),
-    "set": ("value",),
+    "edit": ("edits",),
+    "add": ("impl", "value", "source"),
+    "set": ("value", "source"),
+    "remove": (),
     "noop": (),
     "uncompile": (),
     "alias": ("to",),
     "adapt": ("rename", "drop", "defaults"),
-    "extend": ("impl", "value"),
+    "extend": ("impl", "value", "source"),
     "custom_op": (),
     "attention_backend": ("name",),
     "quantization": ("name",),
@@ -41,7 +55,7 @@ TAKES: dict[str, tuple[str, ...]] = {
 # The keys that an action takes besides, and does not need.
 MAY_TAKE: dict[str, tuple[str, ...]] = {"extend": ("key",)}
 ARGUMENTS = {
-    "action": ("impl", "value", "to", "rename", "drop", "defaults", "key"),
+    "action": ("impl", "value", "source", "edits", "to", "rename", "drop", "defaults", "key"),
     "registry": ("name",),
 }
 
@@ -94,6 +108,13 @@ _MEMBER = text(_check_member, f"^{_DOTTED}:{_DOTTED}$")
 _RANGE = text(parse_range, r"^\s*(\*\s*$|[<>]|[=!~]=)")
 _WHEN = text(conditions.Condition.parse, conditions.PATTERN)
 _PARAMETER = text(_check_parameter).schema
+_EDIT = core_schema.typed_dict_schema(
+    {
+        "old": core_schema.typed_dict_field(TEXT.schema),
+        "new": core_schema.typed_dict_field(core_schema.str_schema(strict=True)),
+    },
+    extra_behavior="forbid",
+)
 
 
 class Entry(Located):
@@ -149,6 +170,11 @@ class Entry(Located):
         return self.kind in ("alias", "attention_backend", "model")
 
     @property
+    def is_textual(self) -> bool:
+        """Whether the entry reads as a change to the text of its target's module."""
+        return self.kind in ("edit", "remove") or bool(vars(self).get("source"))
+
+    @property
     def is_conditional(self) -> bool:
         """Whether it takes more than a release number to tell where the entry applies."""
         return bool(self.packages or self.if_present or self.if_absent)
@@ -166,6 +192,14 @@ class Patch(Entry):
     impl: str | None = declare(_MEMBER, "The implementation, as `module:name`.", None)
     value: Any = declare(
         Form(core_schema.any_schema()), "The value, for `set`, `add` and `extend`.", None
+    )
+    source: str | None = declare(
+        TEXT, "For `add`, `set` and `extend`: Python that is run in the target's scope.", None
+    )
+    edits: list[dict[str, str]] = declare(
+        Form(core_schema.list_schema(_EDIT, strict=True)),
+        "For `edit`: each `old` text, which occurs once in the function, and its `new` text.",
+        [],
     )
     to: str | None = declare(NAME, "For `alias`: the name that does exist.", None)
     rename: dict[str, str] = declare(

@@ -1,6 +1,10 @@
 """Names of Python objects, written `module` or `module:qualified.name`."""
 
+from pathlib import Path
 from typing import NamedTuple
+
+#: The folders in which projects keep their packages.
+SOURCE_FOLDERS = ("src", "python", "lib", "py", "source", "packages")
 
 
 class Reference(NamedTuple):
@@ -34,3 +38,9 @@ def resolve_alias(name: str, aliases: dict[str, str]) -> str:
             break
         name = aliases[prefix] + name[len(prefix) :]
     return name
+
+
+def code_folders(home: Path, package: str) -> list[Path]:
+    """The folders that may hold a package which a manifest in `home` names."""
+    around = [folder.parent for folder in (home, *home.parents) if folder.name == package]
+    return [home, *(home / inner for inner in SOURCE_FOLDERS), *around]

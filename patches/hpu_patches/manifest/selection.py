@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 from hpu_patches.errors import Fault, InputError, ManifestError, did_you_mean, printable
 from hpu_patches.manifest.conditions import Condition
 from hpu_patches.manifest.load import Manifest
-from hpu_patches.manifest.model import Entry
+from hpu_patches.manifest.model import Entry, Override
 from hpu_patches.settings import DISABLE_VARIABLE
 from hpu_patches.versions import ANY_RELEASE, in_range
 
@@ -77,6 +77,13 @@ def unmet_requirements(decisions: Iterable[Decision]) -> Iterator[tuple[Entry, s
 
 def requirement_faults(decisions: Iterable[Decision]) -> list[Fault]:
     return [entry.fault(why, "requires") for entry, why in unmet_requirements(decisions)]
+
+
+def while_standing_down(manifest: Manifest, decision: Decision, why: str) -> Decision:
+    """Overlays still apply, so that they can mend another plugin."""
+    if manifest.is_overlaid(decision.entry) and not isinstance(decision.entry, Override):
+        return decision
+    return Decision(decision.entry, False, f"the plugin stands down: {why}")
 
 
 def check_ids(manifest: Manifest, ids: Iterable[str], source: str) -> None:

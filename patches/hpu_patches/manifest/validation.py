@@ -1,5 +1,6 @@
 """Check parsed YAML against the models, and word each fault for the person who edits the file."""
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic_core import ErrorDetails, ValidationError
 
 from hpu_patches.errors import Fault, did_you_mean
+from hpu_patches.manifest.ambiguity import ambiguous_values
 from hpu_patches.manifest.document import Mapping, plain
 from hpu_patches.manifest.keys import Located
 from hpu_patches.manifest.model import (
@@ -46,6 +48,8 @@ class FileChecker:
         self.entries: list[Entry] = []
         self.retired: dict[str, str] = {}
         self.moves: dict[str, str | None] = {}
+        #: Values that are probably not what their author meant, each with its entry's id.
+        self.ambiguities: list[tuple[str, Fault]] = []
         self._id_lines: dict[str, int] = {}
 
     def check(self, root: Any, *, overlay: bool) -> None:
@@ -106,6 +110,8 @@ class FileChecker:
                     self._check_unique(name, max(item.lines["id"], item_line))
             if entry is not None:
                 self.entries.append(entry)
+                for doubt_line, message in ambiguous_values(item):
+                    self.ambiguities.append((entry.id, Fault(self.path, doubt_line, message)))
 
     def _check_retired(self, reasons: Any, line: int) -> None:
         if not isinstance(reasons, Mapping):
@@ -190,6 +196,8 @@ def _unknown_key(key: str, valid: Collection[str]) -> str:
 
 def _word(detail: ErrorDetails, model: type[Located], data: Mapping) -> str:
     key, kind, value = str(detail["loc"][0]), detail["type"], detail["input"]
+    if key == "edits" and len(detail["loc"]) > 1:
+        return _word_for_edit(detail)
     if kind == "missing":
         return f"`{key}` is missing. {model.keys[key].description}"
     if kind == "extra_forbidden":
@@ -215,6 +223,20 @@ def _word(detail: ErrorDetails, model: type[Located], data: Mapping) -> str:
     return f"{subject} must be {_EXPECTED[kind]}, but is {_describe(value)}.{advice}"
 
 
+def _word_for_edit(detail: ErrorDetails) -> str:
+    _, index, *key = detail["loc"]
+    edit, value = f"edit {int(index) + 1}", detail["input"]
+    if not key:
+        return f"{edit} must be a mapping with `old` and `new`, but is {_describe(value)}."
+    if detail["type"] == "extra_forbidden":
+        return f"{edit}: {_unknown_key(str(key[0]), ('old', 'new'))}"
+    if key == ["new"] and (detail["type"] == "missing" or value is None):
+        return f'{edit} has no `new`. To delete the old text, write `new: ""`.'
+    if detail["type"] in ("missing", "value_error") or value is None:
+        return f"{edit} has no `old`, which is the text to find."
+    return f"{edit}: YAML reads `{key[0]}` as {_describe(value)}. Put it in quotes, or after `|`."
+
+
 def _entry_problems(section: str, item: Mapping) -> Iterator[Problem]:
     """The rules that span keys. They read raw data, as the entry may have other faults too."""
     if item.get("if_present") and item.get("if_present") == item.get("if_absent"):
@@ -228,6 +250,10 @@ def _entry_problems(section: str, item: Mapping) -> Iterator[Problem]:
         yield from _target_problems(section, str(kind), target, item)
     if kind == "adapt":
         yield from _adapt_problems(item)
+    if kind == "edit":
+        yield from _edit_problems(item)
+    if isinstance(item.get("source"), str) and isinstance(target, str):
+        yield from _source_problems(section, str(kind), target, item)
 
 
 def _argument_problems(selector: str, kind: str, item: Mapping) -> Iterator[Problem]:
@@ -252,6 +278,8 @@ def _target_problems(section: str, kind: str, target: str, item: Mapping) -> Ite
     line, to = item.lines["target"], item.get("to")
     if kind != "alias" and ":" not in target:
         yield line, f"`target`: {needs_colon(target)}"
+    elif kind == "remove" and "." not in target.partition(":")[2]:
+        yield line, "`remove` takes a member of a class. Other modules may import a module's names."
     elif section == "platform" and "." not in target.partition(":")[2]:
         yield line, "`target` must be a member, as in `vllm.platforms.interface:Platform.name`."
     if kind != "alias" or not isinstance(to, str):
@@ -264,6 +292,25 @@ def _target_problems(section: str, kind: str, target: str, item: Mapping) -> Ite
         yield item.lines["to"], f"`target` is a member, so `to` must be one. {advice}"
     elif ":" in to and ":" not in target:
         yield item.lines["to"], "`target` is a module, so `to` must be one."
+
+
+def _edit_problems(item: Mapping) -> Iterator[Problem]:
+    edits = item.get("edits")
+    for number, edit in enumerate(edits if isinstance(edits, list) else (), 1):
+        if not isinstance(edit, Mapping):
+            continue
+        if edit.get("old") and edit.get("old") == edit.get("new"):
+            yield edit.line, f"edit {number} changes nothing: `old` and `new` are the same."
+
+
+def _source_problems(section: str, kind: str, target: str, item: Mapping) -> Iterator[Problem]:
+    from hpu_patches.definitions.statements import why_invalid  # Few manifests have a `source`.
+
+    name = re.split("[.:]", target)[-1]
+    if section == "platform":
+        yield item.lines["source"], "a `platform` entry takes `impl` or `value`, not `source`."
+    elif why := why_invalid(item["source"], name, is_expression=kind == "extend"):
+        yield item.lines["source"], f"`source`: {why}"
 
 
 def _adapt_problems(item: Mapping) -> Iterator[Problem]:

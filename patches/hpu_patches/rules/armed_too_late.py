@@ -96,6 +96,6 @@ def _finding(resolved: Resolved, path: str, site: Site) -> Finding:
         "warning",
         Kind.ARMED_TOO_LATE,
         f"{resolved.entry.target} can be used before the entry is armed, through {path}.",
-        notes=(Note("ours", f"{site.frame.module.file}:{site.line}", site.text),),
+        notes=(Note("plugin", f"{site.frame.module.file}:{site.line}", site.text),),
         advice="Use `phase: register`.",
     )

@@ -37,6 +37,7 @@ def _site(resolved: Resolved) -> Hashable:
     entry, owner, target = resolved.entry, resolved.owner, resolved.target
     if owner is None:
         return entry.target
-    if owner.kind == "module" and target and target.kind in ("class", "function"):
+    is_shared = owner.kind == "module" and not getattr(entry, "source", None)
+    if is_shared and target and target.kind in ("class", "function"):
         return target.target
     return owner.child_target(entry.target_ref.path[-1])

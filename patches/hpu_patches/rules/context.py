@@ -9,6 +9,8 @@ from packaging.version import Version
 
 from hpu_patches.analysis import Index, Package
 from hpu_patches.analysis.noting import NotingPackage
+from hpu_patches.analysis.rewriting import Rewriting
+from hpu_patches.analysis.rewritten_package import rewritten
 from hpu_patches.analysis.view import Setting
 from hpu_patches.definitions.lookup import SourceTree
 from hpu_patches.manifest import Entry, Manifest
@@ -74,9 +76,18 @@ class Context:
         return why_excluded(entry, self.tree.exists) if entry.is_conditional else None
 
     @cached_property
+    def rewriting(self) -> Rewriting:
+        """What the entries that hold code make of the source."""
+        return Rewriting(self.tree, self.entries)
+
+    @cached_property
+    def rewritten_index(self) -> Index:
+        return Index(self.setting.packages)
+
+    @cached_property
     def setting(self) -> Setting:
         """What a view with the entries applied is made from."""
-        packages = [self.vllm, *self.packages]
+        packages = [rewritten(self.vllm, self.rewriting.files), *self.packages]
         return Setting(packages, self.release.tested_version, self.manifest, self.entries)
 
     @cached_property

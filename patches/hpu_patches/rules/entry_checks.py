@@ -4,9 +4,13 @@ from collections.abc import Iterator
 
 from hpu_patches.lock import Lock, read_lock
 from hpu_patches.rules import (
+    already_upstream,
+    ambiguous_value,
     armed_too_late,
     conflict,
+    edit_failed,
     impl_missing,
+    new_lines,
     not_reviewed,
     orphan,
     platform_reentry,
@@ -29,7 +33,7 @@ from hpu_patches.rules.findings import Finding
 _STAGES = (
     (target_exists.check, target_missing.check, impl_missing.check),
     (unpatchable.check,),
-    (signature_changed.check,),
+    (signature_changed.check, edit_failed.check, already_upstream.check),
 )
 
 
@@ -43,6 +47,7 @@ def check_entries(context: Context) -> Iterator[Finding]:
     lock = read_lock(context.manifest.path)
     resolver = Resolver(context)
     yield from check_release(resolver, lock)
+    yield from ambiguous_value.check(context)
     yield from orphan.check(context, lock)
     yield from undeclared_patch.check(context)
 
@@ -56,6 +61,9 @@ def check_release(
     yield from requirement_unmet.check(resolver.context)
     yield from armed_too_late.check(resolver)
     yield from platform_reentry.check_register_phase(resolver)
+    yield from new_lines.check(resolver.context)
+    manifest = resolver.context.manifest
+    overlay_locks = {overlay: read_lock(overlay) for overlay in manifest.overlays}
     for resolved in resolver.entries:
         # Code that no longer fits has of course changed too.
         if findings := misfits(resolved, resolver):
@@ -63,7 +71,10 @@ def check_release(
             continue
         yield from target_consumed.check(resolved, resolver)
         yield from target_running.check(resolved, resolver)
-        if lock is None or resolver.context.manifest.is_overlaid(resolved.entry):
+        if own_lock := overlay_locks.get(resolved.entry.file):
+            yield from not_reviewed.check(resolved, resolver, own_lock)
+            yield from target_changed.check_overlay(resolved, resolver, own_lock, diffs=diffs)
+        elif lock is None or manifest.is_overlaid(resolved.entry):
             yield from _drift_since(resolved, resolver)
         else:
             yield from _drift_from_lock(resolved, resolver, lock, diffs=diffs)

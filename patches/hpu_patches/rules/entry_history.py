@@ -18,7 +18,7 @@ from hpu_patches.sources import Release
 
 #: The oldest release that `matrix` and `explain` look at by themselves.
 FIRST_RELEASE = Version("0.13.0")
-State = Literal["applies", "drifted", "broken", "out of range"]
+State = Literal["applies", "drifted", "broken", "not needed", "out of range"]
 # The loader applies an entry that has only these findings.
 _DRIFT = (
     Kind.ARMED_TOO_LATE,
@@ -82,6 +82,8 @@ def _identity(code: Code | None) -> tuple[str, str] | None:
 
 
 def _standing(resolved: Resolved, findings: list[Finding]) -> Standing:
+    if [finding.kind for finding in findings] == [Kind.ALREADY_UPSTREAM]:
+        return Standing("not needed", findings)
     if any(finding.kind not in _DRIFT for finding in findings):
         return Standing("broken", findings)
     subject = resolved.owner if resolved.creates else resolved.target

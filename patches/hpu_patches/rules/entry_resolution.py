@@ -1,8 +1,10 @@
 """What an entry's names stand for, as the loader will find them."""
 
+import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from hpu_patches.analysis import Symbol
@@ -12,6 +14,7 @@ from hpu_patches.analysis.symbols import unknown
 from hpu_patches.contracts import effects
 from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Entry, Override, Patch, Reference
+from hpu_patches.paths import shown
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.findings import Finding, Severity
 from hpu_patches.rules.kinds import Kind
@@ -73,7 +76,17 @@ class Resolver:
         return effects.claimed_by(self.context.entries)
 
     def accept_command(self, entry: Entry) -> str:
-        return f"`hpu-patches accept --vllm {self.context.release} {entry.id}`"
+        """The command that accepts an entry, wherever it is run from here."""
+        manifest, release = self.context.manifest, self.context.release
+        words = ["hpu-patches", "accept"]
+        if manifest.is_overlaid(entry):
+            words += ["--overlay", shown(entry.file)]
+        elif entry.file.resolve() != Path("patches.yaml").resolve():
+            words += ["--manifest", shown(entry.file)]
+        words += ["--vllm", str(release)]
+        if release.commit:
+            words += ["--vllm-repo", release.commit.repository.name]
+        return f"`{shlex.join([*words, entry.id])}`"
 
     def resolve_entry(self, entry: Entry) -> Resolved:
         creates = entry.kind in ("add", "alias")

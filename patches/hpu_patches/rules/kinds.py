@@ -36,8 +36,11 @@ class Kind(str, Enum):
     VALUE_CHANGED = "value-changed"
 
     # About a manifest's entries. docs/lock.md lists these.
+    ALREADY_UPSTREAM = "already-upstream"
+    AMBIGUOUS_VALUE = "ambiguous-value"
     ARMED_TOO_LATE = "armed-too-late"
     CONFLICT = "conflict"
+    EDIT_FAILED = "edit-failed"
     IMPL_MISSING = "impl-missing"
     NOT_REVIEWED = "not-reviewed"
     ORPHAN = "orphan"

@@ -42,7 +42,7 @@ def check(context: Context, lock: Lock | None) -> Iterator[Finding]:
         if impl and impl.module and impl.package != "vllm" and not uses.has(impl):
             unused.pop(impl, None)
             message += f" Nothing uses its implementation, {record.impl}."
-            finding = replace(finding, message=message, notes=(Note.at("ours", impl),))
+            finding = replace(finding, message=message, notes=(Note.at("plugin", impl),))
             advice = f"Delete the implementation. {advice}"
         yield replace(finding, advice=advice)
     for symbol in unused:

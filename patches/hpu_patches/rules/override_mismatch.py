@@ -273,7 +273,7 @@ class _Comparison:
         stand_in = self.stand_in
         ours, theirs = stand_in.ours, stand_in.theirs if self.theirs else None
         notes = [Note.at("upstream", theirs, f"{theirs.name}{self.theirs}")] if theirs else []
-        notes.append(Note.at("ours", ours, f"{ours.name.partition('@')[0]}{self.ours}"))
+        notes.append(Note.at("plugin", ours, f"{ours.name.partition('@')[0]}{self.ours}"))
         old = self.earlier.theirs if self.earlier else None
         unfit = UnfitOverride(
             ours.target,

@@ -97,7 +97,7 @@ def _summary(start: str, chain: list[Step]) -> str:
 
 
 def _note(step: Step) -> Note:
-    label = "upstream" if step.module.package.name == "vllm" else "ours"
+    label = "upstream" if step.module.package.name == "vllm" else "plugin"
     return Note(label, f"{step.module.file}:{step.line}", step.module.lines[step.line - 1].strip())
 
 

@@ -9,6 +9,8 @@ passes a keyword that the target lacks, or vLLM calls an added member in a way t
 import ast
 import textwrap
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 
 from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol, uses
 from hpu_patches.analysis.descriptions import describe
@@ -26,7 +28,13 @@ _MAX_CALL_SHOWN = 100
 
 
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
-    kind = resolved.entry.kind
+    kind, context = resolved.entry.kind, resolver.context
+    if context.rewriting.authors and resolved.target and not resolved.creates:
+        # An edit may have changed the target's parameters.
+        edited = context.rewritten_index.resolve(resolved.entry.target)
+        if edited and edited.function and not edited.has_same_text(resolved.target):
+            resolved, resolver = replace(resolved, target=edited), copy(resolver)
+            resolver.index = context.rewritten_index
     if kind in ("replace", "wrap"):
         yield from list(_check_accepts(resolved, resolver)) or _check_original(resolved, resolver)
     elif kind == "add":
@@ -45,7 +53,7 @@ def _check_accepts(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     if (problem := signatures.why_misfit(entry, theirs, ours, adapted)) is None:
         return
     release = resolver.context.release
-    notes = [_note("upstream", target, index), _note("ours", impl, index)]
+    notes = [_note("upstream", target, index), _note("plugin", impl, index)]
     message = f"On vLLM {release}, the entry does not fit {target.qualname}: "
     message += f"the implementation {problem}."
     advice = "Give the implementation the target's parameters"
@@ -86,7 +94,7 @@ def _check_original(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]
                 Kind.SIGNATURE_CHANGED,
                 f"On vLLM {resolver.context.release}, the wrapper's call of {target.qualname} "
                 f"{_worded(mismatch)}.",
-                notes=(_note("upstream", target, index), _called(site, "ours")),
+                notes=(_note("upstream", target, index), _called(site, "plugin")),
             )
             return
 
@@ -103,7 +111,7 @@ def _check_new_member(resolved: Resolved, resolver: Resolver) -> Iterator[Findin
     for call in _calls_of_new_member(index, owner, name):
         if mismatch := ours.check(_arguments(call)):
             message = f"vLLM {resolver.context.release}'s call of {name} {_worded(mismatch)}."
-            notes = _called(call), _note("ours", impl, index)
+            notes = _called(call), _note("plugin", impl, index)
             yield resolved.finding("error", Kind.SIGNATURE_CHANGED, message, notes=notes)
             return
 

@@ -1,8 +1,8 @@
 """target-changed: upstream has changed a target since somebody reviewed the entry against it.
 
 The entry still fits, but what it copies or relies on may have gone stale. The finding shows
-upstream's diff. The lock file says what was reviewed. For an entry that it cannot know, because
-there is no lock file or the entry is an overlay's, `--since` stands in for it.
+upstream's diff. The lock file says what was reviewed, and without one `--since` stands in for it.
+It is a warning, but an error in a locked overlay, with which the loader would not start.
 
     -    def free_blocks(self, ordered_blocks):
     +    def free_blocks(self, ordered_blocks, evict_first=False):
@@ -15,9 +15,13 @@ from packaging.version import Version
 
 from hpu_patches.analysis import reviewed
 from hpu_patches.analysis.reviewed import Code
+from hpu_patches.definitions.statements import first_line
 from hpu_patches.errors import InputError
-from hpu_patches.lock import Record
+from hpu_patches.lock import Lock, Record
+from hpu_patches.lock.drift import has_drifted, locked_definition
 from hpu_patches.lock.file import nearest
+from hpu_patches.lock.fingerprint import fingerprint
+from hpu_patches.manifest import Entry
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
@@ -38,6 +42,35 @@ def check_locked(
     yield replace(finding, advice=f"Check that the entry still holds, then run {command}.")
 
 
+def check_overlay(
+    resolved: Resolved, resolver: Resolver, lock: Lock, *, diffs: bool
+) -> Iterator[Finding]:
+    """An error, since the loader does not start with a locked overlay that has drifted."""
+    entry, context = resolved.entry, resolver.context
+    record = lock.records.get(entry.id)
+    if record is None or not has_drifted(entry, record, context.tree):
+        return
+    code = code_for_overlay(entry, context)
+    assert code is not None
+    version, old = _reviewed_code(record, context, fetch=diffs)
+    advice = (
+        "The loader will not start with it. Check that the entry still holds, then run "
+        f"{resolver.accept_command(entry)}."
+    )
+    yield replace(_changed(resolved, context, code, old, version), severity="error", advice=advice)
+
+
+def code_for_overlay(entry: Entry, context: Context) -> Code | None:
+    """The target's code as the loader finds it, which may be in any installed package."""
+    definition = locked_definition(entry, context.tree)
+    if definition is None:
+        return None
+    file, statements = definition.file, definition.statements
+    lines = file.text.split("\n")
+    text = "\n".join(line for s in statements for line in lines[first_line(s) - 1 : s.end_lineno])
+    return Code(fingerprint(statements), file.shown, first_line(statements[0]), text)
+
+
 def check_since(resolved: Resolved, resolver: Resolver, earlier: Resolver) -> Iterator[Finding]:
     code, old = resolved.code, earlier.resolve_entry(resolved.entry).code
     if code and old and old.fingerprint != code.fingerprint:
@@ -46,7 +79,9 @@ def check_since(resolved: Resolved, resolver: Resolver, earlier: Resolver) -> It
 
 def _reviewed_code(record: Record, context: Context, *, fetch: bool) -> tuple[Version, Code | None]:
     """The nearest release on which an entry was reviewed, and the code, if it can still be had."""
-    version = nearest(record.fingerprints, context.release.version)
+    version = nearest(
+        record.fingerprints, context.release.tested_version or max(record.fingerprints)
+    )
     assert version is not None
     wanted = record.fingerprints[version]
     if (code := reviewed.recall(wanted)) or not fetch:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from hpu_patches.analysis import Module, copies
 from hpu_patches.analysis.descriptions import describe
 from hpu_patches.contracts import effects
+from hpu_patches.contracts.edits import why_ran_on_import
+from hpu_patches.definitions.import_time import ImportTime
 from hpu_patches.manifest import Patch
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
@@ -21,6 +23,17 @@ from hpu_patches.rules.kinds import Kind
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, target, index = resolved.entry, resolved.target, resolver.index
     if not isinstance(entry, Patch) or target is None or target.module is None:
+        return
+    if entry.action == "edit":
+        if line := ImportTime(target.module.tree).runs.get(target.qualname):
+            why = why_ran_on_import(line, target.module.name)
+            message = f"The edit does not reach all of vLLM {resolver.context.release}: {why}"
+            yield resolved.finding(
+                "warning", Kind.TARGET_CONSUMED, message, notes=(_note(target.module, line),)
+            )
+        return
+    # A `source` that rebinds an imported name leaves the name's own module alone.
+    if entry.source and resolved.owner and resolved.owner.module is not target.module:
         return
     member = describe(target, index, resolved.owner)
     if not effects.may_be_captured(entry, member, in_class=target.owner is not None):

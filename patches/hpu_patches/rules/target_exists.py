@@ -17,11 +17,13 @@ from hpu_patches.rules.kinds import Kind
 
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, release = resolved.entry, resolver.context.release
-    if resolved.creates and resolved.target and resolved.target.kind != "unknown":
+    exists = resolved.creates and resolved.target and resolved.target.kind != "unknown"
+    # A `source` may override an inherited member, and upstream may have the same definition.
+    if entry.id in resolver.context.rewriting.covered if entry.is_textual else exists:
         yield resolved.finding(
             "error",
             Kind.TARGET_EXISTS,
             f"{entry.target} exists on vLLM {release}, and `{entry.kind}` is for a missing name.",
-            notes=(Note.at("upstream", resolved.target),),
+            notes=(Note.at("upstream", resolved.target),) if resolved.target else (),
             advice=f"Take {release} out of the entry's range.",
         )

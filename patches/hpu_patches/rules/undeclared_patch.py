@@ -46,7 +46,7 @@ def check(context: Context) -> Iterator[Finding]:
                 mutation.module.path,
                 mutation.line,
                 symbol=str(mutation.target),
-                notes=(Note("ours", f"{mutation.module.file}:{mutation.line}", mutation.source),),
+                notes=(Note("plugin", f"{mutation.module.file}:{mutation.line}", mutation.source),),
                 advice="Make it an entry. `hpu-patches scan` drafts one.",
             )
 

@@ -45,8 +45,21 @@ def _why_unpatchable(entry: Patch, resolved: Resolved, resolver: Resolver) -> st
         )
     if resolved.creates or resolved.target is None:
         return None
+    home = resolved.target.owner
+    if (
+        entry.action == "edit"
+        and home
+        and owner
+        and home != owner
+        and not _is_added(entry, resolver)
+    ):
+        return actions.why_inherited(home.target)
     impl = describe(resolved.other, index) if resolved.other else None
     return actions.why_unpatchable(entry, describe(resolved.target, index, owner), impl)
+
+
+def _is_added(entry: Patch, resolver: Resolver) -> bool:
+    return any(e.kind == "add" and e.target == entry.target for e in resolver.context.entries)
 
 
 def _why_unregistrable(

@@ -135,6 +135,7 @@ def test_children_have_every_patch_exactly_once(files, worker):
 def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(
     files, worker, ray_home
 ):
+    worker["HPU_PATCHES_OVERLAY"] = str(files.root / "ops" / "patches.yaml")
     code = f"""
         import json, os, ray
         from ray.cluster_utils import Cluster
@@ -157,6 +158,10 @@ def test_settings_reach_a_worker_of_a_ray_cluster_that_started_without_them(
             cluster.shutdown()
     """
     loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # Only the overlay's own folder leads to its implementation.
+    (files.root / "ops").mkdir()
+    for name in ("fix", "patches.yaml"):
+        (files.root / name).rename(files.root / "ops" / name)
     result = run_python(code, path=[files.root], RAY_RUNTIME_ENV_HOOK=None, **ray_home, **loopback)
     assert last_line(result) == [0, 1, "hpu", "skipped"]
 

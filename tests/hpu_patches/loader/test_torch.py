@@ -80,3 +80,18 @@ def test_assigning_a_parameter_through_an_alias(toys):
     layer = m.Layer()
     layer.old_weight = torch.nn.Parameter(torch.zeros(1))
     assert list(layer.state_dict()) == ["weight"] and layer.weight.item() == 0
+
+
+def test_torch_compile_traces_an_edit_also_after_it_has_compiled_the_original(toys):
+    toys.write(toy_m=SOURCE)
+    m = toys.load("toy.m")
+    caller = torch.compile(lambda x: m.replaced(x), backend=m.backend, fullgraph=True)
+    x = torch.ones(1)
+    assert (m.compiled(x), caller(x)) == (2, 1)
+    plugin = toys.start(
+        entry("toy.m:compiled", "edit", edits=[{"old": "x * 2", "new": "x * 3"}]),
+        entry("toy.m:replaced", "edit", edits=[{"old": "return x", "new": "return x + 4"}]),
+    )
+    assert (m.compiled(x), m.decorated(x), caller(x), len(m.graphs)) == (3, 3, 5, 4)
+    plugin.undo()
+    assert (m.compiled(x), caller(x)) == (2, 1)

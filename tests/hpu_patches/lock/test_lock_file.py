@@ -104,7 +104,7 @@ def test_concurrent_runs_lose_nothing(project):
         ("", 1, "not a lock file"),
         ("\0\1\2", 1, ""),
         (GOOD.replace("version: 1", "version: 2"), 1, "Upgrade"),
-        (GOOD + "<<<<<<< HEAD\n  a:\n=======\n", 7, "invalid YAML"),
+        (GOOD + "<<<<<<< HEAD\n  a:\n=======\n", 6, "a merge conflict"),
         (GOOD + "  cdiv:\n    target: a:b\n", 6, "duplicate"),
         (GOOD.replace("0.35.0", "soon"), 2, "`soon` is not a release number"),
         (GOOD.replace("target: a:b", "impl: a:b"), 5, "`target` is missing"),

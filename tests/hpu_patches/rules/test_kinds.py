@@ -17,7 +17,7 @@ def test_the_docs_list_every_kind_and_no_other():
     assert listed == {kind.value for kind in Kind}
 
 
-@pytest.mark.parametrize("kind", sorted(documented(ROOT / "docs" / "verify.md")))
+@pytest.mark.parametrize("kind", sorted(kind.value for kind in Kind))
 def test_a_rule_is_named_after_its_kind_and_opens_with_its_manual_page(kind):
     rule = importlib.import_module(f"hpu_patches.rules.{kind.replace('-', '_')}")
     assert rule.__doc__.startswith(f"{kind}: ")
