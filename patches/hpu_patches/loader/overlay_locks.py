@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from hpu_patches.errors import Fault, InputError, ManifestError
+from hpu_patches.errors import Fault, ManifestError
 from hpu_patches.lock import lock_path, read_lock
 from hpu_patches.manifest import Entry, Manifest
-from hpu_patches.manifest.conditions import Condition
+from hpu_patches.manifest.conditions import is_on
 
 
 def check_locks(manifest: Manifest, entries: Sequence[Entry], variable: str) -> list[str]:
@@ -16,20 +16,13 @@ def check_locks(manifest: Manifest, entries: Sequence[Entry], variable: str) -> 
         )
         for entry in _drifted(manifest, entries)
     ]
-    if faults and not _is_on(variable):
+    if faults and not is_on(variable):
         advice = (
             "see the change with `hpu-patches verify --overlay`, and then accept it with "
             f"`hpu-patches accept --overlay`. To start anyway, set {variable}=1."
         )
         raise ManifestError([*faults, Fault(faults[-1].file, None, advice)])
     return [f"{fault} It is applied, since {variable} is set." for fault in faults]
-
-
-def _is_on(variable: str) -> bool:
-    try:
-        return Condition(variable, True).holds()
-    except ValueError as error:
-        raise InputError(str(error)) from None
 
 
 def _drifted(manifest: Manifest, entries: Sequence[Entry]) -> Iterator[Entry]:

@@ -8,16 +8,13 @@ from packaging.version import Version
 from hpu_patches import versions
 from hpu_patches.errors import InputError, printable
 from hpu_patches.lock import read_lock
-from hpu_patches.manifest.conditions import Condition
+from hpu_patches.manifest.conditions import is_on
 
 
 def refuse_unreviewed(manifest: Path, variable: str) -> None:
     """A release that only fixes bugs in a locked one, such as 0.36.1, may start."""
-    try:
-        if Condition.parse(variable).holds():
-            return
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    if is_on(variable):
+        return
     lock = read_lock(manifest, records=False)
     if lock is None or not lock.releases:
         return

@@ -4,6 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
+from hpu_patches.errors import InputError
+
 PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*(=[^=\s]+)?$"
 _SWITCH = {
     **dict.fromkeys(["1", "true", "yes", "on"], True),
@@ -39,3 +41,11 @@ class Condition(NamedTuple):
     def describe_actual(self) -> str:
         actual = os.environ.get(self.variable)
         return f"{self.variable} is {'unset' if actual is None else repr(actual)}"
+
+
+def is_on(variable: str) -> bool:
+    """Read a setting that is a switch. Raises InputError if it is neither on nor off."""
+    try:
+        return Condition(variable, True).holds()
+    except ValueError as error:
+        raise InputError(str(error)) from None
