@@ -12,9 +12,10 @@ from pathlib import Path
 from hpu_patches.cli.configuration import Configuration, read_configuration
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import default_manifest_path
+from hpu_patches.manifest.references import SOURCE_FOLDERS
 from hpu_patches.paths import shown
 from hpu_patches.sources.entry_points import declared_entry_points
-from hpu_patches.sources.layout import SOURCE_FOLDERS, is_project, layout_of
+from hpu_patches.sources.layout import is_project, layout_of
 
 MANIFEST_FILE = "patches.yaml"
 

@@ -206,7 +206,8 @@ def summary(review: Review) -> str:
     against = f"vLLM {release}" + (f" (since {since})" if since != release else "")
     plugin = context.plugin
     names = ", ".join(package.name for package in plugin.packages)
-    read = f"Read {counted(plugin.file_count, 'file')} in {names}." if names else "Read no package."
+    checked = f"Checked {counted(len(context.entries), 'entry', 'entries')}."
+    read = f"Read {counted(plugin.file_count, 'file')} in {names}." if names else checked
     return printable(f"{read} {against}: {found or 'nothing found'}.")
 
 

@@ -37,6 +37,7 @@ class Prober:
 
     def __init__(self, context: Context) -> None:
         self._vllm = NotingPackage(context.release.package)
+        self._manifests = {entry.file for entry in context.manifest.entries}
         self._parts = [_Part(part) for part in parts_of(context)]
 
     def context_on(self, release: Release) -> Context:
@@ -46,7 +47,8 @@ class Prober:
 
     def check(self, finding: Finding, release: Release, *, is_wide: bool) -> Outcome:
         """Check the finding's own line or entry. If `is_wide`, its whole module or manifest."""
-        if finding.origin is None:
+        # The new lines of an edit go through the rules about code, but are placed at their entry.
+        if finding.origin is None or finding.file in self._manifests:
             return self._check_entry(finding, self.context_on(release), is_wide)
         self._vllm.move_to(release.package)
         name, rule_name = finding.origin

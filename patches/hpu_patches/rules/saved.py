@@ -160,7 +160,7 @@ def _inputs(context: Context, modules: list[Module]) -> bytes:
     # What entries resolve to on `since` is not recorded, so with entries it must stay the same.
     is_since_free = context.baseline is not None and not context.manifest.entries
     # What is read of a file that an entry has rewritten is not noted.
-    is_release_free = not any(entry.kind == "edit" for entry in context.entries)
+    is_release_free = not context.rewriting.files
     parts = [
         sys.version_info[:2],
         _checker(),

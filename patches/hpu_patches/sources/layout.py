@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hpu_patches.manifest.references import SOURCE_FOLDERS
 from hpu_patches.sources.entry_points import declared_entry_points
 from hpu_patches.sources.packages import (
     CLUTTER,
@@ -23,8 +24,6 @@ from hpu_patches.sources.packages import (
     why_not_source,
 )
 
-#: The usual names of a folder that holds packages and is none itself.
-SOURCE_FOLDERS = ("src", "python", "lib", "py", "source", "packages")
 #: Packages that a manifest or a plugin may name, and that are never the plugin's own.
 NEVER_A_PLUGIN = frozenset(
     {"vllm", "torch", "transformers", "numpy", "hpu_patches", *sys.stdlib_module_names}

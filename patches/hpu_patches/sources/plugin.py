@@ -9,9 +9,9 @@ from pathlib import Path
 
 from hpu_patches.errors import InputError
 from hpu_patches.manifest import Manifest
+from hpu_patches.manifest.references import code_folders
 from hpu_patches.sources.layout import (
     NEVER_A_PLUGIN,
-    SOURCE_FOLDERS,
     TEST_NAMES,
     TESTS,
     is_project,
@@ -155,9 +155,7 @@ def _named_modules(manifest: Manifest) -> Iterator[tuple[str, Path]]:
 
 def _beside(folder: Path, name: str) -> SourcePackage | None:
     """The package next to a manifest, or around it."""
-    parents = [folder, *(folder / inner for inner in SOURCE_FOLDERS)]
-    around = [path for path in (folder, *folder.parents) if path.name == name]
-    paths = [*(parent / leaf for parent in parents for leaf in (name, f"{name}.py")), *around]
+    paths = [home / leaf for home in code_folders(folder, name) for leaf in (name, f"{name}.py")]
     candidates = [SourcePackage(name, path) for path in paths]
     homes = {package: home for package in candidates if (home := package.find(name))}
     # As in Python, a folder without `__init__.py` counts only if nothing else has the name.

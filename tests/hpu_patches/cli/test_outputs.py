@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from hpu_patches.cli import COMMANDS, markup
+from tests.support.entries import run
 from tests.support.verifying import NEW, OLD
 
 GONE = "from vllm.utils.torch_utils import ModuleName\n"
@@ -67,6 +68,20 @@ def test_any_text_stays_text_in_markdown(text):
         assert {token.type for token in inline.children} <= {"text", "code_inline"}
         plain = "".join(token.content for token in inline.children if token.type == "text")
         assert not set(plain) & set("@#<*_[&\\`")
+
+
+def test_bash_completes_commands_flags_and_kinds():
+    script = run("completion", "bash").out
+
+    def completed(*words):
+        ask = f"COMP_WORDS=(hpu-patches {' '.join(words)}); COMP_CWORD={len(words)}"
+        show = '_shtab_hpu_patches; echo "${COMPREPLY[*]}"'
+        command = ["bash", "-c", f"{script}\n{ask}\n{show}"]
+        return subprocess.run(command, capture_output=True, text=True).stdout.split()
+
+    assert completed("ver") == ["verify"]
+    assert completed("verify", "--bis") == ["--bisect"]
+    assert completed("verify", "--ignore", "body") == ["body-changed"]
 
 
 @pytest.mark.parametrize("command", ["verify", "scan", "cache", "completion"])

@@ -124,10 +124,16 @@ def test_only_commits_that_touch_what_was_read_are_tried(history, plugin, monkey
 def test_an_entry_is_blamed_unless_it_was_broken_before(history, tmp_path):
     project = Project(tmp_path)
     names = "round_up", "never_there"
-    project.declare(*(entry(f"vllm.utils.math_utils:{name}", "noop") for name in names))
+    new = "from vllm.utils.math_utils import round_down\nreturn round_down(a + b - 1, b) // b"
+    edits = [{"old": "return -(a // -b)", "new": new}]
+    project.declare(
+        *(entry(f"vllm.utils.math_utils:{name}", "noop") for name in names),
+        entry("vllm.utils.math_utils:cdiv", "edit", edits=edits),
+    )
     found = run_json("verify", "--manifest", project.manifest, *between(history), "--bisect")
     blames = {f["entry"]: f["introduced_by"] for f in found["findings"]}
     assert (blames["patches-1"]["pull_request"], blames["patches-2"]) == (102, None)
+    assert blames["patches-3"]["pull_request"] == 107
 
 
 def test_the_next_commit_redoes_only_what_read_the_change(history, plugin, monkeypatch):
@@ -213,6 +219,26 @@ def test_a_commit_without_tags_is_newer_than_any_release(history, plugin):
     """)
     found = [(f["severity"], f["line"]) for f in plugin.run_json(*between(history))]
     assert found == [("error", 6)]
+
+
+def test_the_overlay_holds_on_every_commit(history, plugin):
+    plugin.run_json(*between(history), "--fix", "fix.yaml")
+    entries = yaml.safe_load((plugin.package.parent / "fix.yaml").read_text())["patches"]
+    keys = "if_present", "if_absent", "upstream"
+    pull, counter = "https://github.com/vllm-project/vllm/pull", "vllm.utils.counter:Counter"
+    assert {tuple(map(item.get, keys)) for item in entries} == {
+        (None, "vllm.utils.math_utils:round_up", f"{pull}/102"),
+        ("vllm.v1.core.block_pool:BlockPool.free_blocks.first", None, f"{pull}/104"),
+        (
+            f"{counter}.__init__.start_value",
+            f"{counter}.__init__.start",
+            f"https://github.com/vllm-project/vllm/commit/{history.ids[8]}",
+        ),
+    }
+    for commit in history.ids:
+        on_it = "--vllm", f"git:{commit}", "--vllm-repo", history.root
+        found = plugin.run_json(*on_it, "--overlay", "fix.yaml")
+        assert [f["message"] for f in found if f["severity"] == "error"] == []
 
 
 def test_the_description_has_each_change_with_its_places_and_repair(history, plugin):
