@@ -18,7 +18,7 @@ SCHEMA = report.Report
 EXAMPLES = """
 hpu-patches verify                                 # this folder's plugin, on the installed vLLM
 hpu-patches verify acme --since 0.26.0 --vllm latest
-hpu-patches verify acme --since git:v0.26.0 --vllm git:main --bisect --tests
+hpu-patches verify acme --since git:main~200 --vllm git:main --bisect --tests
 hpu-patches verify --overlay hotfix.yaml           # only a hot-fix
 hpu-patches verify acme --since 0.26.0 --vllm 0.27.1 --diff - | git apply
 """
