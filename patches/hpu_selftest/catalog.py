@@ -21,7 +21,7 @@ from hpu_selftest.checks.states import (
     twins,
 )
 from hpu_selftest.models import adapters, images, peculiar, poolers, quantized, speech
-from hpu_selftest.models.families import MAMBA, decoder
+from hpu_selftest.models.families import decoder
 from hpu_selftest.results import Area
 from hpu_selftest.scenes import Scene
 from hpu_selftest.subjects import Subject
@@ -47,6 +47,8 @@ NGRAM = {
 IMAGES: Options = {"limit_mm_per_prompt": {"image": 2}}
 #: An encoder sees a prompt whole, and vLLM caches no prefix for it.
 WHOLE: Options = {"enable_prefix_caching": None, "max_num_batched_tokens": 2048}
+# A platform may enlarge a hybrid model's blocks, and the prompts grow with them.
+_LONG = {"max_position_embeddings": 4096}
 
 
 def scenes() -> Iterator[Scene]:
@@ -133,10 +135,8 @@ def _mla() -> Iterator[Scene]:
 
 
 def _hybrid() -> Iterator[Scene]:
-    # Some platforms need a token budget of whole chunks of the scan.
-    budget: Options = {"max_num_batched_tokens": 13 * MAMBA["mamba_chunk_size"]}
-    yield _quick(_decoder("hybrid", "mamba", SERVING, "granitemoehybrid", **budget))
-    yield _decoder("hybrid", "delta-rule", SERVING, "qwen3_next")
+    yield _quick(_decoder("hybrid", "mamba", SERVING, "granitemoehybrid", _LONG))
+    yield _decoder("hybrid", "delta-rule", SERVING, "qwen3_next", _LONG)
 
 
 def _quantized() -> Iterator[Scene]:
@@ -251,7 +251,7 @@ def _reload() -> Iterator[Scene]:
     yield _quick(_decoder("reload", "qwen3", (reloaded,)), "reloaded")
     yield _decoder("reload", "llama", (reloaded,))
     yield _decoder("reload", "mla-and-experts", (reloaded,), "deepseek_v3")
-    yield _decoder("reload", "hybrid", (reloaded,), "granitemoehybrid")
+    yield _decoder("reload", "hybrid", (reloaded,), "granitemoehybrid", _LONG)
     awq = partial(quantized.quantized, "qwen3", quantized.awq)
     yield Scene("reload", "quantized", crossed(inputs.plain, reloaded), awq)
     sleeping = (operation.slept, operation.slept_and_reloaded)

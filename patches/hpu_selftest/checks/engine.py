@@ -18,10 +18,15 @@ from hpu_selftest.subjects import UNIT, Subject
 _REFUSAL = re.compile(
     r"(not|n't) (\w+ ){0,2}(support|implement)|unsupported|only supports?|needs vLLM", re.IGNORECASE
 )
+_BLOCKS_BEYOND_BUDGET = re.compile(r"block_size \((\d+)\) must be <= max_num_batched_tokens")
 
 
 class Refused(Exception):
     """The platform has said that it does not serve something, and has come to no harm."""
+
+
+class LargerBlocks(Exception):
+    """The platform needs blocks of this many tokens, which is more than the subject's unit."""
 
 
 @contextmanager
@@ -53,8 +58,8 @@ def options_for(subject: Subject, given: Mapping[str, Any]) -> dict[str, Any]:
         "block_size": block,
         "max_model_len": longest,
         "max_num_seqs": 8,
-        # Chunks end inside a block, whatever its size.
-        "max_num_batched_tokens": unit + unit // 2 + 9,
+        # Chunks end inside a block. Some platforms need a multiple of a recurrent scan's 16.
+        "max_num_batched_tokens": unit + unit // 2 + min(16, block // 2),
         "num_gpu_blocks_override": blocks if longest > 0 else None,  # -1 lets vLLM choose.
         "enable_prefix_caching": True,
         "disable_log_stats": False,
@@ -92,8 +97,14 @@ class Engine:
             raise Refused(f"This vLLM has no option {', '.join(sorted(unknown))}.")
         import_architecture(subject.folder)
         start = time.perf_counter()
-        with refusals():
-            llm = LLM(subject.folder, **options)
+        try:
+            with refusals():
+                llm = LLM(subject.folder, **options)
+        except (AssertionError, ValueError) as error:
+            if found := _BLOCKS_BEYOND_BUDGET.search(str(error)):
+                _require_unit(subject, int(found[1]))
+            raise
+        _require_unit(subject, llm.llm_engine.vllm_config.cache_config.block_size)
         return cls(subject, llm, time.perf_counter() - start)
 
     @property
@@ -159,6 +170,12 @@ class Engine:
             self.llm.llm_engine.add_request(
                 name, _prompt_of(question), _params_of(question), lora_request=adapter
             )
+
+
+def _require_unit(subject: Subject, block: int) -> None:
+    """vLLM enlarges a hybrid model's blocks until one holds a recurrent state."""
+    if block > max(subject.unit, UNIT) and 4 * block <= (subject.longest or 4 * block):
+        raise LargerBlocks(block)
 
 
 def _prompt_of(question: Question) -> dict[str, Any]:

@@ -44,15 +44,15 @@ def slept_and_reloaded(engine: Engine, prompts: Prompts) -> Answers:
 
 
 def drafted(engine: Engine, prompts: Prompts) -> Answers:
-    """Long greedy answers in one batch, across the end of a block."""
-    questions = prompts.fresh(9, prompts.unit - 20, 30, prompts.unit + 7)
-    return _with_drafts(engine, [question.sampled(max_tokens=40) for question in questions])
+    """Long greedy answers in one batch, of which one crosses the end of a block."""
+    questions = prompts.fresh(9, prompts.unit - 20, 30, 17)
+    return _with_drafts(engine, [each.sampled(max_tokens=60, logprobs=None) for each in questions])
 
 
 def drafted_at_random(engine: Engine, prompts: Prompts) -> Answers:
     """Accepting drafts must leave the distribution of random tokens as it is."""
     questions = enumerate(prompts.fresh(*range(5, 45, 5)))
-    options = {"max_tokens": 60, "temperature": 1.5, "top_k": 4}
+    options = {"max_tokens": 60, "temperature": 1.5, "top_k": 4, "logprobs": 2}
     return _with_drafts(engine, [each.sampled(seed=seed, **options) for seed, each in questions])
 
 

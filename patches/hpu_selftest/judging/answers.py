@@ -61,7 +61,7 @@ class Answers:
                 f"{len(faults)} of {len(self.answers)} answers are wrong.",
             )
         for number, answer in enumerate(self.answers):
-            if fault := tokens.missing_logprobs(answer):
+            if fault := tokens.inconsistency(answer):
                 return Verdict("wrong", f"{self._name(number)}: {fault}")
         if fault := self._draws(logits).fault(slack=limit.typical / MARGIN):
             return Verdict("wrong", fault)

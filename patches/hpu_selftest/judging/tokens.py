@@ -8,7 +8,7 @@ import torch
 
 from hpu_selftest.judging import sampling
 from hpu_selftest.judging.limits import Limit
-from hpu_selftest.questions import Answer, Logprobs
+from hpu_selftest.questions import GREEDY, Answer, Logprobs
 
 #: The errors in a logit that are tried, to see which would let a drawn token be drawn.
 _HELP = torch.tensor([0.0, *(2.0**power for power in range(-12, 5))])
@@ -45,8 +45,8 @@ def shape_fault(answer: Answer) -> str | None:
     return None
 
 
-def missing_logprobs(answer: Answer) -> str | None:
-    """Each position must report its own token, and as many of the likeliest as were asked for."""
+def inconsistency(answer: Answer) -> str | None:
+    """Where an answer's tokens and its own logprobs disagree. No rounding can explain that."""
     for name, rows, tokens in (
         ("logprobs", answer.logprobs, answer.tokens),
         ("prompt_logprobs", answer.prompt_logprobs, answer.prompt[1:]),
@@ -54,6 +54,13 @@ def missing_logprobs(answer: Answer) -> str | None:
         for index, (row, token) in enumerate(zip(rows or (), tokens, strict=False)):
             if token not in row or len(row) < answer.question.options[name]:
                 return f"Its {name} at index {index} lack the token {token} or some of the best."
+    options = answer.question.options
+    if options.keys() == GREEDY.keys() and not options["temperature"]:
+        for index, (row, token) in enumerate(
+            zip(answer.logprobs or (), answer.tokens, strict=False)
+        ):
+            if row[token].logprob < max(each.logprob for each in row.values()):
+                return f"At index {index} it chose token {token}, which is not its own likeliest."
     return None
 
 

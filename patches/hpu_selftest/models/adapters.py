@@ -44,6 +44,7 @@ def with_adapters(subject: Subject, model: Any, folder: Path, more: Sequence[str
 
 
 def adapted(model_type: str, folder: Path, more: Sequence[str] = ()) -> Subject:
-    subject = decoder(model_type, folder)
+    """Only adapters on `more` layers meet a vocabulary that vLLM must pad."""
+    subject = decoder(model_type, folder, **({} if more else {"vocab_size": 320}))
     model = transformers.AutoModelForCausalLM.from_pretrained(subject.folder)
     return with_adapters(subject, model, folder, more)

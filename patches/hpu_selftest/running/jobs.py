@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from pydantic import JsonValue
 
-from hpu_selftest.checks.engine import Engine, Refused, import_architecture
+from hpu_selftest.checks.engine import Engine, LargerBlocks, Refused, import_architecture
 from hpu_selftest.judging.reference import Precision
 from hpu_selftest.models.text import small_config
 from hpu_selftest.results import Verdict
@@ -121,6 +121,9 @@ def run_scene(
     os.environ.update(scene.variables)
     try:
         engine = _start(subject, options)
+    except LargerBlocks as error:
+        yield error
+        return
     except Exception as error:
         yield NotStarted(_verdict_on(error))
         return

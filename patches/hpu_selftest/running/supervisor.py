@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 import transformers
 
 from hpu_selftest import catalog, checkpoint
+from hpu_selftest.checks.engine import LargerBlocks
 from hpu_selftest.judging.reference import Precision, Reference
 from hpu_selftest.models.text import Unavailable
 from hpu_selftest.results import AREAS, FAILURES, Area, BadOrder, Order, Progress, Result, Verdict
@@ -55,6 +57,13 @@ def main(order: str, folder: str, descriptor: str) -> None:
             Supervisor(Order.model_validate_json(order), Path(folder), tell).run()
         except BadOrder as error:
             tell(bad_input=str(error))
+
+
+@dataclass
+class _Setup:
+    scene: Scene
+    subject: Subject | None
+    options: dict[str, Any]
 
 
 class Supervisor:
@@ -138,15 +147,16 @@ class Supervisor:
         options = _options_of(scene, subject, machine)
         if subject is not None and options.get("max_model_len", -1) > 0:
             subject = subject.within(options["max_model_len"])
-        # After a crash, the rest get a new engine.
-        while checks:
-            done = self._run_checks(scene, subject, checks, options)
-            checks = checks[done:]
+        setup = _Setup(scene, subject, options)
+        while checks:  # After a crash, the rest get a new engine.
+            checks = checks[self._run_checks(setup, checks) :]
 
-    def _run_checks(
-        self, scene: Scene, subject: Subject | None, checks: list[str], options: dict[str, Any]
-    ) -> int:
-        """Runs them on one engine, as far as it lives. Returns how many have their result."""
+    def _run_checks(self, setup: _Setup, checks: list[str]) -> int:
+        """Runs them on one engine, as far as it lives. Returns how many have their result.
+
+        If the platform needs another setup, this changes it, and none has.
+        """
+        scene, subject, options = setup.scene, setup.subject, setup.options
         work = partial(jobs.run_scene, scene, subject, checks, options)
         reference, started, done, stopped = None, False, 0, False
         for message in self._launcher.run(Job(work, self._log, self._patience)):
@@ -157,8 +167,11 @@ class Supervisor:
                     self._report(scene, checks[done], self._judge(evidence, reference))
                     stopped = isinstance(evidence, Verdict) and evidence.status in _RAISED
                     done += 1
+                case LargerBlocks(args=(size,)) if subject is not None:
+                    setup.subject, options["block_size"] = replace(subject, unit=size), size
+                    stopped = True
                 case jobs.NotStarted(verdict) if _refuses_float32(verdict, options):
-                    options["dtype"], stopped = "bfloat16", True  # For the next engine.
+                    options["dtype"], stopped = "bfloat16", True
                 case jobs.NotStarted(verdict):
                     self._report_all(scene, checks, verdict)
                     done = len(checks)
