@@ -46,8 +46,9 @@ test-all: setup
 test-engine: setup
 	$(PYTEST) -m "(engine or release) and not sweep" $(ARGS)
 
+# Collecting every file would cost as much as several of these checks.
 test-quick: setup
-	$(PYTEST) -m everywhere $(ARGS)
+	$(PYTEST) -m everywhere $(shell grep -rl --include='*.py' mark.everywhere tests) $(ARGS)
 
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
