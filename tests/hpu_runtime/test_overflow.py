@@ -63,6 +63,7 @@ def test_the_request_that_overflows_fails(saved):
     assert tokens_of(beside) == alone
     assert [result.outputs[0].finish_reason for result in (bad, later)] == ["error"] * 2
     assert tokens_of([bad, later]) == [[], [7]]
+    assert [len(result.outputs[0].logprobs) for result in (bad, later)] == [0, 1]
 
 
 @pytest.mark.release(">=0.35")

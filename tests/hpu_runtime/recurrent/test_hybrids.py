@@ -82,3 +82,12 @@ def test_another_activation_is_refused(plugin, tmp_path, family):
     path = save_model(random_family(family, hidden_act="gelu"), tmp_path)
     with pytest.raises(ValueError, match="do not support the activation gelu"), engine(path):
         pass
+
+
+@pytest.mark.release(">=0.36")
+def test_a_projection_in_several_formats_is_refused(plugin, tmp_path):
+    path = save_model(random_family("granitemoehybrid"), tmp_path)
+    stored = {"quant_method": "modelopt", "quant_algo": "FP8", "ignore": ["*.z_proj"]}
+    refused = pytest.raises(ValueError, match="parts are quantized in different formats")
+    with refused, engine(path, hf_overrides={"quantization_config": stored}):
+        pass
