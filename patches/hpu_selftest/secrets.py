@@ -29,15 +29,19 @@ class Secrets:
             text = text.replace(value, HIDDEN)
         return _SECRET_FORMS.sub(HIDDEN, text)
 
-    def hidden_in_json(self, data: JsonValue) -> JsonValue:
-        if isinstance(data, dict):
-            return {
-                name: HIDDEN if name.isupper() and _is_secret(name) else self.hidden_in_json(value)
-                for name, value in data.items()
-            }
-        if isinstance(data, list):
-            return [self.hidden_in_json(each) for each in data]
-        return self.hidden_in(data) if isinstance(data, str) else data
+    def hidden_in_each(self, facts: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+        """A secret variable among them is hidden however short its value is."""
+        return {
+            name: HIDDEN if name.isupper() and _is_secret(name) else self._hidden_in_fact(fact)
+            for name, fact in facts.items()
+        }
+
+    def _hidden_in_fact(self, fact: JsonValue) -> JsonValue:
+        if isinstance(fact, dict):
+            return self.hidden_in_each(fact)
+        if isinstance(fact, list):
+            return [self._hidden_in_fact(each) for each in fact]
+        return self.hidden_in(fact) if isinstance(fact, str) else fact
 
 
 def _is_secret(name: str) -> bool:

@@ -10,6 +10,8 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from hpu_patches.cli import common
 from hpu_patches.cli.table import print_table
 from hpu_patches.errors import InputError, printable
@@ -127,27 +129,27 @@ class _Record:
         self.secrets = Secrets(os.environ, order.engine_flags)
         self.outcome = Outcome()
         self.logs: dict[str, str] = {}
-        facts = {**session.environment(), "engine_options": [*order.engine_flags]}
-        self.take(Progress.model_validate({"environment": facts}))
+        facts: dict[str, JsonValue] = {"engine_options": [*order.engine_flags]}
+        self.take(Progress(environment=session.environment() | facts))
 
     def take(self, message: Progress) -> None:
-        data = self.secrets.hidden_in_json(message.model_dump(mode="json"))
-        message = Progress.model_validate(data)
+        hidden = self.secrets.hidden_in
         if message.bad_input is not None:
-            raise InputError(message.bad_input)
-        self.outcome.environment |= message.environment
+            raise InputError(hidden(message.bad_input))
+        self.outcome.environment |= self.secrets.hidden_in_each(message.environment)
         self._planned = message.planned or self._planned
         if message.starting is not None and (sys.stderr.isatty() or not self._planned):
             end = "\r" if sys.stderr.isatty() and self._planned else "\n"
-            print(printable(f"Starting {message.starting} ..."), end=end, file=sys.stderr)
+            print(printable(f"Starting {hidden(message.starting)} ..."), end=end, file=sys.stderr)
         if message.result is not None:
             self._add(message.result, message.log)
 
     def _add(self, result: Result, log: str | None) -> None:
         if result.status in FAILURES:
-            result.detail += _REPEAT + self.secrets.hidden_in(self._command(result.name))
+            result.detail += _REPEAT + self._command(result.name)
+        result.detail = self.secrets.hidden_in(result.detail)
         if log:
-            self.logs[result.name] = log
+            self.logs[result.name] = self.secrets.hidden_in(log)
         self.outcome.checks.append(result)
         count = f"[{len(self.outcome.checks):>{len(str(self._planned))}}/{self._planned}]"
         line = f"{count} {result.status:<8} {result.name:<46} {result.seconds:5.1f} s"

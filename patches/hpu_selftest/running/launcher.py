@@ -30,21 +30,24 @@ _COMMON = (
 class Launcher:
     """The supervisor's end. Make it before torch has computed anything, since it forks."""
 
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Path, patience: float) -> None:
         # A forked process cannot open a device that its parent has, and some plugins open it as
         # they are imported. Then less is imported ahead, and each job imports the rest.
         for preload in (_import_with_plugins, _import_front_end, None):
-            if self._start(log, preload):
+            if self._start(log, preload, patience):
                 return
             self.close()
 
-    def _start(self, log: Path, preload: Callable[[], None] | None) -> bool:
+    def _start(self, log: Path, preload: Callable[[], None] | None, patience: float) -> bool:
         self._connection, theirs = Pipe()
         self._pid = _fork(lambda: _serve(theirs, preload), log, closing=self._connection)
         theirs.close()
+        # If an import fails or hangs, a job will meet the same fault, and report it.
+        if preload is not None and not self._connection.poll(patience):
+            os.kill(self._pid, signal.SIGKILL)
         try:
             return receive(self._connection)
-        except EOFError:  # An import has failed. A job will meet the same error, and report it.
+        except EOFError:
             return False
 
     def run(self, job: Job) -> Iterator[Any]:

@@ -83,7 +83,7 @@ class Supervisor:
             checkpoint.require(self._order.model)
         self._tell(starting="vLLM")
         transformers.modeling_utils  # noqa: B018  Imported once here, for both processes.
-        with closing(Launcher(self._log)) as self._launcher:
+        with closing(Launcher(self._log, self._patience[0])) as self._launcher:
             transformers.logging.set_verbosity_error()
             transformers.logging.disable_progress_bar()
             gc.freeze()
