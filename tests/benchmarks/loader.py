@@ -14,6 +14,21 @@ from pathlib import Path
 
 sys.path[0] = str(Path(__file__).parents[2])
 RUNS = 5
+# Twenty edits: two of the scheduler's longest function, and two in each of these classes.
+SCHEDULE = "vllm.v1.core.sched.scheduler:Scheduler.schedule"
+EDITED_CLASSES = (
+    "vllm.config.model:ModelConfig",
+    "vllm.config.vllm:VllmConfig",
+    "vllm.engine.arg_utils:EngineArgs",
+    "vllm.sampling_params:SamplingParams",
+    "vllm.v1.core.block_pool:BlockPool",
+    "vllm.v1.core.kv_cache_manager:KVCacheManager",
+    "vllm.v1.engine.core:EngineCore",
+    "vllm.v1.engine.input_processor:InputProcessor",
+    "vllm.v1.engine.output_processor:OutputProcessor",
+)
+# About the median length of the functions that vLLM's bug fixes change.
+USUAL_LINES = 60
 
 
 class Meter:
@@ -83,8 +98,34 @@ def both_phases():
     load_general_plugins()
     from hpu_patches.entry_points import plugin
 
-    assert sum(status.state == "applied" for status in plugin.status().values()) > 10
+    applied = [name for name, status in plugin.status().items() if status.state == "applied"]
+    edits = 20 * ("HPU_PATCHES_OVERLAY" in os.environ)
+    assert len(applied) > 10 and sum(name.startswith("patches-") for name in applied) == edits
     return meter.total
+
+
+def write_twenty_edits(overlay):
+    """A locked overlay, whose entries each add a line to a function that `import vllm` loads."""
+    from hpu_patches.definitions.lookup import FUNCTIONS, SourceTree
+    from hpu_patches.definitions.statements import function_text
+    from hpu_patches.repair.backport.anchoring import edits_between
+    from tests.support.entries import run
+    from tests.support.toys import entry, manifest_text
+
+    tree, places = SourceTree(), [(SCHEDULE, 1), (SCHEDULE, -1)]
+    for cls in EDITED_CLASSES:
+        methods = [node for node in tree.find(cls).as_class.body if isinstance(node, FUNCTIONS)]
+        methods.sort(key=lambda node: abs(node.end_lineno - node.lineno - USUAL_LINES))
+        places += [(f"{cls}.{method.name}", -1) for method in methods[:2]]
+    entries = []
+    for target, position in places:
+        definition = tree.find(target)
+        function, statement = function_text(definition), definition.statements[0].body[position]
+        lines = function.text.split("\n")
+        lines.insert(statement.lineno - function.line, " " * statement.col_offset + "_edited = 1")
+        entries.append(entry(target, "edit", edits=edits_between(function.text, "\n".join(lines))))
+    overlay.write_text(manifest_text(entries))
+    assert run("accept", "--overlay", overlay).status == 0
 
 
 def in_fresh_process(function, **env):
@@ -141,19 +182,22 @@ def main():
     # An installed package has its bytecode.
     compileall.compile_dir(Path(hpu_patches.__file__).parent, quiet=1)
     device = os.environ.get("HPU_PATCHES_DEVICE", "sim")
-    baselines, costs = [], []
-    for _ in range(RUNS):
-        baselines.append(in_fresh_process(import_vllm, VLLM_PLUGINS=""))
-        costs.append(in_fresh_process(both_phases, HPU_PATCHES_DEVICE=device))
-    baseline, cost = statistics.median(baselines), statistics.median(costs)
-    print(
-        f"both phases: {cost * 1e3:.0f} ms, {cost / baseline:.2%} of {baseline:.1f} s (at most 1%)"
-    )
+    runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        write_twenty_edits(overlay := Path(folder, "edits.yaml"))
+        plugin = functools.partial(in_fresh_process, both_phases, HPU_PATCHES_DEVICE=device)
+        for _ in range(RUNS):
+            alone = in_fresh_process(import_vllm, VLLM_PLUGINS="")
+            runs.append((alone, plugin(), plugin(HPU_PATCHES_OVERLAY=str(overlay))))
+    baseline, cost, with_edits = map(statistics.median, zip(*runs, strict=True))
+    for label, time_taken in (("both phases", cost), ("with twenty edits", with_edits)):
+        share = f"{time_taken / baseline:.2%} of {baseline:.1f} s"
+        print(f"{label}: {time_taken * 1e3:.0f} ms, {share} (at most 1%)")
     frames, ratio = replaced_call()
     print(f"replace: {frames} more frames (0), {ratio:.2f} times the time of a direct call")
     few, many = (min(time_to_apply(count) for _ in range(RUNS)) for count in (100, 1000))
     print(f"1,000 entries: {many * 1e3:.0f} ms, {many / few:.1f} times 100 entries (about 10)")
-    return cost > baseline / 100 or frames != 0 or many > 12 * few
+    return max(cost, with_edits) > baseline / 100 or frames != 0 or many > 12 * few
 
 
 if __name__ == "__main__":

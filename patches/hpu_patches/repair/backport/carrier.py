@@ -45,15 +45,14 @@ class Carrier:
         olds, news = self._parts(fix.before), self._parts(fix.after)
         pairs = list(_differing(olds, news))
         homes = self._homes(fix, [old for old, _ in pairs if old and old.kind != "import"])
+        if pairs and not homes:
+            self.obstacles.append(f"{fix.after.shown}: {self._release} has no such module.")
+            return
         for old, new in pairs:
             part = new or old
             assert part is not None
+            home = homes.get(part.qualname.partition(".")[0]) or next(iter(homes.values()))
             try:
-                home = homes.get(part.qualname.partition(".")[0]) or next(
-                    iter(homes.values()), None
-                )
-                if home is None:
-                    raise CannotCarry(f"{self._release} has no such module")
                 if keys := self._entry(old, new, home, fix):
                     self.drafts.append(Draft(part, home.module, keys))
             except (CannotCarry, NoPlace) as error:

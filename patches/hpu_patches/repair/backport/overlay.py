@@ -34,7 +34,7 @@ def backport(change: Change, context: Context) -> Backport:
     carrier = Carrier(context)
     for fix in change.files:
         carrier.carry(fix)
-    if obstacles := [*change.obstacles, *carrier.obstacles]:
+    if obstacles := list(dict.fromkeys([*change.obstacles, *carrier.obstacles])):
         return Backport(obstacles=obstacles)
     if not carrier.drafts:
         return Backport()
