@@ -1,7 +1,6 @@
 """A function's text, and what an entry's edits make of it."""
 
 import ast
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
@@ -141,7 +140,9 @@ def edited(text: str, edits: Edits, other_way: bool = False) -> str:
             raise
         text = replaced(text, span, old, new, other_way=other_way)
     # An edit of the first decorator may leave a blank line or a comment above the function.
-    return re.sub(r"\A([ \t]*(#.*)?\n)+", "", text)
+    while "\n" in text and text.partition("\n")[0].strip()[:1] in ("", "#"):
+        text = text.partition("\n")[2]
+    return text
 
 
 def _is_made(code: Tokens, old: str, new: str, old_spans: list[Span]) -> bool:

@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 _STRING = "|".join(
     pattern.replace("Q", quote)
-    for pattern in (r"QQQ[^Q\\]*(?:(?:\\.|Q(?!QQ))[^Q\\]*)*QQQ", r"Q[^Q\\\n]*(?:\\.[^Q\\\n]*)*Q")
+    for pattern in (
+        r"QQQ[^Q\\]*(?:(?:\\.|Q(?!QQ))[^Q\\]*)*QQQ",
+        r"Q(?!QQ)[^Q\\\n]*(?:\\.[^Q\\\n]*)*Q",
+    )
     for quote in "\"'"
 )
 # What a formatter adds or moves: space, comments, and a comma before a closing bracket.
 _LAYOUT = r"(?:\s+|\\\n|#[^\n]*|,(?=(?:\s|#[^\n]*\n)*[)\]}]))*"
 _OTHER = r"\d[\w.]*|\w+|->|(?:\*\*|//|<<|>>|[-+*/%&|^@<>=!:])=|\*\*|//|<<|>>|\S"
 _TOKEN = re.compile(rf"({_LAYOUT})([a-zA-Z]{{0,2}}(?:{_STRING})|{_OTHER}|\Z)", re.DOTALL)
-_STRUCTURE = re.compile(rf"{_STRING}|#[^\n]*|\\\n|[][(){{}}]|\n[ \t]*(?=[^\s#])", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|#[^\n]*|\\\n", re.DOTALL)
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 
 
@@ -56,14 +59,18 @@ class Tokens:
                 yield first
 
 
-def statement_starts(text: str, start: int = 0) -> Iterator[tuple[int, int]]:
-    """The offset and the indentation of each line after `start` on which a statement begins."""
-    depth = 0
-    for found in _STRUCTURE.finditer(text, start):
-        first = found[0][0]
-        if first == "\n" and not depth:
-            yield found.start() + 1, len(found[0]) - 1
-        depth += (first in _OPENING) - (first in _CLOSING)
+def statement_starts(text: str, start: int = 0, deepest: int = 999) -> Iterator[tuple[int, int]]:
+    """The offset and the indentation of each line after `start` on which a statement begins.
+
+    Lines that are indented by more than `deepest` are passed over, which is far quicker.
+    """
+    for found in re.compile(rf"\n[ \t]{{0,{deepest}}}(?=[^\s#])").finditer(text, start):
+        code = _STRING_OR_COMMENT.sub("", text[start : found.start() + 1])
+        is_in_string = '"' in code or "'" in code
+        is_in_brackets = sum(map(code.count, _OPENING)) > sum(map(code.count, _CLOSING))
+        if code.endswith("\n") and not is_in_string and not is_in_brackets:
+            start = found.start() + 1
+            yield start, len(found[0]) - 1
 
 
 def function_span(text: str, start: int) -> Span:
@@ -71,11 +78,11 @@ def function_span(text: str, start: int) -> Span:
     level = len(indentation_at(text, start))
     is_decorator = text.startswith("@", start + level)
     end = len(text)
-    for offset, indentation in statement_starts(text, start):
-        if indentation <= level and not is_decorator:
+    for offset, indentation in statement_starts(text, start, level):
+        if not is_decorator:
             end = offset
             break
-        is_decorator = is_decorator and text.startswith("@", offset + indentation)
+        is_decorator = text.startswith("@", offset + indentation)
     return Span(start, start + len(text[start:end].rstrip()))
 
 

@@ -4,7 +4,6 @@ So whatever holds the function runs the new code: a from-import, a decorator, a 
 """
 
 import ast
-import linecache
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType
@@ -103,8 +102,7 @@ class EditedFunction:
         return self._redecorated if member is self._member else member
 
     def _read(self, classes: list[str]) -> FunctionText:
-        linecache.checkcache(self._path)
-        file = "".join(linecache.getlines(self._path, self._functions[0].__globals__))
+        file = virtual_files.text_of(self._path, self._functions[0].__globals__)
         if not file:
             raise Refusal(f"the target has no source to edit: it comes from {self._path}.")
         lines = [original.code.co_firstlineno for original in self._originals]

@@ -17,7 +17,7 @@ from hpu_patches.errors import ManifestError
 from hpu_patches.manifest import Entry
 from hpu_patches.manifest.references import code_folders
 
-_IMPORTED = re.compile(rb"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
+_IMPORTED = rb"(?m)^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))"
 
 
 class OverlayCode(importlib.abc.MetaPathFinder):
@@ -85,6 +85,6 @@ def _files(name: str, folder: Path) -> list[Path]:
 
 
 def _imported_by(file: Path) -> Iterator[str]:
-    for package, listed in _IMPORTED.findall(file.read_bytes()):
+    for package, listed in re.findall(_IMPORTED, file.read_bytes()):
         for item in (package or listed).decode().split(","):
             yield from re.findall(r"\w+", item)[:1]

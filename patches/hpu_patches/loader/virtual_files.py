@@ -3,10 +3,15 @@
 import __future__
 
 import hashlib
+import importlib.util
 import linecache
+from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
+_texts: dict[str, str] = {}
 
 
 def file_name(original: str, text: str) -> str:
@@ -16,9 +21,16 @@ def file_name(original: str, text: str) -> str:
 
 
 def register(name: str, text: str) -> None:
-    # Only "\n" ends a line for Python. Without a time, `checkcache` leaves the entry alone.
-    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-    linecache.cache[name] = (len(text), None, lines, name)
+    # `linecache` calls this when somebody wants a line. It would end a line at a form feed too.
+    linecache.cache[name] = (lambda: text.replace("\f", " "),)
+    _texts[name] = text
+
+
+def text_of(name: str, module_globals: dict[str, Any]) -> str:
+    """The text of a file that code came from, or "" if there is none."""
+    with suppress(OSError, SyntaxError, ValueError):
+        return _texts.get(name) or importlib.util.decode_source(Path(name).read_bytes())
+    return "".join(linecache.getlines(name, module_globals))
 
 
 def future_flags(module: ModuleType) -> int:
