@@ -210,6 +210,19 @@ def test_a_twin_is_not_taken_for_code_that_is_gone(upstream, form):
 
 
 @pytest.mark.parametrize("form", ["commit", "diff"])
+def test_a_line_that_only_a_twin_has_is_still_carried(upstream, form):
+    check = "                self.log(freed)\n"
+    upstream.changed(
+        '            self.log(block, "free")', f'{check}            self.log(block, "free")'
+    )
+    upstream.release = upstream.changed("import functools", "import functools\nimport os")
+    upstream.changed("import functools\nimport os", "import functools")
+    fix = upstream.changed(FIX[0], FIX[0].replace("\n", f"\n{check}"))
+    assert upstream.backport(fix, form=form).status == 0
+    assert [each["target"] for each in upstream.entries()] == ["vllm.pool:Pool.evict"]
+
+
+@pytest.mark.parametrize("form", ["commit", "diff"])
 def test_a_definition_is_followed_to_another_module(upstream, form):
     fix = upstream.changed(*FIX)
     upstream.release = upstream.commit("Move it", {FILE: None, "vllm/blocks.py": POOL})

@@ -18,6 +18,8 @@ def patched(text: str, sections: list[Section]) -> tuple[str, bool]:
     lines = text.split("\n")
     places: list[tuple[Place | None, Hunk]] = []
     for section in sections:
+        if _is_made(section, lines):
+            continue
         old = section.side("-")
         is_exact = lines[section.line : section.line + len(old)] == old
         here = None if is_exact else Lines(lines, _block_of(section, lines))
@@ -34,6 +36,26 @@ def definition_named_in(section: Section) -> str | None:
     """The top-level class or function in which a section begins."""
     found = _DEFINITION.match(section.heading)
     return found[1] if found else None
+
+
+def _is_made(section: Section, lines: list[str]) -> bool:
+    """Whether the file has the section's new lines, with all of their context, in its place."""
+    old, new = section.side("-"), section.side("+")
+    olds, news = (
+        [n for n in range(len(lines)) if side and lines[n : n + len(side)] == side]
+        for side in (old, new)
+    )
+    # At an end of the file, one side of a section may lie within the other.
+    olds = [n for n in olds if not any(m <= n and n + len(old) <= m + len(new) for m in news)]
+    news = [m for m in news if not any(n <= m and m + len(new) <= n + len(old) for n in olds)]
+    if not olds or not news:
+        return bool(news) and _is_in_place(news, section, lines)
+    return min(abs(m - section.line) for m in news) < min(abs(n - section.line) for n in olds)
+
+
+def _is_in_place(starts: list[int], section: Section, lines: list[str]) -> bool:
+    block = _block_of(section, lines)
+    return block is None or any(start in block for start in starts)
 
 
 def _block_of(section: Section, lines: list[str]) -> range | None:

@@ -7,8 +7,10 @@ lines around them may have changed, as long as enough is left to tell the place.
 import difflib
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise, product
+from contextlib import suppress
+from itertools import accumulate, pairwise, product, takewhile
 from typing import NamedTuple
 
 from hpu_patches.definitions.evidence import syntax_of
@@ -47,12 +49,24 @@ def merged(base: str, fixed: str, target: str) -> str:
     """`target`, with the change that leads from `base` to `fixed`. Raises NoPlace."""
     if syntax_of(base) == syntax_of(target):
         return fixed
+    with suppress(NoPlace):
+        # Making a change twice is often possible, so ask first whether it could be taken back.
+        undone = _transplanted(fixed, base, target, is_strict=True)
+        if _distance(undone, base) < _distance(target, base):
+            return target
+    return _transplanted(base, fixed, target)
+
+
+def _transplanted(base: str, fixed: str, target: str, *, is_strict: bool = False) -> str:
+    """If `is_strict`, no part of the change may be there already."""
     # Single lines pass a new argument in the same call, and whole statements pass a rewrapping.
     for split in (_lines, _statements):
         try:
             lines, old = target.split("\n"), Lines(base.split("\n"))
             here = Lines(lines)
             places = [(here.place(hunk, old), hunk) for hunk in _hunks(split(base), split(fixed))]
+            if is_strict and any(not p and _code([*h.removed, *h.added]) for p, h in places):
+                raise NoPlace("a part of the change is there already")
             result = "\n".join(applied(lines, places))
             if syntax_of(result):
                 return result
@@ -60,6 +74,12 @@ def merged(base: str, fixed: str, target: str) -> str:
         except NoPlace as error:
             failure = error
     raise failure
+
+
+def _distance(first: str, second: str) -> int:
+    """How many lines of code only one of two texts has."""
+    ours, theirs = (Counter(map(_key, _code(text.split("\n")))) for text in (first, second))
+    return (ours - theirs).total() + (theirs - ours).total()
 
 
 def applied(lines: list[str], places: Sequence[tuple[Place | None, Hunk]]) -> list[str]:
@@ -88,36 +108,30 @@ class Lines:
         removed, added = _code(hunk.removed), _code(hunk.added)
         if not removed and not added:
             return None
-        contexts = list(_contexts(hunk, needs_some=base is None or not removed))
-        # The lines around an insertion stay, so only its own lines show that it has been made.
-        if not removed and any(self._has(*c, added, base) for c in (*contexts, ([], []))):
-            return None
-        for before, after in contexts:
+        # Lines that the old text had nowhere show the change, whatever is around them now.
+        is_novel = base is not None and _weight(added) >= _TELLING and not base._find([], added, [])
+        for before, after in _contexts(hunk, needs_some=base is None or not removed):
             if base and len(base._find(before, removed, after)) != 1:
                 continue
+            is_enclosed = _is_enclosed(hunk, before, after)
             found = self._find(before, removed, after)
+            # One side of an insertion matches both before it is made and afterwards.
+            if not found or not (removed or (before and after)):
+                is_there = len(self._find(before, added, after)) == 1
+                was_there = base is not None and base._find(before, added, after)
+                if is_there and not was_there and (is_enclosed or is_novel):
+                    return None
+                if is_there and not removed:
+                    break
             is_clear = len(found) == 1 and (removed or self._is_gap_alike(found[0], hunk))
-            if is_clear and (base or self._is_no_twin(found[0], hunk, before, after)):
-                return self._with_comments(found[0], hunk)
-            if not found and self._has(before, after, added, base):
-                return None
+            if is_clear and (
+                base or is_enclosed or self._is_no_twin(found[0], hunk, before, after)
+            ):
+                is_made = is_novel and not removed and self._find([], added, [])
+                return None if is_made else self._with_comments(found[0], hunk)
         quoted = (removed or added)[0].strip()
         verb = "are no longer there, or not only once" if removed else "have no clear place"
         raise NoPlace(f"the lines at `{quoted}` {verb}")
-
-    def _has(
-        self, before: list[str], after: list[str], added: list[str], base: "Lines | None"
-    ) -> bool:
-        """Whether the new lines are there, and were not all along."""
-        is_bounded = bool((before and after) or (added and (before or after or base)))
-        is_telling = len("".join(map(_key, [*before, *added, *after]))) >= _TELLING
-        was_there = base is not None and base._find(before, added, after)
-        return (
-            is_bounded
-            and is_telling
-            and not was_there
-            and len(self._find(before, added, after)) == 1
-        )
 
     def _find(self, before: list[str], middle: list[str], after: list[str]) -> list[Place]:
         window = [*before, *middle, *after]
@@ -153,11 +167,9 @@ class Lines:
     def _is_no_twin(self, place: Place, hunk: Hunk, before: list[str], after: list[str]) -> bool:
         """Whether a diff's hunk is in its own function, and not in one that begins or ends alike.
 
-        A diff does not name the method. Context on both sides is evidence enough. On one side, it
-        takes a `def`, the hunk's line number, or more of the other side a little further off.
+        A diff does not name the method. With context on only one side, it takes a `def`, the
+        hunk's line number, or more of the other side a little further off.
         """
-        if bool(before) == bool(_code(hunk.before)) and bool(after) == bool(_code(hunk.after)):
-            return True
         defs = [number for number in self._code if _DEF.match(self._lines[number])]
         if len(defs) < 2 or any(map(_DEF.match, [*before, *hunk.removed, *hunk.added])):
             return True
@@ -179,6 +191,11 @@ class Lines:
             and self._lines[end].strip() in gone
         ):
             end += 1
+        if start == end:
+            # An insertion goes after the blank lines and comments that it followed.
+            trailing = takewhile(lambda line: not _key(line), reversed(hunk.before))
+            here = takewhile(lambda line: not _key(line), self._lines[start:])
+            start = end = start + len(list(zip(trailing, here, strict=False)))
         return place._replace(start=start, end=end)
 
 
@@ -189,9 +206,18 @@ def _contexts(hunk: Hunk, *, needs_some: bool) -> Iterator[tuple[list[str], list
     for above, below in sorted(sizes, key=lambda size: (-min(*size, 1), -sum(size))):
         context = before[len(before) - above :], after[:below]
         is_whole = (above, below) == (len(before), len(after))
-        weight = len("".join(map(_key, [*context[0], *hunk.removed, *context[1]])))
+        weight = _weight([*context[0], *hunk.removed, *context[1]])
         if is_whole or (weight >= _TELLING and (above or below or not needs_some)):
             yield context
+
+
+def _is_enclosed(hunk: Hunk, before: list[str], after: list[str]) -> bool:
+    """Whether there is context on each side on which the hunk has any."""
+    return bool(before) == bool(_code(hunk.before)) and bool(after) == bool(_code(hunk.after))
+
+
+def _weight(lines: Sequence[str]) -> int:
+    return sum(len(_key(line)) for line in lines)
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[Hunk]:
