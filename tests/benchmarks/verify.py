@@ -13,6 +13,7 @@ commits. With a repository, they use its real history instead:
 import argparse
 import ast
 import os
+import random
 import re
 import shutil
 import statistics
@@ -130,16 +131,16 @@ def multiplied(plugin, folder):
 
 
 def dealt_history(releases, folder):
-    """A repository that goes from one release to the other, a few neighbouring files at a time."""
+    """A repository that goes from one release to the other, a few files at a time."""
     old, new = (
         {package.relative(file): file.read_bytes() for file in package.files.values()}
         for package in (open_release(release).package for release in releases)
     )
     changed = sorted(name for name in old | new if old.get(name) != new.get(name))
-    shares = [
-        changed[len(changed) * number // COMMITS : len(changed) * (number + 1) // COMMITS]
-        for number in range(COMMITS)
-    ]
+    random.Random(0).shuffle(changed)
+    # The median commit of vLLM's changes one module, and so does each that is checked by itself.
+    bulk, count = changed[:-STEPS], COMMITS - STEPS
+    shares = [bulk[number::count] for number in range(count)] + [[f] for f in changed[-STEPS:]]
     stream = []
     for files in (old, *({name: new.get(name) for name in share} for share in shares)):
         stream.append(b"commit refs/heads/main\ncommitter B <b@example.com> 0 +0000\ndata 0\n")
