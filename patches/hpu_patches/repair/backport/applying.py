@@ -50,7 +50,7 @@ def _is_made(section: Section, lines: list[str]) -> bool:
     news = [m for m in news if not any(n <= m and m + len(new) <= n + len(old) for n in olds)]
     if not olds or not news:
         return bool(news) and _is_in_place(news, section, lines)
-    return min(abs(m - section.line) for m in news) < min(abs(n - section.line) for n in olds)
+    return min(abs(m - section.new_line) for m in news) < min(abs(n - section.line) for n in olds)
 
 
 def _is_in_place(starts: list[int], section: Section, lines: list[str]) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from hpu_patches.errors import Fault, InputError
 from hpu_patches.repair.backport.transplant import Hunk
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@ ?(.*)")
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?(.*)")
 _GIT_HEADER = re.compile(r'diff --git "?(?:\w/)?(.*?)"? "?(?:\w/)?(\S*?)"?')
 _NO_FILE = "/dev/null"
 
@@ -18,7 +18,9 @@ _NO_FILE = "/dev/null"
 class Section:
     """What follows one `@@` line. `heading` is the definition that git names there."""
 
+    #: The index of its first line, in the old file and in the new one.
     line: int
+    new_line: int
     heading: str
     #: Each line's sign, which is a space for context, and its text.
     rows: list[tuple[str, str]] = field(default_factory=list)
@@ -81,8 +83,9 @@ def parse_diff(text: str, path: Path) -> list[FileDiff]:
 def _section(
     header: re.Match[str], lines: list[str], number: int, path: Path
 ) -> tuple[Section, int]:
-    olds, news = int(header[2] or 1), int(header[3] or 1)
-    section, first = Section(int(header[1]) - bool(olds), header[4].strip()), number
+    olds, news = int(header[2] or 1), int(header[4] or 1)
+    starts = int(header[1]) - bool(olds), int(header[3]) - bool(news)
+    section, first = Section(*starts, header[5].strip()), number
     while olds or news:
         # An editor may have stripped the space of an empty line, at the end of the file too.
         missing = " " if olds == news == 1 else "?"
