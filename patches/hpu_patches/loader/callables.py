@@ -53,6 +53,11 @@ def split(member: Any, owner: Any, name: str) -> Parts:
     return Parts(member, lambda new: new, in_class)
 
 
+def is_kernel(value: Any) -> bool:
+    """Triton's `autotune` and `heuristics` give an object that is launched, and never called."""
+    return hasattr(type(value), "run") and "fn" in getattr(value, "__dict__", ())
+
+
 def binds(function: Any) -> bool:
     return hasattr(type(function), "__get__") and not (
         inspect.ismethod(function) or isinstance(function, functools.partial)

@@ -85,7 +85,7 @@ def sort_of(value: Any) -> Sort:
         return Sort.PROPERTY
     if isinstance(value, (*_COMPUTED, callables.CACHED, functools.partial)):
         return Sort.FUNCTION
-    if callable(value):
+    if callable(value) or callables.is_kernel(value):
         return Sort.FUNCTION if inspect.isroutine(value) else Sort.CALLABLE
     if isinstance(value, ModuleType):
         return Sort.MODULE

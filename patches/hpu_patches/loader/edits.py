@@ -20,7 +20,7 @@ from hpu_patches.definitions.functions import (
     revise,
 )
 from hpu_patches.definitions.lookup import parse
-from hpu_patches.loader import inner_functions, running, virtual_files
+from hpu_patches.loader import inner_functions, rebind, running, virtual_files
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.effects import is_read_on_import
 from hpu_patches.loader.function_state import FunctionState
@@ -47,6 +47,8 @@ def edit(change: Change[Patch], site: Site, target: Member) -> None:
     edited.add(change.order, change.entry)
     change.undo.append(partial(edited.remove, change.order))
     change.surround(site, partial(edited.decorated, site), innermost=True)
+    if site.versions is None and site.installed is not site.saved:
+        change.warnings += rebind.copy_warnings(site.owner, site.name, site.saved)
     if is_read_on_import(site):
         from hpu_patches.definitions.import_time import ImportTime
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
-from hpu_patches.loader.callables import CACHED
+from hpu_patches.loader.callables import CACHED, is_kernel
 from hpu_patches.loader.refusals import Refusal
 
 # Where descriptors, `functools`, Triton, Numba and torch's custom ops keep their function.
@@ -53,6 +53,7 @@ def _held_by(wrapper: Any) -> Iterator[Any]:
         for cell in wrapper.__closure__ or ():
             with contextlib.suppress(ValueError):
                 held.append(cell.cell_contents)
-    elif not any(map(callable, held)):
+    elif all(each is None for each in held):
         held += getattr(wrapper, "__dict__", {}).values()
-    return (each for each in held if callable(each) and not isinstance(each, type))
+    inner = (each for each in held if callable(each) or is_kernel(each))
+    return (each for each in inner if not isinstance(each, type))

@@ -279,6 +279,25 @@ def test_decorators_change(toys):
     assert user.cached.cache_info().currsize == 0
 
 
+def test_a_kernel_that_keeps_its_source_is_decorated_again(toys):
+    """Triton's objects have this shape."""
+    source = """
+        import inspect
+        class triton:
+            class heuristics:
+                def __init__(self, fn): self.fn = fn
+                def run(self): return self.fn.run()
+            class jit:
+                def __init__(self, fn): self.fn, self.src = fn, inspect.getsource(fn)
+                def run(self): return self.src.splitlines()[-1]
+        @triton.heuristics
+        @triton.jit
+        def kernel(): store(1)
+    """
+    m = edited(toys, source, edit("kernel", "store(1)", "store(2)"))
+    assert m.kernel.run() == "def kernel(): store(2)"
+
+
 def test_tracebacks_and_getsource_show_the_edit(toys):
     m = edited(toys, FUNCTION, edit("total", "result = 0", "result = 0\nresult = 1 / limit"))
     assert "result = 1 / limit" in inspect.getsource(m.total)
