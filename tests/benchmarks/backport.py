@@ -31,7 +31,7 @@ def bug_fixes(repository, newest):
 
 
 def definitions(body, prefix=""):
-    """The syntax tree of each function and value by its qualified name, and of each dict's items."""
+    """The syntax tree of each function, each value and each item of a dict, by name."""
     found = {}
     for node in body:
         if isinstance(node, ast.ClassDef):
@@ -39,7 +39,7 @@ def definitions(body, prefix=""):
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             decorators = [ast.unparse(each) for each in node.decorator_list]
             if not any(name.endswith("overload") for name in decorators):
-                found[prefix + node.name, *decorators] = ast.dump(node)
+                found[(prefix + node.name, *decorators)] = ast.dump(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             name = prefix + ast.unparse(getattr(node, "target", None) or node.targets[0])
             # An `extend` reads as `name = name | {...}`.
