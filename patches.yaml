@@ -628,6 +628,28 @@ patches:
     reason: A request whose logits are NaN would go on, and return noise as a success.
     proof: tests/hpu_runtime/test_overflow.py::test_the_request_that_overflows_fails
 
+  - id: bert-pooler-whole
+    target: vllm.model_executor.models.bert:BertPooler.__init__
+    action: edit
+    edits:
+      - old: "self.dense(x), activation=LambdaPoolerActivation(self.act_fn)"
+        new: "self.act_fn(self.dense(x))"
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: A request with use_activation off would also lose the tanh before the classifier.
+    proof: tests/hpu_runtime/heads/test_pooling.py::test_raw_scores_keep_the_pooler_s_layers[bert]
+
+  - id: modernbert-pooler-whole
+    target: vllm.model_executor.models.modernbert:ModernBertPooler.__init__
+    action: edit
+    edits:
+      - old: "self.dense(x), activation=LambdaPoolerActivation(lambda x: self.norm(self.act(x)))"
+        new: "self.norm(self.act(self.dense(x)))"
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: A request with use_activation off would also lose the GELU and the norm before the classifier.
+    proof: tests/hpu_runtime/heads/test_pooling.py::test_raw_scores_keep_the_pooler_s_layers[modernbert]
+
   - id: mla-cache-scales-found
     target: vllm.model_executor.model_loader.weight_utils:maybe_remap_kv_scale_name
     action: wrap

@@ -108,6 +108,18 @@ def test_decoder_classifies(tmp_path):
 
 
 @slow
+@pytest.mark.parametrize("model_type", ["bert", "modernbert"])
+def test_raw_scores_keep_the_pooler_s_layers(tmp_path, model_type):
+    from vllm import PoolingParams
+
+    kind = transformers.AutoModelForSequenceClassification
+    model, path = tiny(kind, model_type, tmp_path, num_labels=3, cls_token_id=1, sep_token_id=2)
+    with engine(path) as llm:
+        results = llm.encode(INPUTS, PoolingParams(use_activation=False), pooling_task="classify")
+    assert_close(data_of(results), [model(torch.tensor([prompt])).logits for prompt in PROMPTS])
+
+
+@slow
 def test_each_token_is_embedded(tmp_path):
     from vllm.config import PoolerConfig
 

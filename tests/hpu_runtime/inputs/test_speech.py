@@ -81,11 +81,13 @@ def test_server(tmp_path, hearing):
         folder_of(WHISPER), *flags, "--max-num-batched-tokens=1500", folder=tmp_path
     ) as server:
         client = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
-        options = {"model": "m", "language": "en", "temperature": 0}
+        # Greedy by top_k. At a temperature of 0, vLLM 0.36 tries an unsure answer again at random.
+        options = {"model": "m", "language": "en", "temperature": 1}
+        greedily = {"max_completion_tokens": 3, "top_k": 1}
         with pytest.raises(openai.BadRequestError):
             client.audio.transcriptions.create(file=("a.wav", b"no sound"), **options)
         text = client.audio.transcriptions.create(
-            file=("a.wav", file.getvalue()), extra_body={"max_completion_tokens": 3}, **options
+            file=("a.wav", file.getvalue()), extra_body=greedily, **options
         ).text
     tokenizer, model = (
         transformers.AutoTokenizer.from_pretrained(folder_of(WHISPER)),
