@@ -22,7 +22,7 @@ def test_a_placeholder_keeps_its_id_and_has_no_probability(plugin, hpu):
     scorer = PromptLogprobs(Ranker(1, True, Compiler(enabled=False)))
     chunk = PromptRows(request, 0, 3, 0, True)
     tokens, logprobs, ranks, *_ = scorer.score([chunk], lambda *_: logits.to(hpu), 3)["a"]
-    expected = logits.log_softmax(-1)
+    expected = logits.log_softmax(-1).numpy()
     assert tokens[:, 0].tolist() == [4, 12, 9]
     assert logprobs[:, 0].tolist() == pytest.approx([expected[0, 4], -math.inf, expected[2, 9]])
     assert ranks[1] == 11
