@@ -36,7 +36,14 @@ Converted = tuple[dict[str, torch.Tensor], torch.Tensor]
 class Layout(NamedTuple):
     config: dict[str, Any]
     convert: Callable[[str, torch.Tensor], Converted]  # Takes a layer's name and weight.
-    matching: re.Pattern[str] = LINEAR
+
+
+class PartialLayout(NamedTuple):
+    """For other tensors than the weights of linear layers."""
+
+    config: dict[str, Any]
+    convert: Callable[[str, torch.Tensor], Converted]
+    matching: re.Pattern[str]
 
 
 class Checkpoint:
@@ -77,7 +84,9 @@ def rounds_inputs(config: Mapping[str, Any]) -> bool:
     )
 
 
-def quantized(model_type: str, layout: Callable[[], Layout], folder: Path, **sizes: Any) -> Subject:
+def quantized(
+    model_type: str, layout: Callable[[], Layout | PartialLayout], folder: Path, **sizes: Any
+) -> Subject:
     def saved(name: str, seed: int, **fields: Any) -> Subject:
         model, chosen = exact_in_bfloat16(random_family(model_type, seed=seed, **sizes)), layout()
         checkpoint = Checkpoint(model, folder / name, *chosen)
@@ -219,7 +228,7 @@ def compressed(
     return Layout(config, convert)
 
 
-def gpt_oss() -> Layout:
+def gpt_oss() -> PartialLayout:
     """Random MXFP4 codes, which transformers itself dequantizes."""
     from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -230,4 +239,6 @@ def gpt_oss() -> Layout:
         values = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
         return {"_blocks": blocks, "_scales": scales}, values
 
-    return Layout({"quant_method": "mxfp4", "modules_to_not_convert": []}, convert, GPT_OSS_EXPERTS)
+    return PartialLayout(
+        {"quant_method": "mxfp4", "modules_to_not_convert": []}, convert, GPT_OSS_EXPERTS
+    )

@@ -170,6 +170,9 @@ def test_a_bias_for_image_tokens_is_refused():
 def test_substituted_experts_are_refused(config, monkeypatch):
     stated = config.model_config.hf_config
     monkeypatch.setattr(stated, "approximate_experts", {"0": [1, 5]}, raising=False)
+    # From 0.36, a checkpoint says so in this way.
+    pruned = {"moe_sparsity_config": {"method": "novice", "num_experts": [6]}}
+    monkeypatch.setattr(stated, "quantization_config", pruned, raising=False)
     with pytest.raises(ValueError, match="experts that constants stand in for"):
         moe_layer()
 
