@@ -76,6 +76,7 @@ SPOILED = {
     "it chose token": lambda a: replace(
         a, question=a.question.sampled(logprobs=None), logprobs=None, tokens=[*a.tokens[:-1], 299]
     ),
+    "the token -1, which": lambda a: replace(a, tokens=[-1, *a.tokens[1:]]),
     "ended after 11 tokens": lambda a: replace(a, tokens=a.tokens[:-1], logprobs=a.logprobs[:-1]),
     "the reason error": lambda answer: replace(answer, finish_reason="error"),
     "0 positions of logprobs": lambda answer: replace(answer, logprobs=None),

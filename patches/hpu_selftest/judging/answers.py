@@ -39,7 +39,7 @@ class Answers:
 
     def _judge_generated(self, reference: Reference) -> Verdict:
         for number, answer in enumerate(self.answers):
-            if fault := tokens.shape_fault(answer) or _prompt_fault(answer, reference):
+            if fault := tokens.shape_fault(answer) or _token_fault(answer, reference):
                 return Verdict("wrong", f"{self._name(number)}: {fault}")
         logits = [reference.exact.logits(answer) for answer in self.answers]
         limit = self._limit(reference, logits)
@@ -135,7 +135,11 @@ class Answers:
         return f"In answer {number + 1} ({', '.join(traits)})"
 
 
-def _prompt_fault(answer: Answer, reference: Reference) -> str | None:
+def _token_fault(answer: Answer, reference: Reference) -> str | None:
+    """Tokens that the reference could not even be given, or a prompt that is not the question's."""
+    for position, token in enumerate(answer.tokens, len(answer.prompt)):
+        if not 0 <= token < reference.exact.vocabulary:
+            return f"At position {position} it has the token {token}, which the model lacks."
     expected = reference.exact.prompt_of(answer.question)
     if expected is None or expected == answer.prompt:
         return None

@@ -52,6 +52,7 @@ class Model:
         )
         self._module.eval().requires_grad_(False)
         _round_to_eight_bits(self._module, precision)
+        self.vocabulary: int = self._module.config.get_text_config().vocab_size
         self._adapted: Any = None
 
     def logits(self, answer: Answer) -> torch.Tensor:
