@@ -29,7 +29,7 @@ endif
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
-.PHONY: setup run test test-all test-core test-engine test-quick test-releases test-upstream
+.PHONY: setup run test test-all test-cases test-core test-engine test-quick test-releases test-upstream
 .PHONY: sweep prove bench lint verify verify-ends pin add-release
 
 setup: $(VENV)/.installed
@@ -49,6 +49,10 @@ test-engine: setup
 # Collecting every file would cost as much as several of these checks.
 test-quick: setup
 	$(PYTEST) -m everywhere $(shell grep -rl --include='*.py' mark.everywhere tests) $(ARGS)
+
+# It downloads the source of about 30 releases, once.
+test-cases: setup
+	$(PYTEST) tests/hpu_patches/cases $(ARGS)
 
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
