@@ -10,8 +10,8 @@ seen in the source; and None, which means that the name is certainly missing.
 
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.resolver import Index
-from hpu_patches.analysis.signatures import Arguments, Mismatch, Parameter, Signature
 from hpu_patches.analysis.symbols import Location, Symbol
+from hpu_patches.contracts.calls import Arguments, Mismatch, Parameter, Signature
 
 __all__ = [
     "Arguments",

@@ -1,14 +1,11 @@
 """Describe source code for the contracts, as the loader describes the objects that it becomes."""
 
 import ast
-import inspect
-from typing import Any
 
 from hpu_patches.analysis.foreign import MARKERS, foreign_members
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.records import is_record, record_signature
 from hpu_patches.analysis.resolver import Index
-from hpu_patches.analysis.signatures import Signature
 from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.analysis.syntax import dotted, last_name, statements, string
 from hpu_patches.contracts import Compiled, Holding, Member, Nature, Sort
@@ -35,13 +32,6 @@ _BUILT_BY = {
     "builtins:list": Sort.LIST,
     "builtins:set": Sort.SET,
 }
-_PARAMETER_KINDS: dict[str, Any] = {
-    "positional-only": inspect.Parameter.POSITIONAL_ONLY,
-    "either": inspect.Parameter.POSITIONAL_OR_KEYWORD,
-    "*": inspect.Parameter.VAR_POSITIONAL,
-    "keyword-only": inspect.Parameter.KEYWORD_ONLY,
-    "**": inspect.Parameter.VAR_KEYWORD,
-}
 
 
 def describe(symbol: Symbol, index: Index, owner: Symbol | None = None) -> Member:
@@ -60,7 +50,7 @@ def describe(symbol: Symbol, index: Index, owner: Symbol | None = None) -> Membe
     return member._replace(
         sort=Sort.PROPERTY if symbol.is_property else Sort.FUNCTION,
         nature=_nature(symbol),
-        signature=_signature(index.signature(symbol)),
+        signature=index.signature(symbol),
         has_receiver=is_bound and owner is not None and owner.kind == "class",
         binds=True,
         has_setter=any("setter" in binding.decorators for binding in symbol.bindings),
@@ -87,7 +77,7 @@ def _describe_class(cls: Symbol, index: Index) -> Member:
         cls.name,
         cls.target,
         nature=Nature.PLAIN,
-        signature=_signature(index.signature(cls)),
+        signature=index.signature(cls),
         binds=False,
         lineage=None if _has_unseen_base(lineage) else [base.target for base in lineage],
         has_python_constructor=False if is_struct(cls, index) else None,
@@ -179,21 +169,6 @@ def _nature(symbol: Symbol) -> Nature:
     if isinstance(function, ast.AsyncFunctionDef):
         return Nature.ASYNC_GENERATOR if yields else Nature.COROUTINE
     return Nature.GENERATOR if yields else Nature.PLAIN
-
-
-def _signature(signature: Signature | None) -> inspect.Signature | None:
-    if signature is None:
-        return None
-    empty = inspect.Parameter.empty
-    try:
-        return inspect.Signature(
-            [
-                inspect.Parameter(p.name, _PARAMETER_KINDS[p.kind], default=p.default or empty)
-                for p in signature.parameters
-            ]
-        )
-    except ValueError:  # Python would refuse this signature, and so the whole file.
-        return None
 
 
 def _kernel_types(symbol: Symbol, index: Index) -> list[str] | None:

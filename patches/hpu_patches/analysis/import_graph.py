@@ -7,8 +7,8 @@ from typing import NamedTuple
 from hpu_patches.analysis import Index, Module, Symbol
 from hpu_patches.analysis.outline import import_bindings
 from hpu_patches.analysis.syntax import FUNCTIONS, blocks, dotted, last_name
+from hpu_patches.analysis.vllm_ways import CURRENT_PLATFORM
 
-PLATFORM = "vllm.platforms:current_platform"
 _MAX_CALL_DEPTH = 3
 
 
@@ -39,7 +39,7 @@ class ImportGraph:
                 stack.pop()
                 continue
             chain.append(step)
-            if step.name == PLATFORM:
+            if step.name == CURRENT_PLATFORM:
                 return [line for link in chain for line in (*link.calls, link)]
             stack.append(self._enter(step.name, loaded))
         return None
@@ -91,7 +91,7 @@ class ImportGraph:
             node = pending.pop()
             if isinstance(node, ast.Attribute) and node.attr == "current_platform":
                 if last_name(node.value) == "platforms":
-                    yield Step(module, node.lineno, PLATFORM)
+                    yield Step(module, node.lineno, CURRENT_PLATFORM)
             elif isinstance(node, ast.Call) and depth < _MAX_CALL_DEPTH:
                 called = self._called(node, module)
                 if called and called.module and called.function:

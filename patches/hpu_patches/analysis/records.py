@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from hpu_patches.analysis.signatures import Parameter, Signature
 from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.analysis.syntax import is_constant, keyword, last_name, statements
+from hpu_patches.contracts.calls import Parameter, Signature
 
 # `config` is vLLM's own decorator, which makes a dataclass of its configuration classes.
 _DECORATORS = ("dataclass", "config")

@@ -12,9 +12,9 @@ from hpu_patches.analysis.memo import Memo, Reads, remembered
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.outline import ANY_NAME, Binding
 from hpu_patches.analysis.records import generates_init, record_signature
-from hpu_patches.analysis.signatures import Signature
 from hpu_patches.analysis.symbols import Symbol, unknown
 from hpu_patches.analysis.syntax import dotted
+from hpu_patches.contracts.calls import Signature
 
 _NOT_THE_DEFINITION = {"overload", "setter", "deleter"}
 
@@ -128,6 +128,13 @@ class Index:
     def signature(self, symbol: Symbol) -> Signature | None:
         """A function's parameters as written (with `self`), or those of calling a class."""
         return self._signature(symbol)
+
+    def caller_signature(self, symbol: Symbol) -> Signature | None:
+        """The parameters that a caller fills, on an instance if this is a method."""
+        signature = self.signature(symbol)
+        is_method = symbol.kind == "function" and symbol.owner is not None
+        is_bound = is_method and "staticmethod" not in symbol.decorators
+        return signature.bound() if signature and is_bound else signature
 
     def subclasses(self, cls: Symbol) -> list[Symbol]:
         """Every top-level class that derives from this one, at any depth."""

@@ -2,13 +2,13 @@
 
 import difflib
 import json
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hpu_patches.analysis.symbols import Symbol
+from hpu_patches.files import replace_file
 from hpu_patches.lock.fingerprint import fingerprint
 from hpu_patches.sources import cache_folder
 
@@ -53,9 +53,7 @@ def remember(code: Code) -> None:
     path = _kept_at(code.fingerprint)
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(code))
-        draft.replace(path)
+        replace_file(path, json.dumps(code).encode())
 
 
 def recall(hashed: str) -> Code | None:

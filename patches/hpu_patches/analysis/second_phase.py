@@ -11,16 +11,10 @@ from hpu_patches.analysis.resolver import Index
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.analysis.syntax import dotted, last_name
+from hpu_patches.analysis.vllm_ways import FIRST_CALLS
 
 _LOADER = "load_general_plugins"
 _CONSTRUCTORS = ("__init__", "__post_init__")
-# Where a process of vLLM's begins. Other ways to the loader find the plugins loaded already.
-_FIRST_CALLS = (
-    "LLM",
-    "make_arg_parser",
-    "EngineCoreProc.run_engine_core",
-    "WorkerProc.worker_main",
-)
 
 
 class SecondPhase:
@@ -41,7 +35,7 @@ class SecondPhase:
         for function in wanted if module in self.modules else ():
             if site := next((s for s in _calls(function) if last_name(s.node) == _LOADER), None):
                 return site
-        for name in _FIRST_CALLS:
+        for name in FIRST_CALLS:
             first = (
                 self._index.name_in(module, name) if name.split(".")[0] in module.scope else None
             )

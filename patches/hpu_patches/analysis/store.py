@@ -8,15 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import hpu_patches
+from hpu_patches.files import replace_file
 from hpu_patches.sources.cache import cache_folder
 
-# The files whose code derives what is in a section. Any other section rests on all the facts.
-_OUTLINING = ("generics", "modules", "outline", "skeleton", "syntax")
-_DERIVING = {
-    "outlines": _OUTLINING,
-    "facts": (*_OUTLINING, "facts", "scanner"),
-    "words": ("words",),
-}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -36,32 +31,23 @@ def load(path: Path) -> Any:
 
 
 def save(path: Path, data: object) -> None:
+    content = _encode(data).encode()
     with suppress(OSError):
-        draft, text = f"{path}.{os.getpid()}", _encode(data).encode()
         try:
-            _write(draft, text)
+            replace_file(path, content)
         except FileNotFoundError:
             path.parent.mkdir(parents=True, exist_ok=True)
-            _write(draft, text)
-        os.replace(draft, path)  # noqa: PTH105
-
-
-def _write(file: str, content: bytes) -> None:
-    """A first run writes thousands of files, and making a `Path` for each costs as much again."""
-    with open(file, "wb") as stream:  # noqa: PTH123
-        stream.write(content)
+            replace_file(path, content)
 
 
 @cache
 def _folder(section: str, *variables: str | None) -> Path:
     """`variables` are those that move the cache."""
-    return cache_folder() / section / _format(section)
+    return cache_folder() / section / _code_digest()
 
 
-def _format(section: str) -> str:
-    """Changes whenever the code that derives the data does, so stale files are never read."""
-    files = (
-        Path(__file__).with_name(f"{name}.py")
-        for name in _DERIVING.get(section, _DERIVING["facts"])
-    )
+@cache
+def _code_digest() -> str:
+    """Changes whenever any of hpu-patches' code does, so stale files are never read."""
+    files = sorted(Path(hpu_patches.__file__).parent.rglob("*.py"))
     return hashlib.blake2b(b"".join(map(Path.read_bytes, files)), digest_size=6).hexdigest()

@@ -16,9 +16,9 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.noting import CALLS
 from hpu_patches.analysis.scanner import frame_of, top_level_sites
-from hpu_patches.analysis.signatures import Arguments
 from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.analysis.syntax import last_name, parse_expression
+from hpu_patches.contracts.calls import Arguments
 
 Filter = Callable[[Arguments], bool]
 # Each pattern opens with the word itself, since a search for a literal is the fast one.

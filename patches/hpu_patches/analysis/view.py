@@ -9,8 +9,8 @@ from hpu_patches.analysis.memo import Reads
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.resolver import Index
-from hpu_patches.analysis.signatures import Arguments
 from hpu_patches.analysis.symbols import Symbol, unknown
+from hpu_patches.contracts.calls import Arguments
 from hpu_patches.manifest import Entry, Manifest, Patch
 from hpu_patches.manifest.references import resolve_alias
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Hashable
 from enum import Enum
-from inspect import Signature
 from typing import NamedTuple
+
+from hpu_patches.contracts.calls import Signature
 
 
 class Sort(Enum):

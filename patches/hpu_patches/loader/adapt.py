@@ -3,8 +3,7 @@
 import copy
 from typing import Any
 
-from hpu_patches.contracts.signatures import POSITIONAL
-from hpu_patches.loader.callables import Function, signature_of
+from hpu_patches.loader.callables import POSITIONAL, Function, signature_of
 from hpu_patches.manifest import Patch
 
 

@@ -13,8 +13,10 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from hpu_patches.contracts import Nature
-from hpu_patches.contracts.signatures import VARIADIC
 from hpu_patches.loader.refusals import Refusal
+
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 Function = Callable[..., Any]
 PROPERTIES = (property, functools.cached_property)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from inspect import Parameter, Signature
 from typing import Any
 
 from hpu_patches.contracts import Holding, Member, Sort, actions, registries, signatures
@@ -32,8 +31,8 @@ def check_patch(change: Change[Patch], site: Site) -> Member:
     if impl and (problem := signatures.why_misfit(entry, target, impl, change.adapted)):
         raise Refusal(
             f"the implementation {problem}.\n"
-            f"    target          {_shown(target.signature)}\n"
-            f"    implementation  {_shown(impl.signature)}\n"
+            f"    target          {target.signature}\n"
+            f"    implementation  {impl.signature}\n"
             "  It must accept every call that the target accepts"
             + (", after the original itself." if entry.action == "wrap" else ".")
         )
@@ -53,15 +52,10 @@ def check_kernel(change: Change[Kernel], target: Any) -> None:
 
 def _check_keywords(entry: Patch, target: Member) -> None:
     for name in signatures.unknown_parameters(entry, target):
-        hint = did_you_mean(name, signatures.keywords_of(target.signature))
+        hint = did_you_mean(name, target.signature.keywords if target.signature else [])
         raise Refusal(f"the target has no parameter `{name}`.{hint}")
 
 
 def _refuse(why: str | None) -> None:
     if why:
         raise Refusal(why)
-
-
-def _shown(signature: Signature | None) -> str:
-    parameters = signature.parameters.values() if signature else ()
-    return str(Signature([p.replace(annotation=Parameter.empty) for p in parameters]))

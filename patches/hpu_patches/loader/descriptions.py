@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from hpu_patches.contracts import Compiled, Holding, Member, Sort
+from hpu_patches.contracts.calls import Signature
 from hpu_patches.contracts.description import sort_of_data
 from hpu_patches.loader import callables
 from hpu_patches.loader.sites import ABSENT, Site
@@ -45,7 +46,7 @@ def describe_site(site: Site) -> Member:
         id(value),
         holding,
         nature=callables.nature_of(parts.function),
-        signature=callables.signature_of(parts.function),
+        signature=_signature(parts.function),
         has_receiver=parts.has_receiver,
         has_setter=_has_setter(value),
         compiled=_compiled(parts.function),
@@ -60,7 +61,7 @@ def describe(value: Any) -> Member:
         return member._replace(has_setter=_has_setter(value))
     member = member._replace(
         nature=callables.nature_of(function),
-        signature=callables.signature_of(function),
+        signature=_signature(function),
         binds=callables.binds(function),
     )
     if sort is not Sort.CLASS:
@@ -140,3 +141,8 @@ def _compiled(function: Any) -> Compiled:
         return Compiled.UNDER_DECORATOR
     # With the compiler switched off, torch.compile hands the function back untouched.
     return Compiled.YES if os.environ.get("TORCHDYNAMO_DISABLE") == "1" else Compiled.NO
+
+
+def _signature(function: Any) -> Signature | None:
+    live = callables.signature_of(function)
+    return None if live is None else Signature.of_live(live)

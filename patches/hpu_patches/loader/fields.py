@@ -10,9 +10,8 @@ from typing import Any
 
 from pydantic_core import PydanticUndefined
 
-from hpu_patches.contracts.signatures import POSITIONAL
 from hpu_patches.loader import callables, sites
-from hpu_patches.loader.callables import signature_of
+from hpu_patches.loader.callables import POSITIONAL, signature_of
 from hpu_patches.loader.change import Change
 from hpu_patches.loader.import_hook import is_loaded
 from hpu_patches.loader.refusals import Refusal

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import yaml
 from filelock import FileLock
 
 from hpu_patches.errors import InputError
+from hpu_patches.files import replace_file
 from hpu_patches.lock.file import FORMAT_VERSION, Lock, Record, lock_path, read_lock
 
 _HEADER = (
@@ -47,7 +47,7 @@ def updating(manifest: Path, turns: Path) -> Iterator[Lock]:
         lock = read_lock(manifest) or Lock(path)
         yield lock
         try:
-            _replace(path.resolve(), render(lock))
+            replace_file(path.resolve(), render(lock).encode(), is_precious=True)
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
@@ -73,18 +73,3 @@ def _plain(record: Record) -> dict[str, Any]:
         "files": dict(sorted(record.files.items())),
     }
     return {name: value for name, value in fields.items() if value}
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()

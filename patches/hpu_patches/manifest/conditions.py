@@ -7,10 +7,9 @@ from typing import NamedTuple
 from hpu_patches.errors import InputError
 
 PATTERN = r"^[A-Za-z_][A-Za-z0-9_]*(=[^=\s]+)?$"
-_SWITCH = {
-    **dict.fromkeys(["1", "true", "yes", "on"], True),
-    **dict.fromkeys(["", "0", "false", "no", "off"], False),
-}
+#: The words for a switch, in lower case.
+ON, OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "")
+_SWITCH = {**dict.fromkeys(ON, True), **dict.fromkeys(OFF, False)}
 
 
 class Condition(NamedTuple):

@@ -1,11 +1,9 @@
 """Add to each finding where the missing thing went."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import NamedTuple
 
 from hpu_patches.analysis import Index, store, workers
@@ -44,7 +42,7 @@ def advise(
     lineage = cache(
         lambda: route.lineage_to(len(route) - 1) if route else lineage_of(context, releases)
     )
-    stamps = [_code_stamp(), *(vllm_package(release).stamp for release in releases)]
+    stamps = [vllm_package(release).stamp for release in releases]
     path = store.stored_path("successors", repr(stamps).encode())
     stored = store.load(path)
     known = dict(stored) if isinstance(stored, dict) else {}
@@ -165,9 +163,3 @@ def _note(label: str, index: Index, target: str | None) -> Iterator[list[str]]:
     if symbol and symbol.module:
         line = symbol.module.lines[symbol.binding.line - 1].strip() if symbol.binding else ""
         yield list(Note.at(label, symbol, line))
-
-
-def _code_stamp() -> str:
-    """Changes with the code that derives the advice, so that stale advice is never read."""
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.blake2b(b"".join(map(Path.read_bytes, files))).hexdigest()

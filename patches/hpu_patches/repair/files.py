@@ -2,12 +2,11 @@
 
 import io
 import os
-import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from hpu_patches.errors import InputError
+from hpu_patches.files import replace_file
 from hpu_patches.paths import STANDARD_OUTPUT
 
 
@@ -19,7 +18,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         if path.exists() and not path.is_file():  # Such as a pipe, which cannot be replaced.
             path.write_bytes(content)
         else:
-            _replace(Path(os.path.realpath(path)), content)
+            replace_file(Path(os.path.realpath(path)), content, is_precious=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
@@ -35,18 +34,3 @@ def _print(content: bytes) -> None:
         sys.stdout.buffer.write(content)
     else:
         sys.stdout.write(os.fsdecode(content))
-
-
-def _replace(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()

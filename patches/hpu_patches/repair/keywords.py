@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from hpu_patches.analysis import Arguments, Index, Mismatch, Signature, Symbol
+from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol
 from hpu_patches.repair.successors import Lineage, Successor
 from hpu_patches.rules.evidence import UnfitCall, UnfitOverride
 
@@ -59,7 +59,7 @@ def for_override(lineage: Lineage, override: UnfitOverride) -> Translation | Non
     index = lineage.new
     target, theirs = index.resolve(override.ours), index.resolve(override.theirs or "")
     ours = index.signature(target) if target else None
-    upstream = caller_signature(index, theirs) if override.theirs and theirs else None
+    upstream = index.caller_signature(theirs) if override.theirs and theirs else None
     if not (target and theirs and ours and upstream):
         return None
     ours = ours.bound() if override.is_bound else ours
@@ -78,15 +78,6 @@ def for_override(lineage: Lineage, override: UnfitOverride) -> Translation | Non
     remaining = (ours.check(translation.applied(call)) for call in override.calls)
     translation.rest = next(filter(None, remaining), None)
     return translation
-
-
-def caller_signature(index: Index, symbol: Symbol) -> Signature | None:
-    """The parameters that a caller fills, on an instance if this is a method."""
-    signature = index.signature(symbol)
-    is_bound = (
-        symbol.kind == "function" and symbol.owner and "staticmethod" not in symbol.decorators
-    )
-    return signature.bound() if signature and is_bound else signature
 
 
 def _implementations(index: Index, call: UnfitCall) -> list[Symbol]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.relations.reach import GPU_RUNNER, GPU_WORKER, is_worker
+from hpu_patches.analysis.relations.reach import is_worker
 from hpu_patches.analysis.scanner import frame_of, opened_by
 from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.vllm_ways import GPU_RUNNER, GPU_WORKER
 from hpu_patches.rules.subject import Subject
 
 

@@ -1,7 +1,6 @@
 """What the code of vLLM's that a module runs newly demands, for the rules that report it."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,12 +12,12 @@ from hpu_patches.analysis.scanner import opened_by
 from hpu_patches.analysis.tracing.definitions import defined_by
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Instance, Method, Named
+from hpu_patches.analysis.vllm_ways import OTHER_DEVICES_METHOD
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.inheritance import inherited_methods
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.subject import Subject, note_at
 
-_OTHER_DEVICES_METHOD = re.compile(r"forward_(cuda|hip|xpu|tpu|cpu)")
 _RUN_BY_USE = ("__init__", "__post_init__", "forward", "forward_native", "__call__")
 _MAX_LISTED = 6
 
@@ -117,5 +116,5 @@ def _root_at(tracer: Tracer, site: Site) -> _Root | None:
 
 
 def _methods(tracer: Tracer, cls: Symbol, names: Iterable[str]) -> tuple[Symbol, ...]:
-    found = (tracer.index.member(cls, n) for n in names if not _OTHER_DEVICES_METHOD.match(n))
+    found = (tracer.index.member(cls, n) for n in names if not OTHER_DEVICES_METHOD.match(n))
     return tuple(each for each in found if each and each.kind == "function" and each.is_upstream)

@@ -316,6 +316,4 @@ def _is_own_constructor(tracer: Tracer, stand_in: StandIn) -> bool:
 
 def _unaccepted(ours: Signature, theirs: Signature) -> list[str]:
     """Upstream's parameters that the stand-in would refuse, by keyword or by position."""
-    surplus = [] if ours.has("*") else theirs.positional[len(ours.positional) :]
-    refused = [] if ours.has("**") else [n for n in theirs.names if n not in ours.names]
-    return list(dict.fromkeys([*refused, *(parameter.name for parameter in surplus)]))
+    return list(dict.fromkeys(gap.name for gap in ours.gaps(theirs) if gap.is_refused))

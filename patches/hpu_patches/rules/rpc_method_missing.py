@@ -10,13 +10,11 @@ from collections.abc import Iterator
 from hpu_patches.analysis.relations.reach import is_worker
 from hpu_patches.analysis.relations.rpc import remote_calls
 from hpu_patches.analysis.relations.stand_ins import upstream_bases
+from hpu_patches.analysis.vllm_ways import WORKER_WRAPPER
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.inheritance import is_concrete
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.subject import Subject, listed, note_at
-
-# A call by name goes to this wrapper around the worker first.
-_WRAPPER = "vllm.v1.worker.worker_base:WorkerWrapperBase"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -24,7 +22,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     for site, _, cls in subject.subclasses:
         if before is None or not is_worker(now, cls) or not is_concrete(now, cls):
             continue
-        wrapper = now.index.resolve(_WRAPPER)
+        wrapper = now.index.resolve(WORKER_WRAPPER)
         lacking = {
             call.method: call.site
             for call in remote_calls(now)

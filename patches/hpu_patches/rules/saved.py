@@ -9,11 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-import hpu_patches
 from hpu_patches.analysis import Module, facts, noting, store
 from hpu_patches.analysis.differences import changed_answers, changed_modules
 from hpu_patches.analysis.memo import Question
@@ -163,7 +161,6 @@ def _inputs(context: Context, modules: list[Module]) -> bytes:
     is_release_free = not context.rewriting.files
     parts = [
         sys.version_info[:2],
-        _checker(),
         context.manifest.digest,
         [entry.as_written() for entry in context.entries],
         sorted(context.disabled),
@@ -191,12 +188,6 @@ def _cited_upstream(finding: Finding) -> Iterator[str]:
 
 def _as_lines(questions: Iterable[Question]) -> str:
     return "\n".join(sorted(f"{role} {word}" for role, word in questions if "\n" not in word))
-
-
-@cache
-def _checker() -> str:
-    files = sorted(Path(hpu_patches.__file__).parent.rglob("*.py"))
-    return hashlib.blake2b(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 def _digest(parts: Iterable[object]) -> str:

@@ -17,6 +17,7 @@ from hpu_patches.analysis.descriptions import describe
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, first_parameter
+from hpu_patches.analysis.vllm_ways import PLATFORM_CLASS
 from hpu_patches.contracts import signatures
 from hpu_patches.errors import did_you_mean
 from hpu_patches.manifest import Patch
@@ -122,7 +123,7 @@ def _check_adapt(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
         return
     theirs = describe(target, resolver.index, resolved.owner)
     for name in signatures.unknown_parameters(entry, theirs):
-        hint = did_you_mean(name, signatures.keywords_of(theirs.signature))
+        hint = did_you_mean(name, theirs.signature.keywords if theirs.signature else [])
         yield resolved.finding(
             "error",
             Kind.SIGNATURE_CHANGED,
@@ -146,7 +147,7 @@ def _calls_of_new_member(index: Index, owner: Symbol, name: str) -> Iterator[Sit
         assert isinstance(call.node, ast.Call)
         module, receiver = call.frame.module, dotted(getattr(call.node.func, "value", None))
         if receiver == "current_platform":
-            reaches = owner.target == "vllm.platforms.interface:Platform"
+            reaches = owner.target == PLATFORM_CLASS
         elif receiver in ("self", "cls"):
             reaches = owner.module is module and call.frame.qualname.startswith(
                 f"{owner.qualname}."

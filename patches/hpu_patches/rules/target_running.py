@@ -13,20 +13,16 @@ from collections.abc import Iterator
 from hpu_patches.analysis import Symbol, copies
 from hpu_patches.analysis.descriptions import describe
 from hpu_patches.analysis.second_phase import SecondPhase
+from hpu_patches.analysis.vllm_ways import PHASE_STARTERS
 from hpu_patches.contracts import Sort, effects
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
 
-_CALLS_PLUGINS = {
-    "register": "vllm.platforms:resolve_current_platform_cls_qualname",
-    "load_general_plugins": "vllm.plugins:load_general_plugins",
-}
-
 
 def check(resolved: Resolved, resolver: Resolver) -> Iterator[Finding]:
     entry, target = resolved.entry, resolved.target
-    if target and target.target == _CALLS_PLUGINS[entry.phase] and entry.section == "patches":
+    if target and target.target == PHASE_STARTERS[entry.phase] and entry.section == "patches":
         why = effects.why_running(entry, f"a call of {target.name}")
         yield resolved.finding("warning", Kind.TARGET_RUNNING, f"In every process, {why}")
         return

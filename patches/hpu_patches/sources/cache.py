@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 from platformdirs import user_cache_path
 
 from hpu_patches.errors import InputError
+from hpu_patches.files import replace_file
 
 # Beside the files lie their number, a digest of their contents, and one of their sizes and times.
 _FILE_COUNT, _CONTENTS, _STAMP = "file-count", "contents-digest", "stamp"
@@ -118,13 +119,8 @@ def _is_stamped(folder: Path, stamp: str, newest: int) -> bool:
 
 def _note(path: Path, text: str) -> None:
     """Write a file in one step, if the cache can be written to at all."""
-    draft = path.with_suffix(f".{os.urandom(4).hex()}")
     with suppress(OSError):
-        try:
-            draft.write_text(text)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(path, text.encode())
 
 
 def _python_files(folder: str, prefix: str = "") -> Iterator[tuple[str, tuple[int, int]]]:

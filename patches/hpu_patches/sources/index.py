@@ -10,6 +10,7 @@ from packaging.version import InvalidVersion, Version
 from unearth import Link, Package, PackageFinder
 
 from hpu_patches.errors import InputError
+from hpu_patches.manifest.conditions import ON
 from hpu_patches.sources.client import (
     REQUEST_ERRORS,
     Client,
@@ -116,7 +117,7 @@ class PackageIndex:
 
 
 def _index_urls(settings: dict[str, list[str]]) -> list[str]:
-    if "".join(settings.get("no-index", [])[:1]).lower() in ("1", "true", "yes", "on"):
+    if "".join(settings.get("no-index", [])[:1]).lower() in ON:
         return []
     first = settings.get("index-url", [])[:1] or [PackageFinder().sources[0]["url"]]
     return list(dict.fromkeys([*first, *_words(settings, "extra-index-url")]))

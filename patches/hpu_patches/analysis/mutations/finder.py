@@ -12,16 +12,9 @@ from hpu_patches.analysis.mutations.meanings import MUTATORS, Meaning, Reader, r
 from hpu_patches.analysis.mutations.mutation import Kind, Mutation, reference_to
 from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.analysis.syntax import FUNCTIONS, keyword, last_name, string
+from hpu_patches.analysis.vllm_ways import REGISTRIES
 from hpu_patches.manifest import Reference
 
-#: vLLM's functions that a `kernels` entry can call: the registry, and their parameters in order.
-REGISTRIES = {
-    "register_oot": ("custom_op", ("_decorated_op_cls", "name")),
-    "register_backend": ("attention_backend", ("backend", "class_path", "is_mamba")),
-    "register_quantization_config": ("quantization", ("quantization",)),
-    "register_linear_kernel": ("linear_kernel", ("kernel_class", "platform", "kernel_type")),
-    "register_model": ("model", ("model_arch", "model_cls")),
-}
 BINDERS = ("staticmethod", "classmethod", "property")
 # These exist to be assigned to.
 _SETTINGS = ("backends", "config", "environ")

@@ -15,9 +15,7 @@ from hpu_patches.analysis.relations.callees import call_shape
 from hpu_patches.analysis.relations.reach import is_worker, reach
 from hpu_patches.analysis.relations.rpc import remote_calls
 from hpu_patches.analysis.relations.stand_ins import (
-    PLUGGABLE,
     StandIn,
-    caller_signature,
     is_pluggable,
     upstream_bases,
 )
@@ -37,6 +35,7 @@ from hpu_patches.analysis.tracing.values import (
     holder_of,
     options,
 )
+from hpu_patches.analysis.vllm_ways import PLUGGABLE
 
 # An untraced call is taken for this function's once it names this many of its parameters.
 _DISTINCTIVE = 3
@@ -126,7 +125,9 @@ def is_meant_for_all(tracer: Tracing, stand_in: StandIn, call: Arguments) -> boo
     if is_worker(tracer, parent):
         return True
     methods = (index.own_member(cls, name) for cls in index.children(parent) if cls.is_upstream)
-    signatures = filter(None, (caller_signature(tracer, method) for method in methods if method))
+    signatures = filter(
+        None, (tracer.index.caller_signature(method) for method in methods if method)
+    )
     verdicts = [signature.check(call) is None for signature in signatures]
     return sum(verdicts) >= _MOST * len(verdicts)
 

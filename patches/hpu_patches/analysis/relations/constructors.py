@@ -9,11 +9,12 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.records import is_record
 from hpu_patches.analysis.relations.reach import is_for_other_devices, reach
-from hpu_patches.analysis.relations.stand_ins import PLUGGABLE, upstream_bases
+from hpu_patches.analysis.relations.stand_ins import upstream_bases
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.values import Method, Named, Super, holder_of
+from hpu_patches.analysis.vllm_ways import PLUGGABLE
 
 
 def unset(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> dict[str, Symbol]:

@@ -10,7 +10,6 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations.stand_ins import (
-    PLUGGABLE,
     classes_defining,
     replacements_of,
     upstream_bases,
@@ -29,6 +28,7 @@ from hpu_patches.analysis.tracing.values import (
     is_guess,
     options,
 )
+from hpu_patches.analysis.vllm_ways import PLUGGABLE
 
 _CONTAINERS = ("builtins:dict", "builtins:list", "builtins:set", "collections:deque")
 

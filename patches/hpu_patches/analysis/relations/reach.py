@@ -19,19 +19,14 @@ from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.values import holder_of, options
+from hpu_patches.analysis.vllm_ways import (
+    GPU_CODE,
+    GPU_WORKER,
+    OTHER_DEVICES_METHOD,
+    OTHER_DEVICES_MODULE,
+    WORKER_BASE,
+)
 
-GPU_WORKER = "vllm.v1.worker.gpu_worker:Worker"
-GPU_RUNNER = "vllm.v1.worker.gpu_model_runner:GPUModelRunner"
-# The code of vLLM's own devices, and the class that a plugin has to use for any of it to run.
-_GPU_CODE = {
-    "vllm.v1.worker.gpu_worker.": GPU_WORKER,
-    "vllm.v1.worker.gpu_model_runner.": GPU_RUNNER,
-    "vllm.v1.worker.gpu_ubatch_wrapper.": GPU_RUNNER,
-    "vllm.v1.worker.cpu.": "vllm.v1.worker.cpu.standalone_model_runner:StandaloneCPUModelRunner",
-    "vllm.v1.worker.gpu.": "vllm.v1.worker.gpu.model_runner:GPUModelRunner",
-}
-_OTHER_DEVICE = re.compile(r"\.(cpu|xpu|tpu)_(worker|model_runner)$|\.(amd|nvidia|xpu)(\.|$)")
-_OTHER_DEVICES_METHOD = re.compile(r"forward_(cuda|hip|xpu|tpu|cpu)")
 # Python, torch or vLLM's dispatch calls these without naming them.
 _CALLED_UNNAMED = re.compile(r"__\w+__|forward(_native|_oot)?")
 
@@ -49,7 +44,7 @@ def reach(tracer: Tracing, site: Site, cls: Symbol | None = None) -> Chance:
 def runs(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Chance:
     """It does if the plugin has not taken its place, and something that runs refers to it."""
     is_ours = cls is not None and not cls.is_upstream
-    if _OTHER_DEVICES_METHOD.fullmatch(function.name):
+    if OTHER_DEVICES_METHOD.fullmatch(function.name):
         return Chance.NEVER
     if not is_ours and is_for_other_devices(tracer, function.target.partition(":")[0]):
         return Chance.NEVER
@@ -72,14 +67,14 @@ def has_callers(tracer: Tracing, function: Symbol, cls: Symbol | None) -> bool:
 
 
 def is_worker(tracer: Tracing, cls: Symbol) -> bool:
-    return derives_from(tracer, cls, "WorkerBase")
+    return derives_from(tracer, cls, WORKER_BASE)
 
 
 def is_for_other_devices(tracer: Tracing, module: str) -> bool:
     """Whether a module belongs to a worker of vLLM's that the plugin's own replaces."""
-    if _OTHER_DEVICE.search(module):
+    if OTHER_DEVICES_MODULE.search(module):
         return _has_own_worker(tracer)
-    needed = next((c for prefix, c in _GPU_CODE.items() if f"{module}.".startswith(prefix)), None)
+    needed = next((c for prefix, c in GPU_CODE.items() if f"{module}.".startswith(prefix)), None)
     if needed is None or not _has_own_worker(tracer):
         return False
     return not any(_is_used(tracer, target) for target in {needed, GPU_WORKER})

@@ -8,8 +8,7 @@ from hpu_patches.analysis import Arguments, uses
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.syntax import keyword, string
 from hpu_patches.analysis.tracing.base import Tracing
-
-_SENDERS = ("collective_rpc", "collective_rpc_async")
+from hpu_patches.analysis.vllm_ways import RPC_SENDERS
 
 
 class RemoteCall(NamedTuple):
@@ -21,7 +20,7 @@ class RemoteCall(NamedTuple):
 
 def remote_calls(tracer: Tracing, method: str | None = None) -> Iterator[RemoteCall]:
     """The calls of one method, or of all."""
-    for sender in _SENDERS:
+    for sender in RPC_SENDERS:
         modules = tracer.vllm.holding(sender)
         if method:
             quoting = [m for m in modules if f'"{method}"' in m.searched_for(method).text]

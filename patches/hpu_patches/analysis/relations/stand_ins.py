@@ -15,9 +15,7 @@ from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import class_around, defined_by
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Partial, options
-
-#: The bases of the layers for which a plugin can register a class of its own.
-PLUGGABLE = ("CustomOp", "PluggableLayer")
+from hpu_patches.analysis.vllm_ways import PLUGGABLE
 
 
 @dataclass(frozen=True)
@@ -68,20 +66,12 @@ class StandIn:
 
     def their_signature(self, tracer: Tracing) -> Signature | None:
         is_known = self.theirs and self.theirs.is_upstream
-        return caller_signature(tracer, self.theirs) if self.theirs and is_known else None
+        return tracer.index.caller_signature(self.theirs) if self.theirs and is_known else None
 
     def refusal(self, tracer: Tracing, call: Arguments) -> Mismatch | None:
         """Why `ours` does not take a call, once the manifest's `adapt` entries have had it."""
         signature, arrived = self.our_signature(tracer), tracer.index.adapted(self.ours, call)
         return signature.check(arrived) if signature and arrived else None
-
-
-def caller_signature(tracer: Tracing, symbol: Symbol) -> Signature | None:
-    """The parameters that a caller fills, on an instance if this is a method."""
-    signature = tracer.index.signature(symbol)
-    is_method = symbol.kind == "function" and symbol.owner is not None
-    is_bound = is_method and "staticmethod" not in symbol.decorators
-    return signature.bound() if signature and is_bound else signature
 
 
 def may_be_reshaped(tracer: Tracing, function: Symbol) -> bool:

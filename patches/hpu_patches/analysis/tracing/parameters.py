@@ -25,21 +25,7 @@ from hpu_patches.analysis.tracing.values import (
     options,
     some_of,
 )
-
-# Throughout vLLM and its plugins, a parameter with one of these names holds one kind of thing.
-_BY_CONVENTION = {
-    "cache_config": "vllm.config:CacheConfig",
-    "compilation_config": "vllm.config:CompilationConfig",
-    "kv_cache_config": "vllm.v1.kv_cache_interface:KVCacheConfig",
-    "lora_config": "vllm.config:LoRAConfig",
-    "model_config": "vllm.config:ModelConfig",
-    "parallel_config": "vllm.config:ParallelConfig",
-    "sampling_params": "vllm.sampling_params:SamplingParams",
-    "scheduler_config": "vllm.config:SchedulerConfig",
-    "scheduler_output": "vllm.v1.core.sched.output:SchedulerOutput",
-    "speculative_config": "vllm.config:SpeculativeConfig",
-    "vllm_config": "vllm.config:VllmConfig",
-}
+from hpu_patches.analysis.vllm_ways import USUAL_PARAMETERS
 
 
 class Placement(NamedTuple):
@@ -76,7 +62,9 @@ def parameter(tracer: Tracing, node: ast.arg, frame: Frame) -> Value:
         return found
     if found := passed(tracer, this, node.arg) or _default_class(tracer, node, frame):
         return found
-    usual = tracer.index.resolve(_BY_CONVENTION[node.arg]) if node.arg in _BY_CONVENTION else None
+    usual = (
+        tracer.index.resolve(USUAL_PARAMETERS[node.arg]) if node.arg in USUAL_PARAMETERS else None
+    )
     return Instance(usual, is_guess=True) if usual and usual.kind == "class" else None
 
 

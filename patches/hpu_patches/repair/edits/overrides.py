@@ -22,7 +22,7 @@ def take_parameters(
     translation = keywords.for_override(sources.lineage, unfit)
     located = sources.function(translation.target) if translation else None
     theirs = index.resolve(unfit.theirs) if unfit.theirs else None
-    upstream = keywords.caller_signature(index, theirs) if theirs else None
+    upstream = index.caller_signature(theirs) if theirs else None
     if not (translation and located and theirs and upstream):
         return False
     (source, function), ours = located, translation.target
@@ -103,7 +103,7 @@ def _to_add(
     """Upstream's parameters that are new or that its calls pass, and that nothing here takes."""
     old = sources.lineage.old
     earlier = old.resolve(unfit[0].earlier) if unfit[0].earlier else None
-    was = keywords.caller_signature(old, earlier) if earlier else None
+    was = old.caller_signature(earlier) if earlier else None
     passed = [call for item in unfit for call in item.calls]
     reach = 0 if mine.has("*") else max((call.positional for call in passed), default=0)
     wanted = {p.name for p in upstream.positional[len(mine.positional) : reach]}

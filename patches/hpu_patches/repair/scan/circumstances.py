@@ -12,12 +12,11 @@ from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.analysis.syntax import statements, string
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.manifest import Phase
-from hpu_patches.manifest.conditions import Condition
+from hpu_patches.manifest.conditions import OFF, ON, Condition
 from hpu_patches.repair.scan.predicates import Predicates
 
-_ON, _OFF = ("1", "true", "yes", "on"), ("0", "false", "no", "off", "")
 _ANY_TEXT = "some/text"
-_SAMPLES = (*_ON, *_OFF, "2", _ANY_TEXT)
+_SAMPLES = (*ON, *OFF, "2", _ANY_TEXT)
 _MAX_QUOTED = 100
 
 
@@ -95,7 +94,7 @@ class Conditions:
         if found.obstacle or not unset.asks_release:
             return found
         outcomes = {
-            tuple(_runs(site, Predicates(tracer, arguments, value))[0] for value in (None, *_ON))
+            tuple(_runs(site, Predicates(tracer, arguments, value))[0] for value in (None, *ON))
             for tracer in (self._tracer, *self._later)
         }
         return replace(found, only_this_release=len(outcomes) > 1, is_probed=len(outcomes) == 1)
@@ -106,7 +105,7 @@ class Conditions:
         # A test may get further with a value than without, and meet more values and variables.
         while untried := [v for v in (*_SAMPLES, *sorted(unset.compared)) if v not in outcomes]:
             outcomes[untried[0]], decisive = _runs(site, replace(unset, setting=untried[0]))
-            if outcomes[_ON[0]] is None:
+            if outcomes[ON[0]] is None:
                 return Circumstances(obstacle=f"it runs only {_describe(decisive)}")
         variable, *others = sorted(unset.variables)
         if others:
@@ -115,12 +114,12 @@ class Conditions:
         if outcomes[_ANY_TEXT] and not if_unset and self._is_read_twice(variable):
             why = f"it runs if {variable} holds any text, and `when` takes a switch or one value"
             return Circumstances(obstacle=why)
-        texts = [text for text in sorted(unset.compared) if text not in (*_ON, *_OFF)]
+        texts = [text for text in sorted(unset.compared) if text not in (*ON, *OFF)]
         for when in (variable, f"{variable}=0", *(f"{variable}={text}" for text in texts)):
             agrees = {v: outcome is _would_hold(when, v) for v, outcome in outcomes.items()}
             shared = {outcomes[value] for value in outcomes if agrees[value]}
             if all(agrees[value] for value in (None, *unset.compared)) and {True, False} <= shared:
-                odd = [repr(v) for v in outcomes if not agrees[v] and v in (*_ON, *_OFF)]
+                odd = [repr(v) for v in outcomes if not agrees[v] and v in (*ON, *OFF)]
                 note = f"`when` reads {variable} differently if it is {', '.join(odd)}"
                 return Circumstances(when=when, review=(note,) if odd else ())
         return Circumstances(obstacle=f"it tests {variable} in a way that `when` cannot")
@@ -140,7 +139,7 @@ def _would_hold(when: str, value: str | None) -> bool | None:
         return None
     if isinstance(expected, str):
         return value == expected
-    return value in (_ON if expected else (None, *_OFF))
+    return value in (ON if expected else (None, *OFF))
 
 
 def _runs(site: Site, predicates: Predicates) -> tuple[bool | None, Guard | None]:
