@@ -1,6 +1,7 @@
 """The environment variables that Gaudi users already have: those we honour, and those we do not."""
 
 import os
+from functools import partial
 from typing import NamedTuple
 
 # Gaudi gathers the KV cache a block at a time, and smaller blocks waste its bandwidth.
@@ -13,10 +14,26 @@ _TRUTH |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
 IGNORED = {
     "PT_HPU_ENABLE_LAZY_COLLECTIVES": "it belongs to lazy mode",
     "VLLM_CONTIGUOUS_PA": "decode always gathers blocks by their ids",
-    "VLLM_FP32_SOFTMAX": "softmax is always in fp32",
     "VLLM_HPU_FORCE_CHANNEL_FP8": "block FP8 weights keep their block scales",
     "VLLM_PROFILER_ENABLED": "use --profiler-config",
     "VLLM_PROMPT_USE_FUSEDSDPA": "prefill always uses FusedSDPA",
+}
+_HONOURED = (
+    "VLLM_BUCKETING_FROM_FILE",
+    "VLLM_BUCKETING_STRATEGY",
+    "VLLM_EXPONENTIAL_BUCKETING",
+    "VLLM_FP32_SOFTMAX",
+    "VLLM_GRAPH_RESERVED_MEM",
+    "VLLM_SKIP_WARMUP",
+    *(
+        f"VLLM_{axis}_BUCKET_{part}"
+        for axis in (*AXES, "PROMPT_SEQ")
+        for part in ("MIN", "STEP", "MAX", "PAD_MAX", "PAD_PERCENT")
+    ),
+)
+#: Extends vLLM's table of its variables, so that it does not call these unknown.
+VARIABLES = {
+    name: partial(os.getenv, name) for name in (*_HONOURED, *IGNORED) if name.startswith("VLLM_")
 }
 
 
@@ -26,6 +43,9 @@ class Range(NamedTuple):
     min: int
     step: int
     max: int
+
+    def up_to(self, most: int) -> "Range":
+        return Range(min(self.min, most), self.step, min(self.max, most))
 
 
 def _text(name: str) -> str:
@@ -43,6 +63,11 @@ def skip_warmup() -> bool:
     return bool(_flag("VLLM_SKIP_WARMUP"))
 
 
+def fp32_softmax() -> bool | None:
+    """None leaves it to the model."""
+    return _flag("VLLM_FP32_SOFTMAX")
+
+
 def bucketing_strategy() -> str:
     exponential = _flag("VLLM_EXPONENTIAL_BUCKETING")  # The older setting, which wins.
     if exponential is not None:
@@ -55,13 +80,17 @@ def bucketing_strategy() -> str:
     return strategy
 
 
+def _bucket_variable(axis: str, part: str) -> str:
+    """Its name, or its former name if only that may be set."""
+    name = f"VLLM_{axis}_BUCKET_{part}"
+    return name if _text(name) else name.replace("_QUERY_", "_SEQ_")
+
+
 def bucket_range(axis: str, default: Range) -> Range:
     """`default`, with what VLLM_<axis>_BUCKET_{MIN,STEP,MAX} change."""
     given = {}
     for field in Range._fields:
-        name = f"VLLM_{axis}_BUCKET_{field.upper()}"
-        if not _text(name):
-            name = name.replace("_QUERY_", "_SEQ_")  # Its former name.
+        name = _bucket_variable(axis, field.upper())
         if value := _text(name):
             least = 0 if axis == "PROMPT_CTX" and field != "step" else 1
             if not value.isdecimal() or int(value) < least:
@@ -78,7 +107,7 @@ def padding_limits(axis: str, span: Range) -> tuple[int, int]:
     """Under `pad`, the most padding on an axis, and the most as a percentage of its bucket."""
     limits = []
     for suffix, default, most in (("MAX", -(-span.max // 4), None), ("PERCENT", 25, 50)):
-        name = f"VLLM_{axis}_BUCKET_PAD_{suffix}"
+        name = _bucket_variable(axis, f"PAD_{suffix}")
         value = _text(name) or str(default)
         if not value.isdecimal() or (most and int(value) > most):
             raise ValueError(
@@ -101,6 +130,7 @@ def graph_reserved_share() -> float:
 def validate() -> None:
     """Read every setting, so that a bad one stops the front end before any model is loaded."""
     skip_warmup()
+    fp32_softmax()
     bucketing_strategy()
     graph_reserved_share()
     for axis in AXES:

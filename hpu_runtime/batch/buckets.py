@@ -129,14 +129,16 @@ class Buckets:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.sequence_blocks = -(-limits.model_len // limits.block_size)
-        strategy, listed = settings.bucketing_strategy(), bucket_file.listed()
+        strategy, needed = settings.bucketing_strategy(), self._most_needed()
+        listed = [each.within(needed) for each in bucket_file.listed()]
 
         def sizes(axis: str, default: Range, linear_step: int, fine_from: int | None) -> set[int]:
             if given := {each.sizes[axis] for each in listed if axis in each.sizes}:
                 return given
+            step = default.step if strategy == "exp" else linear_step
+            span = settings.bucket_range(axis, default._replace(step=step)).up_to(needed[axis])
             if strategy == "exp":
-                return spaced(settings.bucket_range(axis, default), False, fine_from)
-            span = settings.bucket_range(axis, default._replace(step=linear_step))
+                return spaced(span, False, fine_from)
             found = spaced(span, linear=True)
             return (
                 found if strategy == "lin" else thinned(found, *settings.padding_limits(axis, span))
@@ -144,9 +146,12 @@ class Buckets:
 
         longest = min(limits.tokens, limits.model_len, LONGEST_QUERY)
         prompts = 1 if limits.contexts else min(limits.sequences, _ENCODER_BATCH)
-        self.prompt_batch = Axis(sizes("PROMPT_BS", Range(1, 1, prompts), 1, None))
         queries = sizes("PROMPT_QUERY", Range(32, 1, max(longest, limits.unsplit)), 128, 64)
         self.query = Axis(queries | {max(*queries, limits.unsplit)})
+        batches = sizes("PROMPT_BS", Range(1, 1, prompts), 1, None)
+        if min(batches) * self.query.max > limits.tokens:  # A long prompt then goes alone.
+            batches.add(1)
+        self.prompt_batch = Axis(batches)
         # Passes with a context are the rarer ones, and their shapes multiply with the contexts'.
         self.context_query = Axis(
             sizes("PROMPT_QUERY", Range(128, 1, longest), 128, None) | {self.query.max}
@@ -156,7 +161,7 @@ class Buckets:
         contexts = sizes("PROMPT_CTX", Range(_LEAST, 1, whole), 8, None)
         self.context = Axis({size for size in contexts if 0 < size < whole} | {whole})
 
-        rows = min(limits.sequences * (1 + limits.drafts), limits.tokens)
+        rows = needed["DECODE_BS"]
         self.draws = Axis(spaced(Range(min(_LEAST, rows), 1, rows), linear=False, fine_from=8))
         self.decode_batch = Axis(sizes("DECODE_BS", Range(_LEAST, 1, rows), 32, 8))
         most = min(rows * whole, max(limits.decode_blocks, whole))
@@ -164,6 +169,18 @@ class Buckets:
         self.decode_blocks = Axis(blocks | {max(*blocks, whole)})
         # Ranks in lockstep need every combination of the sizes.
         self._listed = [] if limits.lockstep else self._with_largest(listed)
+
+    def _most_needed(self) -> dict[str, int]:
+        """For each axis, the most that a step can hold. No setting makes a larger bucket."""
+        limits = self.limits
+        rows = min(limits.sequences * (1 + limits.drafts), limits.tokens)
+        return {
+            "PROMPT_BS": min(limits.sequences, limits.tokens),
+            "PROMPT_QUERY": max(min(limits.tokens, limits.model_len), limits.unsplit),
+            "PROMPT_CTX": self.sequence_blocks,
+            "DECODE_BS": rows,
+            "DECODE_BLOCK": rows * self.sequence_blocks,
+        }
 
     def _with_largest(self, listed: list[bucket_file.Listed]) -> list[Shape]:
         """A file's shapes and those that fit any pass, in order. Prefills have one prompt."""

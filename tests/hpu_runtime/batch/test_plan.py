@@ -4,6 +4,7 @@ import os
 from types import SimpleNamespace
 from unittest import mock
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -101,3 +102,16 @@ def test_passes_cover_the_step_on_known_shapes(
     assert plan.ids[: len(drawing)] == drawing and sorted(plan.ids) == sorted(live)
     assert len(plan.draws) <= buckets.draws.max
     assert max(rows, default=0) + buckets.draws.max <= planner.spare_row
+
+
+@pytest.mark.parametrize("strategy", ["exp", "lin", "pad"])
+@pytest.mark.parametrize("least", [1, 4, 10**6])
+def test_no_variable_makes_a_shape_that_no_step_can_fill(monkeypatch, strategy, least):
+    monkeypatch.setenv("VLLM_BUCKETING_STRATEGY", strategy)
+    for axis in AXES:
+        monkeypatch.setenv(f"VLLM_{axis}_BUCKET_MIN", str(least))
+        monkeypatch.setenv(f"VLLM_{axis}_BUCKET_MAX", str(10**12))
+    shapes = Buckets(Limits(128, 8192, 8, 1792, 0, 4096)).shapes()
+    assert max(shape.batch * shape.query for shape in shapes) == 1792
+    assert max(shape.batch for shape in shapes) == 8
+    assert max(shape.blocks for shape in shapes) == 8 * 8192 // 128
