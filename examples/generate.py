@@ -1,8 +1,8 @@
-"""`make run`: a completion from real vLLM on the `hpu` device, and the entries that it took."""
+"""`make run`: a completion from real vLLM on the `hpu` device."""
 
 import os
 import sys
-import textwrap
+from collections import Counter
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -32,18 +32,10 @@ def main() -> None:
     messages = [{"role": "user", "content": QUESTION}]
     (result,) = llm.chat(messages, SamplingParams(temperature=0, max_tokens=48), use_tqdm=False)
 
-    titles = {
-        "applied": "Applied",
-        "armed": "Armed, for modules that this model did not import",
-        "skipped": "Not for this vLLM release, or switched off",
-    }
-    statuses = plugin.status()
-    for state, title in titles.items():
-        if ids := [id_ for id_, status in statuses.items() if status.state == state]:
-            print(f"\n{title} ({len(ids)}):")
-            print(textwrap.indent(textwrap.fill(", ".join(ids), 96, break_on_hyphens=False), "  "))
-    print(f"\n{MODEL} on hpu (HPU_PATCHES_DEVICE={os.environ['HPU_PATCHES_DEVICE']})")
+    states = Counter(status.state for status in plugin.status().values())
+    print(f"{MODEL} on hpu (HPU_PATCHES_DEVICE={os.environ['HPU_PATCHES_DEVICE']})")
     print(f"> {QUESTION}\n{result.outputs[0].text}")
+    print(f"\nThis took {states['applied']} patches. `hpu-patches doctor` lists them.")
 
 
 if __name__ == "__main__":
