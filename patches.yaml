@@ -62,6 +62,80 @@ patches:
       memory.
     proof: tests/hpu_runtime/inputs/test_images.py::test_other_models[gemma4]
 
+  # ---- What a card gets wrong ----
+
+  - id: dtype-auto-bfloat16
+    target: vllm.config.model:_resolve_auto_dtype
+    action: wrap
+    impl: hpu_runtime.platform.config:prefer_bfloat16
+    vllm: "*"
+    phase: load_general_plugins
+    reason: >-
+      It keeps a checkpoint's float16, and prefers that for pooling models. Several of a card's
+      kernels lack float16.
+    proof: tests/hpu_runtime/platform/test_config.py::test_auto_is_bfloat16
+
+  - id: rotary-table-on-host
+    target: vllm.model_executor.layers.rotary_embedding.base:RotaryEmbeddingBase.__init__
+    action: wrap
+    impl: hpu_runtime.ops.angles:build_on_host
+    vllm: ">=0.14"
+    phase: load_general_plugins
+    reason: It fills its table on the card, whose sine and cosine fail above about 150,000 radians.
+    proof: tests/hpu_runtime/ops/test_rotary.py::test_distant_positions[default]
+
+  - id: longrope-table-on-host
+    target: vllm.model_executor.layers.rotary_embedding.phi3_long_rope_scaled_rope:Phi3LongRoPEScaledRotaryEmbedding.__init__
+    action: wrap
+    impl: hpu_runtime.ops.angles:build_on_host
+    vllm: ">=0.14"
+    phase: load_general_plugins
+    reason: It fills its table on the card too, and has no base class in common with the others.
+    proof: tests/hpu_runtime/ops/test_rotary.py::test_distant_positions[longrope]
+
+  # ---- What operators see ----
+
+  - id: own-variables-known
+    target: vllm.envs:environment_variables
+    action: extend
+    impl: hpu_runtime.settings:VARIABLES
+    vllm: ">=0.17"
+    phase: load_general_plugins
+    reason: >-
+      vLLM calls each VLLM_ variable that it does not list unknown, and stops for one under
+      --fail-on-environ-validation.
+    proof: tests/hpu_runtime/platform/test_config.py::test_our_variables_are_known
+
+  - id: metrics-send
+    target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
+    action: wrap
+    impl: hpu_runtime.platform.metrics:send
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: A worker has no way of its own to add to the statistics that reach the front end.
+    proof: tests/hpu_runtime/runner/test_monitor.py::test_metrics_count_padding_and_buckets
+
+  - id: metrics-register
+    target: vllm.v1.metrics.loggers:StatLoggerManager.__init__
+    action: wrap
+    impl: hpu_runtime.platform.metrics:register
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      A plugin's logger is made before vLLM's own, which unregisters its metrics. Only the server
+      loads such plugins.
+    proof: tests/hpu_runtime/runner/test_monitor.py::test_metrics_count_padding_and_buckets
+
+  - id: metrics-receive
+    target: vllm.v1.metrics.loggers:StatLoggerManager.record
+    action: wrap
+    impl: hpu_runtime.platform.metrics:receive
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    requires: [metrics-register]
+    reason: Takes the card's figures out of the statistics, before vLLM's loggers read them.
+    proof: tests/hpu_runtime/runner/test_monitor.py::test_metrics_count_padding_and_buckets
+
   # ---- vLLM's use of torch.compile ----
 
   - id: logprobs-rank-uncompiled
@@ -1791,6 +1865,8 @@ retired:
 # For overlays that were written against an earlier release. `null` has no equal in today's code.
 moved:
   hpu_runtime.attention.backend:HPUBackend.accept_output_buffer: null
+  hpu_runtime.attention.kernels:MASK_LIMIT: null
+  hpu_runtime.attention.kernels:fused: hpu_runtime.attention.sdpa:fused
   hpu_runtime.attention.layer:bind_cache: hpu_runtime.compat.cache:bind_cache
   hpu_runtime.attention.layer:cache_of: hpu_runtime.compat.cache:cache_of
   hpu_runtime.offload.host_cache: hpu_runtime.connectors.host_cache

@@ -6,6 +6,8 @@ static recipe from that graph for each shape that it meets.
 
 import atexit
 import dataclasses
+import functools
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -36,6 +38,8 @@ class Compiler:
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
         self.graphs = 0
+        #: The time that start-up's made-up work has taken, nearly all of it to compile.
+        self.seconds = 0.0
         self._rehearsing = False
         if enabled:  # Graphs that live until the interpreter ends make torch 2.14 print tracebacks.
             atexit.unregister(torch._dynamo.reset)
@@ -61,11 +65,13 @@ class Compiler:
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """The context of start-up's made-up work, in which functions are first traced."""
-        self._rehearsing = self.enabled
+        self._rehearsing, start = self.enabled, time.perf_counter()
         try:
             yield
         finally:
             self._rehearsing = False
+            if self.enabled:
+                self.seconds += time.perf_counter() - start
 
     def let_vary(self, value: object) -> None:
         """Have the sizes of the tensors in `value` traced as symbols.
@@ -94,3 +100,16 @@ class Compiler:
         finally:
             for revert in reverts:
                 revert()
+
+
+def always_compiled(function: F) -> F:
+    """For an op that is right only in a graph. Where it is not in its caller's, it gets its own."""
+    alone = functools.cache(lambda: Compiler(enabled=True)(function))
+
+    def call(*args: object, **kwargs: object) -> object:
+        if torch.compiler.is_compiling():
+            return function(*args, **kwargs)
+        with Compiler.unlimited():
+            return alone()(*args, **kwargs)
+
+    return cast(F, call)

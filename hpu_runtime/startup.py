@@ -7,6 +7,7 @@ imports nothing of vLLM.
 import importlib
 import importlib.util
 import os
+import signal
 
 from hpu_runtime.cards import find_cards
 
@@ -26,6 +27,9 @@ def activate() -> bool:
             "PT_HPU_LAZY_MODE asks for lazy mode, which hpu-patches does not support: "
             "it compiles with torch.compile. Unset the variable, or set it to 0."
         )
+    # Habana's handler takes SIGPIPE for a fault of the card, so a client that hangs up would end
+    # it. Threads and children inherit the mask, and a write then raises BrokenPipeError as usual.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})
     if device == "sim":
         from hpu_runtime import simulator
 

@@ -41,12 +41,13 @@ class Fp8Codec(Codec):
     def encode(self, x: torch.Tensor) -> torch.Tensor:
         # In fp32: a card would round the scale to bfloat16, and the op takes no float16.
         factors = self._scales.reciprocal().view(-1, 1)
-        return torch.ops.hpu.cast_to_fp8_v2(x.float(), factors, False, False, self._dtype)[0]
+        cast = torch.ops.hpu.cast_to_fp8_v2.default
+        return cast(x.float(), factors, False, False, self._dtype)[0]
 
     def decode(self, stored: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         scales = self._scales.view(-1, *[1] * (stored.dim() - 2))
         wide = torch.float32 if dtype == torch.float16 else dtype
-        return torch.ops.hpu.cast_from_fp8(stored, scales, wide).to(dtype)
+        return torch.ops.hpu.cast_from_fp8.default(stored, scales, wide).to(dtype)
 
     def part(self, heads: slice) -> Codec:
         return Fp8Codec(self._dtype, self._scales[heads])

@@ -4,7 +4,7 @@ import torch
 from vllm.model_executor.layers.attention.attention import Attention
 from vllm.v1.attention.backend import AttentionImpl, AttentionType
 
-from hpu_runtime.attention import kernels, paged
+from hpu_runtime.attention import kernels, paged, sdpa
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
 from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
 from hpu_runtime.attention.containment import seal
@@ -64,6 +64,7 @@ class HPUAttentionImpl(AttentionImpl):
         self.writes = kv_sharing_target_layer_name is None
         self.soft_cap = logits_soft_cap or None
         self.sinks = sinks
+        self.fp32_softmax = sdpa.needs_fp32_softmax()
         self.alibi_slopes = None
         if alibi_slopes is not None:
             self.alibi_slopes = torch.tensor(alibi_slopes, dtype=torch.float32, device="hpu")
@@ -90,7 +91,8 @@ class HPUAttentionImpl(AttentionImpl):
             return deliver(self._encode(query, key, value, attn_metadata), output)
         if self.writes and key is not None:  # Cross-attention gets its keys once.
             assert isinstance(attn_metadata, PagedMetadata)
-            stored = self.codec.encode(torch.cat(seal(*map(self._by_head, (key, value))), dim=1))
+            sealed = seal(self._by_head(key), self._by_head(value), attn_metadata)
+            stored = self.codec.encode(torch.cat(sealed, dim=1))
             # Writing first lets one sequence of a pass read the prefix that another one computes.
             paged.write(kv_cache, stored, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
@@ -139,7 +141,7 @@ class HPUAttentionImpl(AttentionImpl):
         )
         query = paged.by_sequence(query, metadata)
         bias = self._prefill_bias(query, metadata)
-        options = (self.scale, self.soft_cap, self.sinks)
+        options = (self.scale, self.soft_cap, self.sinks, self.fp32_softmax)
         return kernels.prefill_attention(
             query, key, paged.finite(value, metadata), bias, metadata, *options
         )
@@ -155,11 +157,7 @@ class HPUAttentionImpl(AttentionImpl):
             .masked_fill(metadata.padding, 0)
             for x in (query, key, value)
         )
-        return (
-            kernels.fused(query, key, value, metadata.bias, self.scale)
-            .transpose(1, 2)
-            .flatten(0, 1)
-        )
+        return self._both_ways(query, key, value, metadata.bias)
 
     def _cross(
         self, query: torch.Tensor, cache: torch.Tensor, metadata: CrossMetadata
@@ -170,7 +168,14 @@ class HPUAttentionImpl(AttentionImpl):
             for blocks in self._gather(cache, metadata.blocks.flatten(), size, query.dtype)
         )
         query = query.unflatten(0, (batch, -1)).transpose(1, 2)
-        result = kernels.fused(query, key, value, None, self.scale, causal=False)
+        return self._both_ways(query, key, value, None)
+
+    def _both_ways(
+        self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, bias: torch.Tensor | None
+    ) -> torch.Tensor:
+        result = sdpa.fused(
+            query, key, value, bias, self.scale, causal=False, fp32_softmax=self.fp32_softmax
+        )
         return result.transpose(1, 2).flatten(0, 1)
 
     def _prefill_bias(self, query: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor | None:

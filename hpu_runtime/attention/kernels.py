@@ -1,13 +1,11 @@
 """Attention itself: FusedSDPA for a prefill, and flat paged attention for a decode."""
 
 import torch
-from habana_frameworks.torch.hpex.kernels import FusedSDPA
 
-from hpu_runtime.attention.containment import defuse
+from hpu_runtime.attention import sdpa
+from hpu_runtime.attention.containment import defuse, finite
 from hpu_runtime.attention.metadata import DecodeMetadata, PrefillMetadata
 
-# With a mask of this many bytes or more, FusedSDPA silently gives NaN.
-MASK_LIMIT = 2**31
 # The score of a key that is not seen. It is finite, so that a block of only such keys is too.
 _UNSEEN = -1e30
 # Takes the place of a NaN in a sum of weights. No real weights can outweigh it.
@@ -23,45 +21,22 @@ def prefill_attention(
     scale: float,
     cap: float | None = None,
     sinks: torch.Tensor | None = None,
+    fp32_softmax: bool = False,
 ) -> torch.Tensor:
     """From `[batch, heads, tokens, width]` to `[batch * query, heads, width]`.
 
-    `key` and `value` must be sealed. Without a `bias`, attention is causal. A sink is one more
-    score for each head, which takes its share of the softmax and has no value.
+    `key` and `value` must be sealed. Without a `bias`, attention is causal.
     """
     key, spoiled = defuse(key, metadata)
+    if bias is None and query.shape[2] * key.shape[2] >= sdpa.MOST_PAIRS:
+        bias = metadata.bias  # Only a call with a mask can be split.
     if cap is None:
-        result = fused(query, key, value, bias, scale, sinks)
+        result = sdpa.fused(query, key, value, bias, scale, sinks, fp32_softmax=fp32_softmax)
     else:
         assert bias is not None
         result = _capped(query, key, value, bias, scale, cap)
-    return result.masked_fill(spoiled, torch.nan).transpose(1, 2).flatten(0, 1)
-
-
-def fused(
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    bias: torch.Tensor | None,
-    scale: float,
-    sinks: torch.Tensor | None = None,
-    causal: bool = True,
-) -> torch.Tensor:
-    """FusedSDPA on `[batch, heads, tokens, width]`. `causal` counts only without a `bias`."""
-    # Otherwise the kernel rounds scores to bfloat16. It takes this mode for that dtype alone.
-    softmax = "fp32" if query.dtype == torch.bfloat16 else "None"
-    options: tuple[object, ...] = (scale, softmax, True)
-    if sinks is not None:  # It comes last, after defaults that older bridges do not have.
-        options += (None, "left", False, False, (-1, -1), sinks.to(query.dtype))
-    if bias is None:
-        return FusedSDPA.apply(query, key, value, None, 0.0, causal, *options)
-    bytes_per_query = bias.numel() // bias.shape[2] * bias.element_size()
-    most = max((MASK_LIMIT - 1) // bytes_per_query, 1)
-    parts = [
-        FusedSDPA.apply(queries, key, value, mask, 0.0, False, *options)
-        for queries, mask in zip(query.split(most, 2), bias.split(most, 2), strict=True)
-    ]
-    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
+    result = torch.where(spoiled, metadata.nan.to(result.dtype), result)
+    return result.transpose(1, 2).flatten(0, 1)
 
 
 def _capped(
@@ -132,5 +107,6 @@ def decode_attention(
     if sinks is not None:
         totals = totals + (sinks - row_max[:rows]).exp().nan_to_num(_SPOILED)
     shares = (weights / by_block(totals, metadata.readers)).to(values.dtype)
-    mixed = metadata.ownership[values.dtype] @ (shares @ values).view(blocks, -1).nan_to_num()
-    return mixed.view(rows, heads, -1).masked_fill(totals.unsqueeze(-1) < 0, torch.nan)
+    mixed = metadata.ownership[values.dtype] @ finite((shares @ values).view(blocks, -1))
+    spoiled = totals.unsqueeze(-1) < 0
+    return torch.where(spoiled, metadata.nan.to(mixed.dtype), mixed.view(rows, heads, -1))

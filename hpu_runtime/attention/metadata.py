@@ -4,11 +4,13 @@ A key's *distance* is its query's position minus its own. Which keys a query see
 layer's `Reach`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import torch
+
+from hpu_runtime.transfer import nan_on_device
 
 # vLLM never hands out block 0, so it takes the writes and the reads of padding.
 PADDING_BLOCK = 0
@@ -38,6 +40,8 @@ class Reach(NamedTuple):
 @dataclass
 class Metadata:
     """What the layers of one cache group know of the pass."""
+
+    nan: torch.Tensor = field(default_factory=nan_on_device, kw_only=True)
 
 
 @dataclass

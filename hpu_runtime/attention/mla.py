@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NoReturn
 
 import torch
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 from vllm.v1.attention.backend import MLAAttentionImpl
 
-from hpu_runtime.attention import kernels, paged
+from hpu_runtime.attention import kernels, paged, sdpa
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
 from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
 from hpu_runtime.attention.containment import seal
@@ -68,6 +68,7 @@ class HPUMLAImpl(MLAAttentionImpl):
         self.num_heads = num_heads
         self.head_size = head_size
         self.scale = scale
+        self.fp32_softmax = sdpa.needs_fp32_softmax()
         self.kv_lora_rank = kv_lora_rank
         self.qk_nope_head_dim = qk_nope_head_dim
         self.format = paged.Format(1, head_size, CACHE_DTYPES[kv_cache_dtype])
@@ -92,7 +93,7 @@ class HPUMLAImpl(MLAAttentionImpl):
     ) -> torch.Tensor:
         """`layer` has the expansion: `W_UK_T`, `[heads, key, latent]`, and `W_UV`, the reverse."""
         refuse_output_quantization(output_scale, output_block_scale)
-        rotary_key, latent = seal(rotary_key, latent.unsqueeze(1))
+        rotary_key, latent = seal(rotary_key, latent.unsqueeze(1), attn_metadata)
         stored = self.codec.encode(torch.cat((latent, rotary_key), dim=-1))
         # Writing first lets one sequence of a pass read the prefix that another one computes.
         paged.write(kv_cache, stored, attn_metadata)
@@ -120,11 +121,11 @@ class HPUMLAImpl(MLAAttentionImpl):
         metadata: DecodeMetadata,
     ) -> torch.Tensor:
         plain, rotary = query[..., : self.qk_nope_head_dim], query[..., self.qk_nope_head_dim :]
-        absorbed = torch.cat((torch.einsum("thk,hkl->thl", plain, layer.W_UK_T), rotary), dim=-1)
+        absorbed = torch.cat((_by_head(plain, layer.W_UK_T), rotary), dim=-1)
         rows = self._gather(kv_cache, metadata.blocks, metadata.block_size, query.dtype)
         latents = paged.finite(rows[..., : self.kv_lora_rank], metadata)
         mixed = kernels.decode_attention(absorbed, rows, latents, metadata, self.scale)
-        return torch.einsum("thl,hlv->thv", mixed, layer.W_UV)
+        return _by_head(mixed, layer.W_UV)
 
     def _prefill(
         self,
@@ -137,10 +138,12 @@ class HPUMLAImpl(MLAAttentionImpl):
         blocks, size = metadata.context_blocks, metadata.block_size
         context = None if blocks is None else self._gather(kv_cache, blocks, size, query.dtype)
         rows = paged.with_context(context, rows, metadata)
-        latents = rows[:, 0, :, : self.kv_lora_rank]
+        latents = rows[:, 0, :, : self.kv_lora_rank].flatten(0, 1)
         rotary = rows[..., self.kv_lora_rank :].expand(-1, self.num_heads, -1, -1)
-        key = torch.cat((torch.einsum("btl,hkl->bhtk", latents, layer.W_UK_T), rotary), dim=-1)
-        key, value = seal(key, torch.einsum("btl,hlv->bhtv", latents, layer.W_UV))
+        plain = linear(latents, layer.W_UK_T.flatten(0, 1)).unflatten(1, (self.num_heads, -1))
+        value = _by_head(latents.unsqueeze(1).expand(-1, self.num_heads, -1), layer.W_UV)
+        key = torch.cat((paged.by_sequence(plain, metadata), rotary), dim=-1)
+        key, value = seal(key, paged.by_sequence(value, metadata), metadata)
 
         # FusedSDPA is known to work only where keys and values are equally wide.
         width = max(key.shape[-1], value.shape[-1])
@@ -151,6 +154,12 @@ class HPUMLAImpl(MLAAttentionImpl):
         bias = None if metadata.only_causal else metadata.bias
         if metadata.passed_over is not None:
             bias = metadata.bias.masked_fill(metadata.passed_over, -torch.inf)
-        return kernels.prefill_attention(q, k, v, bias, metadata, self.scale)[
-            ..., : value.shape[-1]
-        ]
+        result = kernels.prefill_attention(
+            q, k, v, bias, metadata, self.scale, fp32_softmax=self.fp32_softmax
+        )
+        return result[..., : value.shape[-1]]
+
+
+def _by_head(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """`[tokens, heads, inputs]` times `[heads, inputs, outputs]`. On a card, einsum fails."""
+    return torch.bmm(x.transpose(0, 1), weights).transpose(0, 1)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import torch
 
+from hpu_runtime.attention import containment
 from hpu_runtime.attention.metadata import PagedMetadata, PrefillMetadata
+from hpu_runtime.ops.gather import rows_of
 
 
 class Format(NamedTuple):
@@ -37,7 +39,7 @@ def read(cache: torch.Tensor, heads: int, metadata: PagedMetadata) -> torch.Tens
 
 def gather(cache: torch.Tensor, blocks: torch.Tensor, heads: int, block_size: int) -> torch.Tensor:
     """The listed blocks, as `[blocks, heads, block_size, width]`."""
-    return cache.view(-1, heads, block_size, cache.shape[-1]).index_select(0, blocks)
+    return rows_of(cache.view(-1, heads, block_size, cache.shape[-1]), blocks)
 
 
 def with_context(
@@ -62,4 +64,4 @@ def by_sequence(tokens: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor
 
 def finite(values: torch.Tensor, metadata: PagedMetadata) -> torch.Tensor:
     """Values from the cache that a weight of zero hides, also in slots that nobody has written."""
-    return values.nan_to_num() if metadata.overlaid else values
+    return containment.finite(values) if metadata.overlaid else values

@@ -125,7 +125,9 @@ def _decode(
     counts = metadata.ownership[torch.float32].sum(1).long()
     firsts = counts.cumsum(0) - counts
     places = torch.arange(width, device=scores.device)
-    listed = torch.where(places < counts.unsqueeze(1), firsts.unsqueeze(1) + places, blocks)
+    # Past a row's last block comes the spare one. A card miscompiles `where` on integers.
+    listed = (firsts.unsqueeze(1) + places).maximum((places >= counts.unsqueeze(1)) * blocks)
+    listed = listed.clamp_max(blocks)
     by_row = pad(scores, (0, 0, 0, 1), value=-torch.inf).index_select(0, listed.flatten())
     chosen = _best(by_row.view(len(query), -1), count).view(-1, size)
 

@@ -6,10 +6,7 @@ import torch
 from torch.nn.functional import pad
 from vllm.model_executor.layers.attention.mm_encoder_attention import MMEncoderAttention
 
-from hpu_runtime.attention import kernels
-
-# A mask covers at most this many pairs of a query and a key.
-_MASK_SIZE = 2**28
+from hpu_runtime.attention import sdpa
 
 
 class Segments(NamedTuple):
@@ -34,7 +31,7 @@ def forward(
         positions = torch.arange(q.shape[2], dtype=torch.int32, device=q.device)
         cu_seqlens = Segments((positions.unsqueeze(1) >= cu_seqlens).sum(1))
     if cu_seqlens is None:
-        result = kernels.fused(q, k, v, None, self.scale, causal=False)
+        result = sdpa.fused(q, k, v, None, self.scale, causal=False)
     elif cu_seqlens.longest is None:
         result = _masked(q, k, v, cu_seqlens.ids, self.scale)
     else:
@@ -50,9 +47,9 @@ def _bias(queries: torch.Tensor, keys: torch.Tensor, like: torch.Tensor) -> torc
 def _masked(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, ids: torch.Tensor, scale: float
 ) -> torch.Tensor:
-    ids, most = ids.expand(len(query), -1), max(_MASK_SIZE // len(ids), 1)
+    ids, most = ids.expand(len(query), -1), max(sdpa.MOST_PAIRS // len(ids), 1)
     parts = [
-        kernels.fused(queries, key, value, _bias(own, ids, query), scale)
+        sdpa.fused(queries, key, value, _bias(own, ids, query), scale)
         for queries, own in zip(query.split(most, 2), ids.split(most, 1), strict=True)
     ]
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=2)
@@ -78,5 +75,5 @@ def _banded(
     ids = ids.view(-1, size)
     bias = _bias(ids, with_neighbours(ids, 1, -1), query)
     key, value = (with_neighbours(runs(x), 2, 0) for x in (key, value))
-    result = kernels.fused(runs(query), key, value, bias, scale)
+    result = sdpa.fused(runs(query), key, value, bias, scale)
     return result.transpose(0, 1).flatten(1, 2).unsqueeze(0)

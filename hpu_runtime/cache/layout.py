@@ -1,13 +1,12 @@
 """Gives a worker's layers their caches, in the memory that the engine has budgeted.
 
 The engine sorts the layers into lists that each have a block table, and draws all tables' blocks
-from one set of ids. So the n-th layers of all lists can share one *pool* of memory.
+from one set of ids. So layers of different lists can share one *pool* of memory.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -139,8 +138,8 @@ def allocate(
 
     pools = []
     caches: dict[str, torch.Tensor] = {}
-    for listed in zip_longest(*(table.layers for table in tables)):
-        names = list(filter(None, listed))
+    graphs = {name: vars(layer).get("compiled_in") for name, layer in layers.items()}
+    for names in sharing(tables, graphs):
         first = needs[names[0]].dtype
         # Zeros, because values must be finite even where nothing has been written.
         pool = torch.zeros(
@@ -174,6 +173,30 @@ def allocate(
                 PagedGroup(members, table, paging, reach._replace(spans=spans), dtype, compiler)
             )
     return Caches(groups, pools, block_size)
+
+
+def sharing(tables: Sequence[Table], graphs: Mapping[str, Hashable | None]) -> list[list[str]]:
+    """The layers of each pool: at most one from each table, and from each compiled graph.
+
+    Falcon-H1's attention and its mixer run in one graph, for example. In one pool they would be
+    aliased inputs, and a card may lose a write to those.
+    """
+
+    def meets(name: str, pool: list[str]) -> bool:
+        return graphs[name] is not None and graphs[name] in [graphs[other] for other in pool]
+
+    pools: list[list[str]] = [[] for _ in range(max(len(table.layers) for table in tables))]
+    for table in tables:
+        for shift in range(len(pools)):
+            places = [*pools[shift:], *pools[:shift]]
+            if not any(map(meets, table.layers, places)):
+                break
+        else:  # As with a single decoder layer. This takes more memory than the engine budgeted.
+            places = [[] for _ in table.layers]
+            pools += places
+        for name, pool in zip(table.layers, places, strict=False):
+            pool.append(name)
+    return pools
 
 
 def take_scales(layers: Layers) -> None:

@@ -12,7 +12,7 @@ from hpu_runtime.transfer import padded
 def noise_keys(draws: Sequence[Draw], options: list[Options], rows: int) -> np.ndarray:
     """Two 32-bit keys a row, from the request's seed and the token's position alone.
 
-    So a seeded request gives the same tokens in any batch, after a preemption, and with drafts.
+    So a seeded request gets the same noise in any batch, after a preemption, and with drafts.
     """
     seeds = np.zeros(rows, dtype=np.uint64)
     seeds[: len(draws)] = np.array([option.seed for option in options], dtype=np.uint64)

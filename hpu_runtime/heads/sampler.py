@@ -105,7 +105,7 @@ class Sampler:
         self._penalties = Penalties(settings.sequences, settings.drafts, compiler)
         self._edit = compiler(kernels.edit)
         self._restrict = compiler(kernels.restrict)
-        self._truncate = compiler(kernels.truncate)
+        self._truncation = kernels.Truncation(*map(compiler, kernels.Truncation()))
         self._perturb = compiler(kernels.perturb)
         self._choose = compiler(kernels.choose)
         self._candidates = compiler(kernels.candidates)
@@ -139,6 +139,9 @@ class Sampler:
         greedy = Options.of(SamplingParams(temperature=0), 0, self._settings.vocab_size)
         self._sample(logits, draws, [everything], {}, Processors()).read()
         self._penalties.release("warm-up")
+        vocab = logits.shape[1]
+        for count in kernels.leader_counts(vocab):
+            self._truncated(logits, [SamplingParams(top_k=min(count, vocab - 1))])
         for width in (None, *self.ranker.widths.sizes):
             self._sample(logits, draws, [replace(greedy, logprobs=width)], {}, Processors()).read()
 
@@ -169,7 +172,7 @@ class Sampler:
             logits = logits / _column([each.temperature or 1.0 for each in options], logits, 1.0)
             logits = processors.apply_when_sampling(logits)
             if "truncates" in used:
-                logits = self._truncated(logits, draws)
+                logits = self._truncated(logits, [request.params for request, _ in draws])
             is_random = _column([option.temperature > 0 for option in options], logits, 0.0)
             keys = upload(noise_keys(draws, options, len(logits)))
             scores = self._perturb(logits, keys, is_random)
@@ -241,19 +244,17 @@ class Sampler:
             self._edit(flat, upload(places[chosen]), upload(amounts[chosen]))
         return flat.view(logits.shape)
 
-    def _truncated(self, logits: torch.Tensor, draws: Sequence[Draw]) -> torch.Tensor:
-        params = [request.params for request, _ in draws]
-        vocab = logits.shape[1]
+    def _truncated(self, logits: torch.Tensor, params: list[SamplingParams]) -> torch.Tensor:
+        rows, vocab = logits.shape
         top_k = [each.top_k if 0 < each.top_k < vocab else vocab for each in params]
-        return self._truncate(
-            logits,
-            _column([each.min_p for each in params], logits, 0.0),
-            _column(top_k, logits, vocab, np.int64),
-            _column([each.top_p for each in params], logits, 1.0),
+        columns = (
+            padded([each.min_p for each in params], rows, 0.0, np.float32),
+            padded(top_k, rows, vocab),
+            padded([each.top_p for each in params], rows, 1.0, np.float32),
         )
+        min_p, ks, top_p = (torch.from_numpy(each.reshape(-1, 1)) for each in columns)
+        return kernels.truncate(logits, min_p, ks, top_p, self._truncation)
 
 
-def _column(
-    values: Sequence[float], logits: torch.Tensor, fill: float, dtype: type = np.float32
-) -> torch.Tensor:
-    return upload(padded(values, len(logits), fill, dtype).reshape(-1, 1))
+def _column(values: Sequence[float], logits: torch.Tensor, fill: float) -> torch.Tensor:
+    return upload(padded(values, len(logits), fill, np.float32).reshape(-1, 1))

@@ -43,4 +43,5 @@ def _hold(held: torch.Tensor, tokens: torch.Tensor) -> None:
 
 def _look_up(ids: torch.Tensor, held: torch.Tensor) -> torch.Tensor:
     rows = FIRST_AWAITED - ids
-    return torch.where(rows >= 0, held.index_select(0, rows.clamp_min(0)), ids.clamp_min(0))
+    # An awaited token's mark is negative. A card miscompiles `where` on integers.
+    return held.index_select(0, rows.clamp_min(0)) * (rows >= 0) + ids.clamp_min(0)

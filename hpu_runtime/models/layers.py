@@ -60,12 +60,15 @@ class Layers:
 
     def __init__(self, model: nn.Module, compiler: Compiler) -> None:
         self._compiler = compiler
+        self._fetch = compiler(Recurrent.fetch)
         self._rehearsing = False
         self._last_output: object = None
         layers = list(dict.fromkeys(_decoder_layers(model)))  # Gemma 4 lists each layer twice.
         self._distinct = set({_kind(layer): layer for layer in reversed(layers)}.values())
         for layer in layers:
             layer.forward = self._dispatcher(layer)
+            for part in attention_layers(layer):  # For `cache.layout.sharing`.
+                part.compiled_in = id(layer) if compiler.enabled else None
         for module in _ends(model, layers):
             module.forward = compiler(module.forward)
 
@@ -88,7 +91,7 @@ class Layers:
                 return self._last_output
             graphs = self._compiler.graphs
             for module in recurrent:
-                module.fetch()
+                module.fetched = self._fetch(module)
                 self._compiler.let_vary(module.fetched)
             output = compiled(*args, **kwargs)
             for module in recurrent:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import (
     UnquantizedFusedMoEMethod,
 )
 
+from hpu_runtime.compiler import always_compiled
+from hpu_runtime.ops import biased_experts
 from hpu_runtime.transfer import DEVICE
 
 if TYPE_CHECKING:
@@ -20,15 +22,26 @@ if TYPE_CHECKING:
 _ACTIVATIONS = {"silu": "silu", "gelu_tanh": "gelu", "gelu_pytorch_tanh": "gelu"}
 # gpt-oss's, whose gate and up rows alternate. The op has it only with biases, and those only so.
 _CLAMPED = "swigluoai"
+_UNQUANTIZED = "fused_weights"
+_MXFP4 = "mxfp4_fused_weights"
 
 
 class Operands(NamedTuple):
-    """For the op. torch picks its overload by the names in `weights`."""
+    """For the op. `w12` and `w3` among its `weights` are lists, or stacks of all experts'."""
 
     tokens: torch.Tensor
     dtype: torch.dtype  # Of the result.
-    weights: dict[str, object]
+    weights: dict[str, Any]
     transposed: bool = False  # The weights are `[inputs, outputs]`.
+    #: Left to choose one, torch prints the operands of each that fails, and so waits for the card.
+    overload: str = _UNQUANTIZED
+
+
+def _mix(overload: str, *args: object, **kwargs: object) -> torch.Tensor:
+    return getattr(torch.ops.hpu.mixture_of_experts, overload)(*args, **kwargs)
+
+
+_mix_compiled = always_compiled(_mix)
 
 
 class Experts:
@@ -71,23 +84,33 @@ class Experts:
             experts, topk_weights = _on_this_rank(
                 experts, topk_weights, self._local, layer.global_num_experts
             )
-        tokens, dtype, weights, transposed = self.operands(layer, x)
-        form: dict[str, object] = {"activation": self._activation}
+        operands = self.operands(layer, x)
+        plainly = self.biased and operands.overload == _UNQUANTIZED
+        mix = _in_plain_products if plainly else self._with_the_op
+        return mix(layer, operands, experts, topk_weights.to(operands.dtype)).to(x.dtype)
+
+    def _with_the_op(
+        self, layer: RoutedExperts, operands: Operands, experts: torch.Tensor, shares: torch.Tensor
+    ) -> torch.Tensor:
+        tokens, dtype, weights, transposed, overload = operands
+        mix = _mix_compiled if overload == _MXFP4 else _mix  # That one exists only in graphs.
+        arguments = {**weights, "w12": list(weights["w12"]), "w3": list(weights["w3"])}
         if self.biased:
-            form = {
-                "w12_bias": list(layer.w13_bias.to(dtype)),
-                "w3_bias": list(layer.w2_bias.to(dtype)),
-            }
-        return torch.ops.hpu.mixture_of_experts(
+            overload = f"bias_{overload}"
+            arguments["w12_bias"] = list(layer.w13_bias.to(dtype))
+            arguments["w3_bias"] = list(layer.w2_bias.to(dtype))
+        else:
+            arguments["activation"] = self._activation
+        return mix(
+            overload,
             tokens,
             experts,
-            topk_weights.to(dtype),
-            **weights,
-            **form,
+            shares,
+            **arguments,
             permuted_weights=not transposed,
             experts_min=0,
             experts_max=layer.local_num_experts - 1,
-        ).to(x.dtype)
+        )
 
     def _faults(self, layer: RoutedExperts) -> Iterator[str]:
         activation = layer.activation.value
@@ -111,10 +134,22 @@ class Experts:
 class HPUUnquantizedFusedMoEMethod(Experts, UnquantizedFusedMoEMethod):
     def process_weights_after_loading(self, layer: RoutedExperts) -> None:
         self.prepare(layer)
-        self._weights = {"w12": list(layer.w13_weight.data), "w3": list(layer.w2_weight.data)}
+        stacks = {"w12": layer.w13_weight.data, "w3": layer.w2_weight.data}
+        self._weights = stacks if self.biased else {name: list(x) for name, x in stacks.items()}
 
     def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
         return Operands(x, x.dtype, {**self._weights})
+
+
+def _in_plain_products(
+    layer: RoutedExperts, operands: Operands, experts: torch.Tensor, shares: torch.Tensor
+) -> torch.Tensor:
+    w12, w3 = (operands.weights[name] for name in ("w12", "w3"))
+    if not operands.transposed:
+        w12, w3 = w12.mT, w3.mT
+    by_expert = shares.new_zeros(len(shares), len(w12)).scatter(1, experts, shares)
+    biases = (bias.to(operands.dtype) for bias in (layer.w13_bias, layer.w2_bias))
+    return biased_experts.mix(operands.tokens, by_expert, w12, w3, *biases)
 
 
 def _local_experts(layer: RoutedExperts) -> torch.Tensor | None:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+import logging
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import torch
 from vllm.logger import init_logger
 
 from hpu_runtime import settings
@@ -40,6 +44,7 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     # The runner compiles each layer itself, and needs our fused ops in place of the native ones.
     compilation = vllm_config.compilation_config
     compilation.mode = CompilationMode.NONE
+    logging.getLogger("vllm.config.vllm").addFilter(_does_not_blame_the_user)
     compilation.cudagraph_mode = CUDAGraphMode.NONE
     compilation.custom_ops = ["all", *(op for op in compilation.custom_ops if op[0] in "+-")]
     # Wrapped as custom ops, vLLM's IR ops would be opaque to Gaudi's graph compiler.
@@ -48,10 +53,19 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     if vllm_config.model_config is not None:
         _fit_caches(vllm_config)
         refuse_unsupported_config(vllm_config)
+    # They are passes of Inductor's, which never runs. vLLM would announce them all the same.
+    for field in dataclasses.fields(compilation.pass_config):
+        if field.name.startswith(("fuse_", "enable_")):
+            setattr(compilation.pass_config, field.name, False)
     settings.validate()
     bucket_file.listed()
     for message in settings.ignored_settings():
         logger.warning_once(message)
+
+
+def _does_not_blame_the_user(record: logging.LogRecord) -> bool:
+    """When the engine validates the configuration again, it takes our mode for the user's."""
+    return not str(record.msg).startswith("Inductor compilation was disabled by user settings")
 
 
 def _fit_caches(vllm_config: VllmConfig) -> None:
@@ -99,3 +113,11 @@ def get_attn_backend_cls(
 
 def use_sequence_parallel_moe(self: ParallelConfig) -> bool:
     return False
+
+
+def prefer_bfloat16(
+    original: Callable[..., torch.dtype], *args: object, **kwargs: object
+) -> torch.dtype:
+    """Wraps vLLM's choice for `--dtype auto`. Several of a card's kernels lack float16."""
+    dtype = original(*args, **kwargs)
+    return torch.bfloat16 if dtype == torch.float16 else dtype

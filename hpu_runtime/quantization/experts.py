@@ -29,8 +29,8 @@ class QuantizedExperts(Experts):
         gate_up: Weight = layer.gate_up
         x = x.to(without_float16(x.dtype))
         if packed := gate_up.packed_experts(layer.down, x, self.biased):
-            return Operands(packed[0], x.dtype, packed[1])
-        w12, w3 = (list(weight.expand(x.dtype)) for weight in (gate_up, layer.down))
+            return Operands(packed.tokens, x.dtype, packed.weights, overload=packed.overload)
+        w12, w3 = (weight.expand(x.dtype) for weight in (gate_up, layer.down))
         return Operands(x, x.dtype, {"w12": w12, "w3": w3}, gate_up.transposed)
 
 

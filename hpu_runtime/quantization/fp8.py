@@ -8,14 +8,18 @@ import torch
 from habana_frameworks.torch.utils import experimental
 from torch.nn.functional import pad
 
+from hpu_runtime.ops.gather import rows_of
+
 FP8 = torch.float8_e4m3fn
 CHECKPOINT_LIMIT = 448.0
 _GAUDI2_LIMIT = 240.0
 
 
 def card_limit() -> float:
-    gaudi2 = experimental._get_device_type() == experimental.synDeviceType.synDeviceGaudi2
-    return _GAUDI2_LIMIT if gaudi2 else CHECKPOINT_LIMIT
+    card, kinds = experimental._get_device_type(), experimental.synDeviceType
+    if card == getattr(kinds, "synDeviceGaudi", None):  # Newer bridges may have dropped the name.
+        raise ValueError("A first-generation Gaudi has no FP8. Use a Gaudi 2 or 3.")
+    return _GAUDI2_LIMIT if card == kinds.synDeviceGaudi2 else CHECKPOINT_LIMIT
 
 
 def headroom() -> float:
@@ -32,7 +36,7 @@ def fit_to_card(weight: torch.Tensor, *scales: torch.Tensor | None) -> None:
     halves = (values / 2).to(FP8).view(torch.uint8).to(weight.device)
     codes = weight.data.view(torch.uint8)
     for matrix in codes if codes.dim() == 3 else [codes]:  # One expert at a time, to save memory.
-        matrix.copy_(halves.index_select(0, matrix.flatten().int()).view(matrix.shape))
+        matrix.copy_(rows_of(halves, matrix.flatten().int()).view(matrix.shape))
     for scale in scales:
         if scale is not None:
             scale.data.mul_(2)
@@ -51,13 +55,13 @@ def dynamic_scale(x: torch.Tensor, limit: float) -> torch.Tensor:
 
 
 def quantize(x: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
-    return torch.ops.hpu.cast_to_fp8_v2(x, scale.reciprocal(), False, False, FP8)[0]
+    return torch.ops.hpu.cast_to_fp8_v2.default(x, scale.reciprocal(), False, False, FP8)[0]
 
 
 def dequantize_blocks(weight: torch.Tensor, scales: torch.Tensor, block: int) -> torch.Tensor:
     """In the scales' dtype. The last block of each of the two last axes may be partial."""
     spread = scales.repeat_interleave(block, -2).repeat_interleave(block, -1)
-    values = torch.ops.hpu.cast_from_fp8(weight, None, scales.dtype)
+    values = torch.ops.hpu.cast_from_fp8.default(weight, None, scales.dtype)
     return values * spread[..., : weight.shape[-2], : weight.shape[-1]]
 
 

@@ -4,9 +4,7 @@ import torch
 from torch.nn.functional import pad
 
 from hpu_runtime.quantization import bridge, fp8
-from hpu_runtime.quantization.weight import Weight, without_float16
-
-Packed = tuple[torch.Tensor, dict[str, object]] | None
+from hpu_runtime.quantization.weight import Packed, Weight, without_float16
 
 
 class ChannelWeight(Weight):
@@ -29,9 +27,10 @@ class ChannelWeight(Weight):
         self._rounds, self._limit = rounds, fp8.card_limit()
 
     def expand(self, dtype: torch.dtype) -> torch.Tensor:
-        return torch.ops.hpu.cast_from_fp8(self.codes, self.scales, without_float16(dtype)).to(
-            dtype
+        values = torch.ops.hpu.cast_from_fp8.default(
+            self.codes, self.scales, without_float16(dtype)
         )
+        return values.to(dtype)
 
     def multiply(self, x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         if not self._rounds:
@@ -43,21 +42,22 @@ class ChannelWeight(Weight):
             scale = fp8.dynamic_scale(tokens, self._limit)
         operands = (fp8.quantize(tokens, scale), False, self.codes, True, None, dtype)
         bias = None if bias is None else bias.to(dtype)
-        result = torch.ops.hpu.fp8_gemm_v2(*operands, scale, self.scales.flatten(), bias)
+        result = torch.ops.hpu.fp8_gemm_v2.default(*operands, scale, self.scales.flatten(), bias)
         return result.view(*x.shape[:-1], -1).to(x.dtype)
 
-    def packed_experts(self, down: Weight, x: torch.Tensor, biased: bool) -> Packed:
+    def packed_experts(self, down: Weight, x: torch.Tensor, biased: bool) -> Packed | None:
         if biased or not self._rounds or x.dtype != torch.bfloat16:
             return None
         assert isinstance(down, ChannelWeight)
         scale = fp8.dynamic_scale(x, self._limit)
-        return fp8.quantize(x, scale), {
-            "w12": list(self.codes),
-            "w3": list(down.codes),
+        weights: dict[str, object] = {
+            "w12": self.codes,
+            "w3": down.codes,
             "d_scale_hidden_states": scale,
             "d_scale_w12": list(self.scales.squeeze(2)),
             "d_scale_w3": list(down.scales.squeeze(2)),
         }
+        return Packed("fp8_fused_weights_dynamic", fp8.quantize(x, scale), weights)
 
 
 class BlockWeight(Weight):
@@ -96,25 +96,25 @@ class BlockWeight(Weight):
 
     def _product(self, runs: torch.Tensor, scale: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         if not self._on_card:
-            tokens = torch.ops.hpu.cast_from_fp8(runs, scale, torch.float32).flatten(1).to(dtype)
-            return (
-                tokens @ fp8.dequantize_blocks(self.codes, self.scales, self._block).to(dtype).t()
-            )
+            tokens = torch.ops.hpu.cast_from_fp8.default(runs, scale, torch.float32).flatten(1)
+            weight = fp8.dequantize_blocks(self.codes, self.scales, self._block)
+            return tokens.to(dtype) @ weight.to(dtype).t()
         # The scales lie as their operand does after its transposition.
         scales = (scale.squeeze(2), self.scales.t())
-        return torch.ops.hpu.fp8_gemm_v2(
+        return torch.ops.hpu.fp8_gemm_v2.default(
             runs.flatten(1), False, self.codes, True, None, dtype, *scales
         )
 
-    def packed_experts(self, down: Weight, x: torch.Tensor, biased: bool) -> Packed:
+    def packed_experts(self, down: Weight, x: torch.Tensor, biased: bool) -> Packed | None:
         if biased or not self._on_card:
             return None
         assert isinstance(down, BlockWeight)
-        return x, {
-            "w12": list(self.codes),
-            "w3": list(down.codes),
+        weights = {
+            "w12": self.codes,
+            "w3": down.codes,
             # The op computes in the dtype of the scales.
             "d_scale_w12": list(self.scales.to(x.dtype)),
             "d_scale_w3": list(down.scales.to(x.dtype)),
             "block_size": self._block,
         }
+        return Packed("fp8_fused_weights_blockwise", x, weights)

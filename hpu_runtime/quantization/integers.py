@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch.nn.functional import pad
 
+from hpu_runtime.ops.gather import rows_of
 from hpu_runtime.quantization.weight import Weight
 
 _NIBBLES = 8
@@ -52,12 +53,14 @@ class IntegerWeight(Weight):
 
     def expand(self, dtype: torch.dtype) -> torch.Tensor:
         codes, scales, zeros = (x.flatten(0, -2) for x in (self.codes, self.scales, self.zeros))
-        scales, zeros = scales.to(dtype), zeros.to(dtype)
+        # The op has no float16, and bfloat16 would round such a checkpoint's scales.
+        wide = torch.float32 if dtype == torch.float16 and codes.dtype != torch.uint8 else dtype
+        scales, zeros = scales.to(wide), zeros.to(wide)
         if self.groups is not None:  # The op's own index needs packed zeros and bfloat16.
-            scales, zeros = scales.index_select(0, self.groups), zeros.index_select(0, self.groups)
+            scales, zeros = rows_of(scales, self.groups), rows_of(zeros, self.groups)
         if codes.dtype == torch.uint8:
             grouped = codes.to(dtype).unflatten(0, (len(scales), -1))
             values = (grouped - zeros.unsqueeze(1)) * scales.unsqueeze(1)
         else:
-            values = torch.ops.hpu.convert_from_uint4(codes, scales, zeros, dtype)
+            values = torch.ops.hpu.convert_from_uint4.default(codes, scales, zeros, wide).to(dtype)
         return values.view(*self.codes.shape[:-1], -1)[..., : self._outputs]

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import nn
 from vllm.model_executor.layers.linear import LinearBase
+
+
+class Packed(NamedTuple):
+    """An overload of `mixture_of_experts`, with its input and the operands that it alone has."""
+
+    overload: str
+    tokens: torch.Tensor
+    weights: dict[str, object]
 
 
 class Weight(nn.Module, ABC):
@@ -24,10 +33,8 @@ class Weight(nn.Module, ABC):
         matrix = self.expand(x.dtype)
         return nn.functional.linear(x, matrix.t() if self.transposed else matrix, bias)
 
-    def packed_experts(
-        self, down: Weight, x: torch.Tensor, biased: bool
-    ) -> tuple[torch.Tensor, dict[str, object]] | None:
-        """The input and the operands of `mixture_of_experts`, if it takes these weights packed."""
+    def packed_experts(self, down: Weight, x: torch.Tensor, biased: bool) -> Packed | None:
+        """None unless `mixture_of_experts` takes these weights packed."""
         return None
 
 

@@ -5,6 +5,7 @@ from torch.nn.functional import softplus
 from vllm.model_executor.layers.mamba.gdn.qwen_gdn_linear_attn import QwenGatedDeltaNetAttention
 
 from hpu_runtime.compat import recurrent
+from hpu_runtime.ops.norm import rms_norm
 from hpu_runtime.recurrent.scan import Terms
 from hpu_runtime.recurrent.state import Recurrent, require_silu
 
@@ -28,7 +29,7 @@ class HPUGatedDeltaNet(Recurrent, QwenGatedDeltaNetAttention):
 
         def terms_of(mixed: torch.Tensor) -> Terms:
             both = mixed[:, : -heads * value_width].unflatten(1, (2, -1, key_width))
-            query, key = (both * (both.square().sum(-1, keepdim=True) + _EPSILON).rsqrt()).unbind(1)
+            query, key = _unit_length(both).unbind(1)
             value = mixed[:, -heads * value_width :].unflatten(1, (heads, -1))
             return Terms(
                 query * key_width**-0.5, key, value, log_decay.unsqueeze(2), beta.unsqueeze(2)
@@ -45,3 +46,9 @@ class HPUGatedDeltaNet(Recurrent, QwenGatedDeltaNetAttention):
             *inputs, gate, beta, step = self.fix_query_key_value_ordering(wide, narrow)
             return torch.cat([x.flatten(1) for x in inputs], dim=1), gate, beta, step
         return wide[:, : self.channels], wide[:, self.channels :], *self.split_ba(narrow)
+
+
+def _unit_length(x: torch.Tensor) -> torch.Tensor:
+    """The L2 norm as an RMS norm, since a card miscompiles the plain formula."""
+    width = x.shape[-1]
+    return rms_norm(x, x.new_full((width,), width**-0.5), _EPSILON / width)

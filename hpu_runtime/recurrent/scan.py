@@ -47,7 +47,7 @@ def step(terms: Terms, state: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]
 
 
 def sequences(
-    terms: Terms, state: torch.Tensor, lengths: torch.Tensor
+    terms: Terms, state: torch.Tensor, lengths: torch.Tensor, nan: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """A padded sequence for each of the states. Padding leaves a state as it is.
 
@@ -71,8 +71,8 @@ def sequences(
     output, state = _chunks(state, *chunked)
     output = output.permute(1, 0, 3, 2, 4).flatten(1, 2)[:, :length]
     return (
-        output.masked_fill(spoiled[..., None, None], torch.nan).flatten(0, 1),
-        state.masked_fill(spoiled[:, -1].view(-1, 1, 1, 1), torch.nan),
+        torch.where(spoiled[..., None, None], nan, output).flatten(0, 1),
+        torch.where(spoiled[:, -1].view(-1, 1, 1, 1), nan, state),
     )
 
 

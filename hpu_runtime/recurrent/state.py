@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn.functional import pad, silu
 
 from hpu_runtime.attention.metadata import Current, Metadata
+from hpu_runtime.ops.gather import rows_of
 from hpu_runtime.recurrent import scan
 
 
@@ -44,12 +45,12 @@ class Recurrent:
     def state_dtype(self) -> torch.dtype:
         return self.get_state_dtype()[1]
 
-    def fetch(self) -> None:
-        """Read the pass's states, before the layer's graph runs.
+    def fetch(self) -> torch.Tensor:
+        """The pass's states, to become `fetched`. This is a recipe of its own, before the layer's.
 
         If a graph also reads the tensor that it then writes, Gaudi's compiler copies all of it.
         """
-        self.fetched = self.kv_cache.index_select(0, self._metadata().sources)
+        return rows_of(self.kv_cache, self._metadata().sources)
 
     def _metadata(self) -> StateMetadata:
         assert isinstance(self.current_pass.metadata, StateMetadata)
@@ -83,7 +84,7 @@ class Recurrent:
                 self.conv_kernel_size - 1, device=inputs.device
             )
             tail = history.gather(1, last.unsqueeze(2).expand(-1, -1, self.channels))
-            output, matrix = scan.sequences(terms, matrix, metadata.lengths)
+            output, matrix = scan.sequences(terms, matrix, metadata.lengths, metadata.nan)
 
         state = torch.cat((tail.flatten(1), matrix.flatten(1)), dim=1).to(pages.dtype)
         self.kv_cache.index_copy_(

@@ -24,6 +24,7 @@ from hpu_runtime.inputs.choice import adapters_for, providers_for
 from hpu_runtime.inputs.provider import prepare
 from hpu_runtime.models.model import Model
 from hpu_runtime.runner.handover import handover_for
+from hpu_runtime.runner.monitor import Monitor
 from hpu_runtime.speculation.drafter import PassResult
 from hpu_runtime.speculation.ledger import BlindLedger, Ledger
 from hpu_runtime.speculation.methods import load_drafter
@@ -57,6 +58,7 @@ class Runner:
         self.head = self._load_head()
         spans = [Spans()] if multimodal.has_spans(config.model_config) else []
         self.requests = Requests([*spans, *self.providers, self.head, self.drafts])
+        self.monitor = Monitor()
         self._executed: _Executed | None = None
         # vLLM may yet raise the configuration's, until a block holds a recurrent layer's state.
         self._block_size = config.cache_config.block_size
@@ -113,6 +115,7 @@ class Runner:
         for batch in passes:
             with self.caches.serving(batch) as metadata:
                 output = self.model.forward(batch, metadata, prepare(self.providers, batch))
+            self.monitor.ran(batch)
             if not self.pipeline.is_last_rank:
                 self.pipeline.send_tensor_dict(cast(IntermediateTensors, output).tensors)
                 continue
@@ -137,4 +140,5 @@ class Runner:
         if self.drafter is not None:
             requests = [request for request, drafts in plan.draws if not drafts]
             self.drafts.note(self.drafter.propose(requests, results))
+        self.monitor.report(pending.output, self.buckets.draws.fit(len(plan.draws)))
         return pending

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from vllm.distributed import get_world_group
 from vllm.logger import init_logger
 
+from hpu_runtime import settings
 from hpu_runtime.attention.metadata import PADDING_BLOCK
 from hpu_runtime.batch.buckets import Shape
 from hpu_runtime.batch.passes import Pass
@@ -22,6 +23,19 @@ from hpu_runtime.runner.runner import Runner
 logger = init_logger("vllm.hpu")
 
 _SAMPLE = 8  # Of the shapes, from which the time for all is estimated.
+
+
+def get_ready(runner: Runner) -> None:
+    """Warms up unless that is switched off. What compiles after this keeps a request waiting."""
+    warms_up = runner.compiler.enabled and not settings.skip_warmup()
+    if warms_up:
+        warm_up(runner)
+    elif runner.compiler.enabled and get_world_group().world_size > 1:
+        logger.warning(
+            "VLLM_SKIP_WARMUP is set with several cards. If one of them compiles for 600 seconds "
+            "while the others wait for it, the driver's watchdog ends them."
+        )
+    runner.monitor.start(runner.caches.block_size, warms_up)
 
 
 def warm_up(runner: Runner) -> None:

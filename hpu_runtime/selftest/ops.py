@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch.nn.functional import rms_norm, silu
@@ -26,6 +27,7 @@ FP8, BF16 = torch.float8_e4m3fn, torch.bfloat16
 # by about 100%.
 _IN_BF16, _IN_FP8 = 0.03, 0.12
 _BLOCK = 128
+_IN_MXFP4: dict[str, Any] = {"block_size": 32, "is_fp4": True}
 _MXFP4 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
@@ -58,7 +60,7 @@ def _rotary(pairwise: bool, sizes: Sizes) -> Trial:
 
 
 def _attention(masked: bool, sizes: Sizes) -> Trial:
-    from hpu_runtime.attention.kernels import fused
+    from hpu_runtime.attention.sdpa import fused
 
     keys = sizes.tokens * (2 if masked else 1)
     query = noise(1, sizes.heads, sizes.tokens, sizes.head, scale=2)
@@ -72,13 +74,50 @@ def _attention(masked: bool, sizes: Sizes) -> Trial:
     return Trial(attend, inputs, attended(query, key, value, bias), _IN_BF16)
 
 
+def _attention_with_sinks(sizes: Sizes) -> Trial:
+    from hpu_runtime.attention.sdpa import fused
+
+    query, key, value = (noise(1, 2, 64, sizes.head, scale=1.5) for _ in range(3))
+    sinks = torch.tensor([4.0, 6.0], dtype=BF16)
+
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, s: torch.Tensor) -> torch.Tensor:
+        return fused(q, k, v, None, sizes.head**-0.5, s)
+
+    expected = attended(query, key, value, causal_bias(64, 64), sinks)
+    return Trial(attend, (query, key, value, sinks), expected, _IN_BF16)
+
+
+def _long_attention(sizes: Sizes) -> Trial:
+    """The host computes only the last queries, which are compared."""
+    from hpu_runtime.attention.sdpa import fused
+
+    queries, keys = sizes.context
+    query, key, value = (noise(1, 1, n, sizes.head, scale=1.5) for n in (queries, keys, keys))
+    bias = causal_bias(queries, keys).to(BF16)
+
+    def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return fused(q, k, v, b, sizes.head**-0.5)[:, :, -8:]
+
+    expected = attended(query[:, :, -8:], key, value, bias[:, :, -8:].float())
+    return Trial(attend, (query, key, value, bias), expected, _IN_BF16)
+
+
+def _sampler_noise(sizes: Sizes) -> Trial:
+    """Its hash needs int32 products that wrap around."""
+    from hpu_runtime.heads.kernels import perturb
+
+    keys = torch.randint(-(2**31), 2**31, (4, 2)).int()
+    inputs = (torch.zeros(4, 16 * sizes.hidden), keys, torch.ones(4, 1))
+    return Trial(perturb, inputs, perturb(*inputs), _IN_BF16)
+
+
 def _fp8_round_trip(sizes: Sizes) -> Trial:
     x = noise(sizes.tokens, sizes.hidden)
     scale = x.abs().amax(1, keepdim=True).float() / 240
 
     def there_and_back(x: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
-        codes = torch.ops.hpu.cast_to_fp8_v2(x, scale.reciprocal(), False, False, FP8)[0]
-        return torch.ops.hpu.cast_from_fp8(codes, scale, BF16)
+        codes = torch.ops.hpu.cast_to_fp8_v2.default(x, scale.reciprocal(), False, False, FP8)[0]
+        return torch.ops.hpu.cast_from_fp8.default(codes, scale, BF16)
 
     return Trial(there_and_back, (x, scale), x, _IN_FP8)
 
@@ -99,7 +138,7 @@ def _fp8_product(sizes: Sizes) -> Trial:
     bias = noise(len(weight))
 
     def multiply(x: torch.Tensor, weight: torch.Tensor, *rest: torch.Tensor) -> torch.Tensor:
-        return torch.ops.hpu.fp8_gemm_v2(x, False, weight, True, None, BF16, *rest)
+        return torch.ops.hpu.fp8_gemm_v2.default(x, False, weight, True, None, BF16, *rest)
 
     expected = (x.float() * by_token) @ weight.float().T * by_channel + bias
     return Trial(multiply, (x, weight, by_token, by_channel, bias), expected, _IN_BF16)
@@ -117,7 +156,7 @@ def _fp8_block_product(sizes: Sizes) -> Trial:
     def multiply(
         x: torch.Tensor, w: torch.Tensor, a: torch.Tensor, b: torch.Tensor
     ) -> torch.Tensor:
-        return torch.ops.hpu.fp8_gemm_v2(x, False, w, True, None, BF16, a, b.t())
+        return torch.ops.hpu.fp8_gemm_v2.default(x, False, w, True, None, BF16, a, b.t())
 
     expected = (x.float() * runs.repeat_interleave(_BLOCK, 1)) @ (
         weight.float() * _spread(blocks)
@@ -133,7 +172,7 @@ def _four_bits(sizes: Sizes) -> Trial:
     expected = (codes.unflatten(0, (-1, _BLOCK)) - zeros[:, None].float()) * scales[:, None]
 
     def expand(*given: torch.Tensor) -> torch.Tensor:
-        return torch.ops.hpu.convert_from_uint4(*given, BF16)
+        return torch.ops.hpu.convert_from_uint4.default(*given, BF16)
 
     return Trial(expand, (words, scales, zeros), expected.flatten(0, 1), _IN_BF16)
 
@@ -175,9 +214,8 @@ def _gate(projected: torch.Tensor, biased: bool) -> torch.Tensor:
     return gate * (1.702 * gate).sigmoid() * (up + 1)
 
 
-def _experts(weights: Callable[..., _Stack], biased: bool, sizes: Sizes, **form: object) -> Trial:
-    if biased and weights is _plain_weights:  # At real sizes, this overload has hung a card.
-        sizes = SMALL
+def _experts(overload: str, weights: Callable[..., _Stack], sizes: Sizes, **form: object) -> Trial:
+    biased = overload.startswith("bias")
     x = noise(sizes.tokens, sizes.hidden)
     shares, chosen = torch.rand(sizes.tokens, sizes.experts).to(BF16).topk(2)
     w12, w12_scales, first = weights(sizes.experts, 2 * sizes.intermediate, sizes.hidden)
@@ -200,9 +238,9 @@ def _experts(weights: Callable[..., _Stack], biased: bool, sizes: Sizes, **form:
         }
         if rounds:
             scale = lists["d_scale_hidden_states"] = x.abs().amax(1, keepdim=True).float() / 240
-            x = torch.ops.hpu.cast_to_fp8_v2(x, scale.reciprocal(), False, False, FP8)[0]
+            x = torch.ops.hpu.cast_to_fp8_v2.default(x, scale.reciprocal(), False, False, FP8)[0]
         span = {"experts_min": 0, "experts_max": sizes.experts - 1}
-        return torch.ops.hpu.mixture_of_experts(
+        return getattr(torch.ops.hpu.mixture_of_experts, overload)(
             x, ids, shares, **lists, **form, **span, permuted_weights=True
         )
 
@@ -223,20 +261,26 @@ TRIALS: dict[str, Callable[[Sizes], Trial]] = {
     "rotary-pairs": partial(_rotary, True),
     "attention-causal": partial(_attention, False),
     "attention-masked": partial(_attention, True),
+    "attention-sinks": _attention_with_sinks,
+    "attention-long": _long_attention,
+    "sampler-noise": _sampler_noise,
     "fp8-casts": _fp8_round_trip,
     "fp8-product": _fp8_product,
     "fp8-block-product": _fp8_block_product,
     "four-bits": _four_bits,
-    "experts": partial(_experts, _plain_weights, False),
-    "experts-biased": partial(_experts, _plain_weights, True),
-    "experts-fp8": partial(_experts, _channel_weights, False),
-    "experts-fp8-blocks": partial(_experts, _block_weights, False, block_size=_BLOCK),
-    "experts-mxfp4": partial(_experts, _mxfp4_weights, False, block_size=32, is_fp4=True),
-    "experts-mxfp4-biased": partial(_experts, _mxfp4_weights, True, block_size=32, is_fp4=True),
+    "experts": partial(_experts, "fused_weights", _plain_weights),
+    "experts-fp8": partial(_experts, "fp8_fused_weights_dynamic", _channel_weights),
+    "experts-fp8-blocks": partial(
+        _experts, "fp8_fused_weights_blockwise", _block_weights, block_size=_BLOCK
+    ),
+    "experts-mxfp4": partial(_experts, "mxfp4_fused_weights", _mxfp4_weights, **_IN_MXFP4),
+    "experts-mxfp4-biased": partial(
+        _experts, "bias_mxfp4_fused_weights", _mxfp4_weights, **_IN_MXFP4
+    ),
 }
 #: The MXFP4 overloads exist only in compiled graphs.
 EAGER = [name for name in TRIALS if "mxfp4" not in name]
-# The runtime tries these at start-up, uncompiled, and does without them if they fail there.
+# The runtime tries these at start-up, and does without them if they fail there.
 _OPTIONAL = ("fp8-block-product", "experts-fp8-blocks")
 
 

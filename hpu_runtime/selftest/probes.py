@@ -1,5 +1,7 @@
 """Looks for each fault that has been measured on a card, and that is safe to bring about.
 
+The runtime avoids them all, so none fails a check. `ops` tries the ways that it takes instead.
+
 Left out are those that hang a card or end its process: biased experts at real sizes, a gather of
 gigabytes, an all-gather of nothing, SIGPIPE, and a failed allocation.
 """
@@ -20,17 +22,15 @@ _EXACT, _IN_FP32, _IN_BF16 = 0.0, 1e-3, 0.03
 class Probe(NamedTuple):
     trial: Callable[[Sizes], Trial]
     fault: str
-    #: Whether the runtime's answers depend on the device not having the fault.
-    relied_on: bool
 
 
 PROBES: dict[str, Probe] = {}
 Maker = Callable[[Sizes], Trial]
 
 
-def _probe(fault: str, relied_on: bool = False) -> Callable[[Maker], Maker]:
+def _probe(fault: str) -> Callable[[Maker], Maker]:
     def register(trial: Maker) -> Maker:
-        PROBES[trial.__name__.replace("_", "-")] = Probe(trial, fault, relied_on)
+        PROBES[trial.__name__.replace("_", "-")] = Probe(trial, fault)
         return trial
 
     return register
@@ -44,15 +44,9 @@ def check(name: str, sizes: Sizes) -> Verdict:
         error = trial.error()
         present, seen = error > trial.limit, f"The gap is {error:.3g} of the largest value."
     except Exception as failure:
-        if probe.relied_on:
-            raise
         present, seen = True, f"It raised {type(failure).__name__}: {str(failure).strip()[:200]}"
     if not present:
         return Verdict("passed", f"Absent: {probe.fault}.")
-    if probe.relied_on:
-        return Verdict(
-            "wrong", f"Present, and the runtime relies on the opposite: {probe.fault}. {seen}"
-        )
     return Verdict("passed", f"Present, and the runtime avoids it: {probe.fault}. {seen}")
 
 
@@ -89,40 +83,36 @@ def _last_queries(sizes: Sizes, queries: int, keys: int, softmax: str) -> Trial:
     return Trial(attend, (*inputs, bias), expected, _IN_BF16)
 
 
-# Those that the runtime relies on come first, since a fault can leave a card unusable.
-
-
-@_probe("FusedSDPA disregards sinks", relied_on=True)
+@_probe("FusedSDPA disregards sinks")
 def sinks(sizes: Sizes) -> Trial:
-    from hpu_runtime.attention.kernels import fused
-
     inputs, sinks = _heads(sizes, 64, 64), torch.tensor([4.0, 6.0], dtype=BF16)
     expected = attended(*inputs, causal_bias(64, 64), sinks)
 
     def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, s: torch.Tensor) -> torch.Tensor:
-        return fused(q, k, v, None, sizes.head**-0.5, s)
+        defaults = (None, "None", True, None, "left", False, False, (-1, -1))
+        return _sdpa(q, k, v, None, 0.0, True, *defaults, s)
 
     return Trial(attend, (*inputs, sinks), expected, _IN_BF16)
 
 
-@_probe("FusedSDPA gives garbage beyond 2^28 pairs of a query and a key", relied_on=True)
+@_probe("FusedSDPA gives garbage beyond 2^28 pairs of a query and a key")
 def many_pairs(sizes: Sizes) -> Trial:
-    return _last_queries(sizes, *sizes.context, softmax="fp32")
+    return _last_queries(sizes, *sizes.context, softmax="None")
 
 
-@_probe("sine and cosine fail above about 150,000 radians", relied_on=True)
+@_probe("sine and cosine fail above about 150,000 radians")
 def large_angles(sizes: Sizes) -> Trial:
     angles = torch.linspace(1e5, 1e6, 4096)
     return _like_the_host(lambda x: x.sin() + x.cos(), angles, limit=_IN_FP32, compiled=True)
 
 
-@_probe("an int32 sum saturates where it should wrap around", relied_on=True)
+@_probe("an int32 sum saturates where it should wrap around")
 def int32_sums(sizes: Sizes) -> Trial:
     large = torch.arange(2**31 - 64, 2**31, dtype=torch.int64).int()
     return _like_the_host(lambda x: x + x, large, limit=_EXACT, compiled=True)
 
 
-@_probe("`where` on integers is miscompiled", relied_on=True)
+@_probe("`where` on integers is miscompiled")
 def integer_where(sizes: Sizes) -> Trial:
     def choose(ids: torch.Tensor, held: torch.Tensor) -> torch.Tensor:
         return torch.where(ids >= 0, ids, held.index_select(0, (-ids).clamp(0, 63)))
@@ -132,7 +122,7 @@ def integer_where(sizes: Sizes) -> Trial:
     return _like_the_host(choose, ids, held, limit=_EXACT, compiled=True)
 
 
-@_probe("an L2 norm, as in the gated delta rule, is miscompiled", relied_on=True)
+@_probe("an L2 norm, as in the gated delta rule, is miscompiled")
 def l2_norm(sizes: Sizes) -> Trial:
     def normalize(x: torch.Tensor) -> torch.Tensor:
         return x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt()
@@ -141,7 +131,7 @@ def l2_norm(sizes: Sizes) -> Trial:
     return _like_the_host(normalize, x, limit=_IN_FP32, compiled=True)
 
 
-@_probe("a compiled write to one of two views of a state is lost", relied_on=True)
+@_probe("a compiled write to one of two views of a state is lost")
 def aliased_writes(sizes: Sizes) -> Trial:
     def write(pool: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         pool[:, :32].index_copy_(0, rows, values)
@@ -152,7 +142,7 @@ def aliased_writes(sizes: Sizes) -> Trial:
     return _like_the_host(write, *inputs, limit=_EXACT, compiled=True)
 
 
-@_probe("a compiler pass breaks `einsum`", relied_on=True)
+@_probe("a compiler pass breaks `einsum`")
 def einsum(sizes: Sizes) -> Trial:
     x, weight = torch.randn(24, sizes.heads, 32), torch.randn(sizes.heads, 32, 48)
 
@@ -162,22 +152,27 @@ def einsum(sizes: Sizes) -> Trial:
     return _like_the_host(absorb, x, weight, limit=_IN_FP32, compiled=True)._replace(symbolic=True)
 
 
-@_probe("an event does not cover a copy into unpinned memory", relied_on=True)
+@_probe("an event does not cover a copy into unpinned memory")
 def unpinned_copy(sizes: Sizes) -> Trial:
-    from hpu_runtime.transfer import Download
+    def download(x: torch.Tensor) -> torch.Tensor:
+        host, done = torch.zeros(x.shape, device="cpu"), torch.hpu.Event()  # type: ignore[attr-defined]
+        host.copy_(x * 2, non_blocking=True)
+        done.record()
+        done.synchronize()
+        return host.clone()
 
     x = torch.rand(sizes.tokens, sizes.hidden)
-    return Trial(lambda x: Download(x * 2).wait().clone(), [x], 2 * x, _EXACT)
+    return Trial(download, [x], 2 * x, _EXACT)
 
 
-@_probe("attention confuses consecutive calls of one size and two shapes", relied_on=True)
+@_probe("attention confuses consecutive calls of one size and two shapes")
 def consecutive_shapes(sizes: Sizes) -> Trial:
     x, shapes = noise(64, sizes.head), [(1, 2, 32, -1), (1, 4, 16, -1)]
 
     def twice(x: torch.Tensor) -> torch.Tensor:
         calls = [[x.view(shape)] * 3 for shape in shapes]
         return torch.cat(
-            [_sdpa(*each, None, 0.0, False, None, "fp32", True).flatten() for each in calls]
+            [_sdpa(*each, None, 0.0, False, None, "None", True).flatten() for each in calls]
         )
 
     expected = [attended(x.view(each), x.view(each), x.view(each)).flatten() for each in shapes]
@@ -249,7 +244,10 @@ def large_fp8(sizes: Sizes) -> Trial:
     values = torch.tensor([256.0, 448.0])
     codes = values.to(torch.float8_e4m3fn)
     return Trial(
-        lambda x: torch.ops.hpu.cast_from_fp8(x, None, torch.float32), [codes], values, _EXACT
+        lambda x: torch.ops.hpu.cast_from_fp8.default(x, None, torch.float32),
+        [codes],
+        values,
+        _EXACT,
     )
 
 

@@ -26,6 +26,8 @@ class Counters:
     """Copies to the host, `.item()` calls, and ops whose result's shape depends on values."""
     device_bytes: int
     peak_device_bytes: int
+    nodes_outside_recipes: int = 0
+    """Nodes of compiled graphs that a card would run one by one. Only strict mode counts them."""
 
 
 def install() -> None:
@@ -49,6 +51,7 @@ def counters() -> Counters:
         device_reads=native.library().device_reads(),
         device_bytes=memory.in_use,
         peak_device_bytes=memory.peak,
+        nodes_outside_recipes=len(backend.nodes_outside_recipes()),
     )
 
 

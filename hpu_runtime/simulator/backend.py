@@ -1,6 +1,7 @@
 """`hpu_backend` for torch.compile: one recipe for each graph and set of input shapes.
 
 A recipe here is dynamo's graph as it is. Nothing is lowered or fused, so it costs no time to build.
+Strict mode also has `graphs` review it.
 """
 
 import os
@@ -12,7 +13,8 @@ from typing import Any
 
 import torch
 
-from . import native
+from . import card, graphs, native
+from .graphs.placement import COMPILED_NAMESPACES
 from .recipe import Recipe, only_computes
 from .symbols import refuse_unknown_sizes
 
@@ -38,12 +40,16 @@ _OPTIONS = {
     "use_inplace_allreduce",
     "use_inplace_index_copy",
 }
-_COMPILED_NAMESPACES = {"aten", "prims", "hpu", "hpu_simulator"}
 _compilations = 0
+_nodes_outside_recipes: list[str] = []
 
 
 def compilations() -> int:
     return _compilations
+
+
+def nodes_outside_recipes() -> list[str]:
+    return _nodes_outside_recipes
 
 
 def hpu_backend(
@@ -56,6 +62,8 @@ def hpu_backend(
         raise ValueError(f"The simulated hpu_backend has no option {sorted(unknown)}")
     static = os.environ.get("PT_HPU_FORCE_STATIC_COMPILE", "").lower() in ("1", "true", "yes", "on")
     refuse_unknown_sizes(graph.graph, (options or {}).get("force_static_compile", static))
+    if card.current().strict:
+        _nodes_outside_recipes.extend(graphs.review(graph, example_inputs))
     # A card's compiler cannot see into other libraries' ops, so what they do is eager work.
     foreign = [node for node in graph.graph.nodes if _is_foreign(node.target)]
     for node in foreign:
@@ -81,7 +89,7 @@ def _is_foreign(target: object) -> bool:
     op = getattr(target, "overloadpacket", target)
     return (
         isinstance(op, torch._ops.OpOverloadPacket)
-        and op._qualified_op_name.partition("::")[0] not in _COMPILED_NAMESPACES
+        and op._qualified_op_name.partition("::")[0] not in COMPILED_NAMESPACES
     )
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from . import card
 
 _libraries: list[torch.library.Library] = []
 
@@ -27,6 +29,8 @@ def _create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta)
 
 
 def _run_on_host(name: str, *args: Any, **kwargs: Any) -> Any:
+    if "allgather" in name and card.current().strict:
+        _refuse_empty(args)
     originals: dict[int, torch.Tensor] = {}
 
     def to_host(value: torch.Tensor | torch.ScriptObject) -> torch.Tensor | torch.ScriptObject:
@@ -44,6 +48,11 @@ def _run_on_host(name: str, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = tree_map_only((torch.Tensor, torch.ScriptObject), to_host, (args, kwargs))
         result = getattr(torch.ops.c10d, name)(*args, **kwargs)
     return tree_map_only(torch.Tensor, lambda alias: originals[id(alias)], result)
+
+
+def _refuse_empty(args: object) -> None:
+    if any(isinstance(each, torch.Tensor) and not each.numel() for each in tree_leaves(args)):
+        raise RuntimeError(f"An all-gather of nothing ends a card's process.{card.STRICT_NOTE}")
 
 
 def _host_group(group: dist.ProcessGroup) -> dist.ProcessGroup:

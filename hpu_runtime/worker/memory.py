@@ -19,6 +19,8 @@ logger = init_logger("vllm.hpu")
 _GATHER_SHARE = 0.05
 # A real step holds the results of one layer and pass while it runs the next.
 _STEP_MARGIN = 1.25
+# With less of the card free after warm-up, start-up says so.
+_LEAST_HEADROOM = 0.02
 _ADVICE = (
     "Use more cards (--tensor-parallel-size) or an FP8 checkpoint, raise "
     "--gpu-memory-utilization, or lower --max-num-batched-tokens, --max-num-seqs or "
@@ -86,3 +88,14 @@ def kv_cache_budget(runner: Runner) -> int:
         *map(_gib, (peak, graphs, budget)),
     )
     return budget
+
+
+def check_headroom() -> None:
+    """A card's workspace grows with the shapes that it meets, and is never given back."""
+    spare = _card_size() - torch.hpu.max_memory_allocated()
+    if spare < _LEAST_HEADROOM * _card_size():
+        logger.warning(
+            "Start-up left only %s of the HPU unused, so a long prompt may run out of memory. "
+            "Lower --gpu-memory-utilization, or raise VLLM_GRAPH_RESERVED_MEM.",
+            _gib(max(spare, 0)),
+        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -24,13 +23,12 @@ from vllm.v1.outputs import (
 )
 from vllm.v1.worker.worker_base import WorkerBase
 
-from hpu_runtime import settings
 from hpu_runtime.cache.layout import tables_of
 from hpu_runtime.compat import features, outputs
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.head import Pending
 from hpu_runtime.runner.runner import Runner
-from hpu_runtime.runner.warmup import run_padding, warm_up
+from hpu_runtime.runner.warmup import get_ready, run_padding
 from hpu_runtime.transfer import DEVICE
 from hpu_runtime.worker import distributed, memory
 from hpu_runtime.worker.refused import add_missing_calls
@@ -128,10 +126,10 @@ class HPUWorker(WorkerBase):
 
     @_runs_model
     def compile_or_warm_up_model(self) -> CompilationTimes:
-        start = time.perf_counter()
-        if self.runner.compiler.enabled and not settings.skip_warmup():
-            warm_up(self.runner)
-        return outputs.warm_up_time(time.perf_counter() - start)
+        with memory.must_fit("warming up beside its KV cache"):
+            get_ready(self.runner)
+        memory.check_headroom()
+        return outputs.warm_up_time(self.runner.compiler.seconds)
 
     @_runs_model
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:

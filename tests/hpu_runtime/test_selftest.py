@@ -29,11 +29,18 @@ def test_every_op_that_the_runtime_calls_is_tried():
     assert used <= set(called.findall(Path(ops.__file__).read_text()))
 
 
+def test_no_call_goes_through_an_overload_packet():
+    """To choose an overload, torch prints the tensors that the others reject, and so waits."""
+    root = Path(ops.__file__).parents[1]
+    files = [file for file in root.rglob("*.py") if "simulator" not in file.parts[-8:]]
+    packet = re.compile(r"torch\.ops\.\w+\.\w+\(")
+    assert [call for file in files for call in packet.findall(file.read_text())] == []
+
+
 def test_an_op_with_another_meaning_is_wrong(monkeypatch):
-    convert = torch.ops.hpu.convert_from_uint4
-    monkeypatch.setattr(
-        torch.ops.hpu, "convert_from_uint4", lambda x, s, z, dtype: convert(x, s, z + 1, dtype)
-    )
+    op = torch.ops.hpu.convert_from_uint4
+    convert = op.default
+    monkeypatch.setattr(op, "default", lambda x, s, z, dtype: convert(x, s, z + 1, dtype))
     verdict = ops.check_all(ops.SMALL)
     assert (verdict.status, verdict.detail.partition(":")[0]) == ("wrong", "four-bits")
 
@@ -43,15 +50,20 @@ def test_the_probes_see_the_faults_that_the_simulator_has(simulator):
         verdicts = {name: probes.check(name, ops.SMALL) for name in probes.PROBES}
     assert {each.status for each in verdicts.values()} == {"passed"}
     present = {name for name, each in verdicts.items() if each.detail.startswith("Present")}
-    assert present == {"masked-rows", "float64", "int64-sums", "large-fp8"}
+    assert present == {
+        *("aliased-writes", "einsum", "float64", "int32-sums", "int64-sums", "integer-where"),
+        *("l2-norm", "large-angles", "large-fp8", "masked-rows", "sinks", "unpinned-copy"),
+        *("window", "write-as-another-dtype"),
+    }
 
 
-def test_a_fault_that_the_runtime_relies_on_not_having_is_wrong(monkeypatch):
+def test_sinks_are_right_on_a_card_that_disregards_them(monkeypatch):
     from habana_frameworks.torch.hpex.kernels import FusedSDPA
 
     apply = FusedSDPA.apply
     monkeypatch.setattr(FusedSDPA, "apply", lambda *arguments: apply(*arguments[:9]))
-    assert probes.check("sinks", ops.SMALL).status == "wrong"
+    assert probes.check("sinks", ops.SMALL).detail.startswith("Present, and the runtime avoids it")
+    assert ops.check("attention-sinks", ops.SMALL, compiled=False).status == "passed"
 
 
 @pytest.mark.engine

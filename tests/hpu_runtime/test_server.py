@@ -47,6 +47,19 @@ class TestTrainedModel:
         lines = server.log.read_text().splitlines()
         assert [line for line in lines if "Traceback" in line or " ERROR " in line] == []
 
+    def test_the_log_is_true(self, server):
+        log = server.log.read_text()
+        untrue = ("Unknown vLLM environment variable", "compilation: 0.00 s", "custom fusions")
+        assert [text for text in (*untrue, "by user settings", "in beta") if text in log] == []
+
+    def test_the_card_s_metrics_are_served(self, server):
+        client_of(server).completions.create(**CAPITAL)
+        lines = requests.get(f"{server.url}/metrics").text.splitlines()
+        values = {line.partition("{")[0]: line.rpartition(" ")[2] for line in lines}
+        for name in ("recipes_compiled_total", "bucket_passes_total", "memory_used_bytes"):
+            assert float(values[f"vllm:hpu_{name}"]) > 0
+        assert server.log.read_text().count("bucket (batch, query, blocks) = (1, 32, 0)") == 1
+
     def test_streaming(self, server):
         client = client_of(server)
         pieces = [c.choices[0].text for c in client.completions.create(**CAPITAL, stream=True)]

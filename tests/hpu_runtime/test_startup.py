@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -47,6 +48,37 @@ def test_bad_settings(monkeypatch, variables, message):
         monkeypatch.setenv(name, value)
     with pytest.raises(ValueError, match=message):
         startup.activate()
+
+
+def test_sigpipe_is_blocked_before_the_bridge_loads(monkeypatch):
+    masks = []
+    monkeypatch.setenv("HPU_PATCHES_DEVICE", "gaudi")
+    monkeypatch.setattr(
+        startup, "_load_bridge", lambda: masks.append(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+    )
+    before = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPIPE])
+    startup.activate()
+    signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    assert signal.SIGPIPE in masks[0]
+
+
+@pytest.mark.engine
+def test_opening_a_card_is_tried_again(plugin, monkeypatch):
+    from hpu_runtime.worker import distributed
+
+    failures = []
+
+    def init():
+        if failures:
+            raise RuntimeError(failures.pop())
+
+    monkeypatch.setattr(distributed.torch.hpu, "init", init)
+    monkeypatch.setattr(distributed, "_SECONDS_BETWEEN_ATTEMPTS", (0, 0))
+    failures += ["synStatus=8 [Device not found] Device acquire failed."] * 5
+    with pytest.raises(RuntimeError, match="compact_memory"):
+        distributed.open_card()
+    distributed.open_card()
+    assert failures == []
 
 
 no_card = pytest.mark.skipif(bool(cards.find_cards()), reason="this machine has a card")

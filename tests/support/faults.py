@@ -110,8 +110,8 @@ def a_block_comes_back_twice(original, self, device_blocks, host_blocks):
 
 
 @fault("hpu_runtime.heads.kernels:truncate", "sampling/options/top-p")
-def top_p_is_a_little_wide(original, logits, min_p, top_k, top_p):
-    return original(logits, min_p, top_k, top_p + 0.05)
+def top_p_is_a_little_wide(original, logits, min_p, top_k, top_p, *stages):
+    return original(logits, min_p, top_k, top_p + 0.05, *stages)
 
 
 @fault("hpu_runtime.heads.kernels:penalize", "sampling/options/frequency-penalty")

@@ -13,6 +13,7 @@ from vllm.multimodal.utils import group_and_batch_mm_kwargs
 
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.media.store import Encoded
+from hpu_runtime.ops.angles import rotate_images_on_host
 from hpu_runtime.transfer import DEVICE
 
 
@@ -21,6 +22,7 @@ class Encoder:
 
     def __init__(self, module: SupportsMultiModal) -> None:
         self.module = module
+        rotate_images_on_host(module)
 
     def encode(self, modality: str, item: MultiModalKwargsItem) -> Iterator[Encoded]:
         ((_, _, arguments),) = group_and_batch_mm_kwargs([(modality, item)], device=DEVICE)

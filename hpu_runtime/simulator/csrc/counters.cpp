@@ -1,4 +1,5 @@
-// Counts what would cost time on a card: new shapes outside compiled graphs, and reads.
+// Counts what would cost time on a card: new shapes outside compiled graphs, reads, and fallbacks.
+#include <map>
 #include <mutex>
 #include <unordered_set>
 
@@ -16,6 +17,23 @@ void count_eager_shape(size_t hash) {
   if (in_compiled_graph) return;
   std::lock_guard lock(eager_shapes_mutex);
   eager_shapes.insert(hash);
+}
+
+std::map<std::string, int64_t> fallbacks;
+std::mutex fallbacks_mutex;
+
+void count_fallback(const std::string& op) {
+  std::lock_guard lock(fallbacks_mutex);
+  ++fallbacks[op];
+}
+
+TORCH_LIBRARY_FRAGMENT(hpu_simulator, library) {
+  library.def("fallbacks() -> Dict(str, int)", [] {
+    std::lock_guard lock(fallbacks_mutex);
+    c10::Dict<std::string, int64_t> counts;
+    for (const auto& [op, count] : fallbacks) counts.insert(op, count);
+    return counts;
+  });
 }
 
 extern "C" int64_t hpu_simulator_device_reads() { return device_reads; }

@@ -128,6 +128,8 @@ class PinnedAllocator final : public c10::Allocator {
   }
 };
 
+bool is_pinned(const Tensor& host) { return PinnedAllocator::owns(host.storage().data()); }
+
 struct Hooks final : at::HPUHooksInterface {
   void init() const override {}
   bool hasHPU() const override { return true; }

@@ -1,6 +1,8 @@
 // Runs an op on the device: checks its arguments as a card would, runs a host kernel on zero-copy
 // aliases of them, and tags the results as `hpu`.
 #include <ATen/EmptyTensor.h>
+#include <ATen/ops/_to_copy_native.h>
+#include <ATen/ops/empty_like.h>
 #include <c10/util/hash.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
@@ -172,7 +174,7 @@ class DeviceOp final : public c10::OperatorKernel {
     }
     bool is_transfer = is_copy_ ? uses_host_tensor : reads && !stack->back().isTensor();
     if (!is_transfer && !is_resize_) {
-      count_eager_shape(aliases.hash_shapes(reinterpret_cast<size_t>(this)));
+      count_eager_shape(aliases.hash_shapes(std::hash<c10::OperatorHandle>()(op)));
     }
   }
 };
@@ -211,6 +213,34 @@ Tensor& set_empty(Tensor& self) {
   return self.set_(c10::Storage(c10::Storage::use_byte_size_t(), 0, device_allocator(), true));
 }
 
+// Stock torch pins the result of a non-blocking download, which no page of its promises, and a card
+// may run Habana's own build. So strict mode pins only what the program asks to be pinned.
+Tensor to_copy(const Tensor& self, std::optional<at::ScalarType> dtype,
+               std::optional<at::Layout> layout, std::optional<at::Device> device,
+               std::optional<bool> pin_memory, bool non_blocking,
+               std::optional<at::MemoryFormat> format) {
+  if (strict && non_blocking && self.is_hpu() && device && device->is_cpu()) {
+    return at::empty_like(self, dtype, layout, device, pin_memory, format).copy_(self, true);
+  }
+  return at::native::_to_copy(self, dtype, layout, device, pin_memory, non_blocking, format);
+}
+
+// Any other op with a CPU kernel, such as one of another library's, which may be loaded later.
+void run_other_op(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  // The bridge has kernels for these. It runs the others on the host.
+  static const std::set<std::string> on_the_card = {
+      "torchvision::_deform_conv2d_backward", "torchvision::_roi_align_backward",
+      "torchvision::deform_conv2d", "torchvision::nms", "torchvision::roi_align"};
+  const std::string& name = op.schema().name();
+  TORCH_CHECK_NOT_IMPLEMENTED(op.hasKernelForDispatchKey(DispatchKey::CPU), "Could not run '", name,
+                              "' with arguments from the 'HPU' backend: it has no kernel for that "
+                              "backend, and none for the CPU to fall back to.");
+  if (!on_the_card.count(name)) count_fallback(name);
+  spoil_recording();  // Its results' shapes may depend on values.
+  DeviceOp device_op(op);
+  device_op(op, keys, stack);
+}
+
 // Registrations last as long as their library, and the device cannot be unloaded.
 torch::Library& permanent_library(const std::string& name_space,
                                   DispatchKey key = DispatchKey::HPU) {
@@ -236,7 +266,10 @@ extern "C" void hpu_simulator_bind_aten() {
   library.impl("empty.memory_format", empty);
   library.impl("empty_strided", empty_strided);
   library.impl("set_", set_empty);
+  library.impl("_to_copy", to_copy);
   library.impl("record_stream", [](Tensor&, c10::Stream) {});
+
+  permanent_library("_").fallback(torch::CppFunction::makeFromBoxedFunction<run_other_op>());
 
   auto& dispatcher = c10::Dispatcher::singleton();
   // torch's composition reads the classes back to check them. A card has a kernel that does not.

@@ -65,12 +65,27 @@ void rotate_row(const float* x, const float* s, const float* c, float* y, int64_
   }
 }
 
-Tensor rotary_pos_embedding(const Tensor& p, const Tensor& sin, const Tensor& cos,
+// With position_ids, `[batch, tokens]`, a table has a row for each position, and `p` is
+// `[batch, heads, tokens, width]`. An offset skips that many of the table's columns.
+Tensor rows_for(const Tensor& p, Tensor table, const std::optional<Tensor>& position_ids,
+                int64_t offset) {
+  if (offset != 0) table = table.slice(-1, offset, offset + p.size(-1));
+  if (!position_ids || !position_ids->defined()) return table;
+  TORCH_CHECK(p.dim() == 4 && position_ids->dim() == 2 && table.dim() >= 2 &&
+                  table.numel() == table.size(-2) * table.size(-1),
+              "With position_ids of [batch, tokens], the rotary op takes an input of rank 4, and "
+              "cos and sin of [positions, width]. Got ", position_ids->sizes(), ", ", p.sizes(),
+              " and ", table.sizes());
+  return table.flatten(0, -2)
+      .index_select(0, position_ids->flatten())
+      .view({position_ids->size(0), 1, position_ids->size(1), table.size(-1)});
+}
+
+Tensor rotary_pos_embedding(const Tensor& p, const Tensor& sin_table, const Tensor& cos_table,
                             const std::optional<Tensor>& position_ids, int64_t offset,
                             int64_t mode) {
-  TORCH_CHECK_NOT_IMPLEMENTED(!position_ids && offset == 0,
-                              "The simulated rotary op takes no position_ids or offset. "
-                              "Gather cos and sin by position first.");
+  const Tensor sin = rows_for(p, sin_table, position_ids, offset);
+  const Tensor cos = rows_for(p, cos_table, position_ids, offset);
   TORCH_CHECK(mode == 0 || mode == 1, "The rotary mode must be 0 or 1, not ", mode);
   TORCH_CHECK(is_float(p.scalar_type()) && sin.dtype() == p.dtype() && cos.dtype() == p.dtype(),
               "The rotary op takes one dtype, of float32, bfloat16 and float16");

@@ -16,17 +16,25 @@ constexpr double kTorchFp8Max = 448;
 std::atomic<double> fp8_max = kTorchFp8Max;
 
 // Conversions to FP8 saturate. Gaudi 2 has no numbers above 240: those bit patterns are not finite.
+Tensor ready_to_become(const Tensor& source, at::ScalarType to) {
+  const auto from = source.scalar_type();
+  const double limit = fp8_max;
+  if (from != to && to == at::kFloat8_e4m3fn) return source.to(at::kFloat).clamp(-limit, limit);
+  if (from != to && from == at::kFloat8_e4m3fn && limit < kTorchFp8Max) {
+    Tensor values = source.to(at::kFloat);
+    return values.masked_fill_(values.abs().gt(limit), NAN);
+  }
+  return source;
+}
+
+Tensor converted(const Tensor& tensor, at::ScalarType dtype) {
+  return ready_to_become(tensor, dtype).to(dtype);
+}
+
 void copy_kernel(const c10::OperatorHandle& op, Stack* stack) {
   c10::IValue& source = torch::jit::peek(*stack, 1, 3);
-  auto from = source.toTensor().scalar_type();
-  auto to = torch::jit::peek(*stack, 0, 3).toTensor().scalar_type();
-  double limit = fp8_max;
-  if (from != to && to == at::kFloat8_e4m3fn) {
-    source = source.toTensor().to(at::kFloat).clamp(-limit, limit);
-  } else if (from != to && from == at::kFloat8_e4m3fn && limit < kTorchFp8Max) {
-    Tensor values = source.toTensor().to(at::kFloat);
-    source = values.masked_fill_(values.abs().gt(limit), NAN);
-  }
+  const auto to = torch::jit::peek(*stack, 0, 3).toTensor().scalar_type();
+  source = ready_to_become(source.toTensor(), to);
   run_cpu_kernel(op, stack);
 }
 

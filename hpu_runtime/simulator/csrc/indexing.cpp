@@ -22,8 +22,23 @@ void wrap_negative_indices(const c10::OperatorHandle& op, Stack* stack) {
   arguments[2] = at::where(index.lt(0), wrapped, index);
 }
 
+// A gather of 9.7 GB has hung cards, and 512 MiB is the most that is known to work.
+void check_gather_size(const c10::OperatorHandle& op, const Stack& stack) {
+  constexpr int64_t kLargestBytes = 512 << 20;
+  if (!strict || op.schema().name() != "aten::index_select") return;
+  auto arguments = torch::jit::last(stack, op.schema().arguments().size());
+  const Tensor& self = arguments[0].toTensor();
+  if (self.dim() == 0 || self.numel() == 0) return;
+  const int64_t row = self.numel() / self.size(arguments[1].toInt()) * self.element_size();
+  const int64_t bytes = row * arguments[2].toTensor().numel();
+  TORCH_CHECK(bytes <= kLargestBytes, "index_select gathers ", bytes, " bytes at once, which can "
+              "hang a card. Gather at most 512 MiB a call.", kStrictNote);
+}
+
 void indexed_kernel(const c10::OperatorHandle& op, Stack* stack) {
   wrap_negative_indices(op, stack);
+  check_gather_size(op, *stack);
+  check_int32_sum(op, *stack);
   run_cpu_kernel(op, stack);
 }
 

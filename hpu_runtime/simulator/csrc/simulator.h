@@ -26,6 +26,7 @@ inline thread_local c10::StreamId current_stream = 0;
 // device.cpp
 void check_device(c10::Device device);
 at::Generator host_generator(const c10::IValue& generator_or_none);
+bool is_pinned(const Tensor& host);
 
 // streams.cpp
 struct Event;
@@ -59,12 +60,15 @@ class Reservation {
 // counters.cpp
 void count_device_read();
 void count_eager_shape(size_t hash);
+void count_fallback(const std::string& op);
 
 // host_kernels.cpp
 using HostKernel = void (*)(const c10::OperatorHandle&, Stack*);
 using HostKernels = std::unordered_map<std::string, HostKernel>;
 HostKernel host_kernel_for(const c10::OperatorHandle& op);
 void run_cpu_kernel(const c10::OperatorHandle& op, Stack* stack);
+// `tensor.to(dtype)`, within the card's range of FP8 numbers.
+Tensor converted(const Tensor& tensor, at::ScalarType dtype);
 
 // recording.cpp. These take host tensors, and do nothing unless this thread is recording.
 void record_allocation(const c10::Storage& host);
@@ -77,7 +81,8 @@ void spoil_recording();
 HostKernels product_kernels();
 HostKernels index_kernels();
 
-// int64.cpp
+// arithmetic.cpp
+void check_int32_sum(const c10::OperatorHandle& op, const Stack& stack);
 bool is_arithmetic(const c10::OperatorHandle& op);
 void arithmetic_kernel(const c10::OperatorHandle& op, Stack* stack);
 // The least and the greatest value, or zeros unless the tensor holds int32 or int64 values.

@@ -1,5 +1,6 @@
 // Streams and events. Every op has finished when it returns, with one exception: in strict mode, a
-// non-blocking copy to the host arrives only when something waits for it.
+// non-blocking copy to the host arrives only when something waits for it. An event covers only
+// copies into pinned memory: the bridge stages the others, and a host thread finishes them later.
 #include <chrono>
 #include <mutex>
 
@@ -12,11 +13,13 @@ class Download {
   std::once_flag once_;
 
  public:
+  const bool pinned;
   std::atomic<bool> arrived = false;
 
   // Takes the values that are already in `host`, and leaves others that differ from all of them.
   explicit Download(const Tensor& host)
-      : destination_(with_layout_of(host, host.storage(), DispatchKey::CPU)) {
+      : destination_(with_layout_of(host, host.storage(), DispatchKey::CPU)),
+        pinned(is_pinned(host)) {
     at::AutoDispatchBelowADInplaceOrView below_autograd;
     values_ = destination_.clone();
     if (host.is_floating_point()) {
@@ -78,6 +81,7 @@ void wait_for_stream(c10::StreamId stream) { complete(backlog_of(stream)); }
 void record_event(Event*& event, c10::StreamId stream) {
   if (!event) event = new Event;
   *event = {std::chrono::steady_clock::now(), backlog_of(stream)};
+  std::erase_if(event->backlog, [](const auto& download) { return !download->pinned; });
 }
 
 void wait_for_event(const Event* event) {

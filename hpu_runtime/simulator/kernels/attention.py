@@ -30,13 +30,13 @@ def sdpa(
     require_dtype("FusedSDPA's q", q.dtype, FLOATS)
     shape = (*q.shape[:-1], v.shape[-1])
     q, k, v, mask = _with_one_head_axis(q, k, v, mask)
-    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
     scale = q.shape[3] ** -0.5 if scale is None else scale
     if sink is None:
         output = attend(q, k, v, seen, scale)
     else:
-        output = attend_with_statistics(q, k, v, seen, scale, sink).output
+        output = attend_with_statistics(q, k, v, seen, scale).output
     return output.to(q.dtype).contiguous().view(shape)
 
 
@@ -99,9 +99,9 @@ def sdpa_recomp_fwd(
     require(not dropout, "The simulated attention has no dropout")
     results = _empty_results(q, v, q.dtype, requires_backward, softmax_mode)
     q, k, v, mask = _with_one_head_axis(q, k, v, mask)
-    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
-    attended = attend_with_statistics(q, k, v, seen, scale, sink)
+    attended = attend_with_statistics(q, k, v, seen, scale)
     _fill(results, attended if requires_backward else attended[:1])
     return results
 
@@ -140,12 +140,12 @@ def fp8_sdpa_recomp_fwd(
     dtype, is_fp8 = _fp8_output_dtype(q, q_scale_o), q.dtype in fp8.FP8
     results = _empty_results(q, v, dtype, requires_backward, softmax_mode)
     q, k, v, mask = _with_one_head_axis(q, k, v, mask)
-    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window))
+    seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
     if is_fp8:
         q, k = fp8.decode(q) * _factor(d_scale_q), fp8.decode(k) * _factor(d_scale_k)
         v = fp8.decode(v) * (_factor(d_scale_v) * _factor(q_scale_s) * _factor(d_scale_s))
-    output, maximum, inverse_sum = attend_with_statistics(q, k, v, seen, scale, sink)
+    output, maximum, inverse_sum = attend_with_statistics(q, k, v, seen, scale)
     # A row's largest exponential is 1, so its largest probability is the inverse of its sum.
     amax_s, amax_o = inverse_sum.amax() * is_amax_s, output.abs().amax() * is_amax_o
     if dtype in fp8.FP8:

@@ -12,6 +12,9 @@ from .op import FLOATS, require, require_dtype, require_in_strict_mode
 
 # A card addresses each query-by-key plane of a mask with a signed 32-bit offset.
 _MASK_PLANE_BYTES = 2**31
+# Twice as many have given garbage.
+_MASKED_PAIRS = 2**28
+_FAST_SOFTMAX_KEYS = 2**15
 # Where the scores are needed, they are computed for this many queries at a time.
 _QUERIES_AT_ONCE = 256
 
@@ -25,6 +28,8 @@ class Visibility:
     valid_seq_len: Tensor | None
     padding: str
     window: tuple[int, ...]
+    sink: Tensor | None = None
+    """One more score for each head, which joins the softmax but has no value."""
 
     @property
     def has_window(self) -> bool:
@@ -54,9 +59,23 @@ def check(q: Tensor, k: Tensor, v: Tensor, seen: Visibility, softmax_mode: str) 
     if mode == "fp32" and q.dtype in FLOATS:
         require_dtype("With softmax_mode 'fp32', FusedSDPA's q", q.dtype, (torch.bfloat16,))
     require_in_strict_mode(
-        q.shape[2] == k.shape[2] or not (seen.is_causal or seen.has_window),
-        "FusedSDPA takes is_causal and window_size only with as many queries as keys, since a "
-        "card may align them otherwise than you expect. Pass a mask.",
+        mode != "fast" or k.shape[2] < _FAST_SOFTMAX_KEYS,
+        f"FusedSDPA's fast softmax is wrong on a card from {_FAST_SOFTMAX_KEYS} keys on, and this "
+        f"call has {k.shape[2]}. Use softmax_mode 'None'.",
+    )
+    require_in_strict_mode(
+        seen.sink is None,
+        "A card's FusedSDPA accepts a sink, and disregards it. Add a key whose score is the sink "
+        "and whose value is zero.",
+    )
+    require_in_strict_mode(
+        not seen.has_window,
+        "A card's FusedSDPA accepts window_size, and disregards it. Put the window in a mask.",
+    )
+    require_in_strict_mode(
+        q.shape[2] == k.shape[2] or not seen.is_causal,
+        "FusedSDPA takes is_causal only with as many queries as keys, since a card may align them "
+        "otherwise than you expect. Pass a mask.",
     )
     if seen.mask is not None:
         require(
@@ -78,6 +97,11 @@ def _check_mask(mask: Tensor, q: Tensor, k: Tensor) -> None:
         plane < _MASK_PLANE_BYTES,
         f"FusedSDPA's mask of {list(mask.shape)} takes {plane} bytes for one head. From 2 GiB on, "
         "a card silently returns NaN. Split the queries into several calls.",
+    )
+    require_in_strict_mode(
+        q.shape[2] * k.shape[2] <= _MASKED_PAIRS,
+        f"FusedSDPA got a mask over {q.shape[2]} queries and {k.shape[2]} keys. Beyond 2^28 pairs, "
+        "a card may silently return garbage. Split the queries into several calls.",
     )
     expected = q.dtype if q.dtype in FLOATS else torch.bfloat16
     require_in_strict_mode(
@@ -115,10 +139,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float) -> T
 
 
 def attend_with_statistics(
-    q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float, sink: Tensor | None
+    q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float
 ) -> Attended:
-    """A sink is one more score for each head, which joins the softmax but has no value."""
-    heads, q_len = q.shape[1:3]
+    (heads, q_len), sink = q.shape[1:3], seen.sink
     if sink is not None:
         require(sink.numel() == heads, f"sink needs a value for each of {heads} heads")
     sinks = torch.full((1,), -torch.inf, device="cpu") if sink is None else sink.float()

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from .op import FLOATS, Op, require, require_dtype
+from .op import FLOATS, Op, require, require_dtype, require_in_strict_mode
 
 _IN_A_WORD = 8
 
@@ -29,6 +29,9 @@ def _convert(
 ) -> Tensor:
     require_dtype("A packed four-bit input", input.dtype, (torch.int32,))
     require_dtype("A four-bit conversion's out_dtype", out_dtype, FLOATS)
+    require_in_strict_mode(
+        out_dtype != torch.float16, "A card has no four-bit conversion to float16. Use bfloat16."
+    )
     require_dtype("A four-bit conversion's scale", scale.dtype, FLOATS)
     values = _unpack(input, signed)
     zeros = torch.zeros_like(scale)

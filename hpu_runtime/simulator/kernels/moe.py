@@ -183,6 +183,11 @@ def bias_fused_weights(
     limit: float = LIMIT,
     **tuning: object,
 ) -> Tensor:
+    require_in_strict_mode(
+        hidden_states.dtype != torch.bfloat16,
+        "In bfloat16, the kernel of mixture_of_experts.bias_fused_weights outgrows a Gaudi 2's "
+        "instruction cache, and hangs the card. Use the MXFP4 overload, or plain products.",
+    )
     return Routing(hidden_states, table, router_weights, experts_min, experts_max).through(
         (w12, w3),
         lambda e: (w12[e], w3[e]),

@@ -76,28 +76,85 @@ def test_output_buffer_is_written_and_scales_are_refused(layers, metadata, qkv, 
             layers[0].impl.forward(*arguments, output=buffer, **{scale: buffer})
 
 
-def test_a_mask_too_large_for_the_kernel_is_split(vllm_config, layers, qkv, monkeypatch):
-    from hpu_runtime.attention import kernels
+@pytest.fixture
+def calls(plugin, monkeypatch):
+    """The arguments of each call of FusedSDPA, after start-up's trial."""
+    from hpu_runtime.attention import sdpa
 
-    masks, apply = [], kernels.FusedSDPA.apply
+    seen, apply = [], sdpa.FusedSDPA.apply
+    assert sdpa._tells_shapes_apart()
+    monkeypatch.setattr(sdpa.FusedSDPA, "apply", lambda *given: seen.append(given) or apply(*given))
+    return seen
 
-    def record(query, key, value, mask, *rest):
-        masks.append(mask.nbytes)
-        return apply(query, key, value, mask, *rest)
 
-    monkeypatch.setattr(kernels, "MASK_LIMIT", 3 * (16 + TOKENS) * 4 + 1)
-    monkeypatch.setattr(kernels.FusedSDPA, "apply", record)
-    with running(vllm_config, caches_for(layers, 2, 16), [chunk([1], 0, TOKENS)], blocks=1):
+@pytest.mark.parametrize(("blocks", "parts"), [(0, [5, 3]), (1, [1] * 8)])
+def test_too_many_pairs_are_split(vllm_config, layers, qkv, calls, monkeypatch, blocks, parts):
+    monkeypatch.setattr("hpu_runtime.attention.sdpa.MOST_PAIRS", 40)
+    with running(vllm_config, caches_for(layers, 2, 16), [chunk([1], 0, TOKENS)], blocks=blocks):
         assert_causal_attention(layers[0](*qkv), qkv)
-    assert len(masks) == 3
-    assert max(masks) < kernels.MASK_LIMIT
+    assert [query.shape[2] for query, *_ in calls] == parts
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize(("dtype", "gap"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_sinks_are_one_more_key(plugin, hpu, masked, dtype, gap):
+    from hpu_runtime.attention.sdpa import fused
+    from hpu_runtime.selftest.trial import attended, causal_bias
+
+    torch.manual_seed(0)
+    q, k, v = (torch.randn(2, heads, 6, 24).to(dtype) for heads in (4, 2, 2))
+    k[..., 0], q[..., 0] = 14, 14  # Scores of about 40, which a rounded sink would miss.
+    sinks = torch.tensor([-torch.inf, 39.25, 40.25, 41.75])
+    bias = causal_bias(6, 6, 3 if masked else None).expand(2, -1, -1, -1)
+    mask = bias.to(hpu, dtype) if masked else None
+    result = fused(q.to(hpu), k.to(hpu), v.to(hpu), mask, 24**-0.5, sinks.to(hpu))
+    expected = attended(q, k, v, bias, sinks)
+    torch.testing.assert_close(result.cpu().float(), expected, atol=gap, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "setting", "mode"),
+    [("llama", "", "None"), ("qwen2", "", "fp32"), ("llama", "1", "fp32"), ("qwen2", "0", "None")],
+)
+def test_softmax_is_in_fp32_only_where_needed(
+    vllm_config, hpu, qkv, calls, monkeypatch, model_type, setting, mode
+):
+    from vllm.model_executor.layers.attention.attention import Attention
+
+    monkeypatch.setenv("VLLM_FP32_SOFTMAX", setting)
+    vllm_config.model_config.hf_text_config.model_type = model_type
+    layer = Attention(HEADS, WIDTH, 0.25, KV_HEADS, prefix="layers.9.attn")
+    with running(vllm_config, caches_for([layer], 2, 16, torch.bfloat16), [chunk([1], 0, TOKENS)]):
+        layer(*(x.bfloat16() for x in qkv))
+    assert [call[7] for call in calls] == [mode]
+
+
+def test_a_bridge_that_confuses_shapes_gets_compiled_attention(
+    simulator, layers, metadata, qkv, monkeypatch
+):
+    from hpu_runtime.attention import sdpa
+
+    apply, earlier = sdpa.FusedSDPA.apply, {}
+
+    def confused(q, k, v, *rest):
+        if torch.compiler.is_compiling():
+            return apply(q, k, v, *rest)
+        shape = earlier.setdefault(q.numel(), q.shape)
+        return apply(q.view(shape), k.view(shape), v.view(shape), *rest).view(q.shape)
+
+    monkeypatch.setattr(sdpa.FusedSDPA, "apply", confused)
+    monkeypatch.setattr(sdpa, "_tells_shapes_apart", sdpa._tells_shapes_apart.__wrapped__)
+    before = simulator.counters().compilations
+    assert_causal_attention(layers[0](*qkv), qkv)
+    assert simulator.counters().compilations == before + 1
 
 
 @pytest.mark.parametrize("cap", [None, 500.0])
-def test_large_scores_are_not_rounded_to_bfloat16(vllm_config, hpu, cap):
+def test_large_scores_are_not_rounded_to_bfloat16(vllm_config, hpu, monkeypatch, cap):
     """Two keys whose scores, 100 and 100.25, are one number in bfloat16."""
     from vllm.model_executor.layers.attention.attention import Attention
 
+    monkeypatch.setenv("VLLM_FP32_SOFTMAX", "1")
     layer = Attention(1, WIDTH, 1.0, logits_soft_cap=cap, prefix="layers.9.attn")
     caches = caches_for([layer], 2, 16, torch.bfloat16)
     q, k, v = torch.zeros(3, 2, WIDTH, dtype=torch.bfloat16)

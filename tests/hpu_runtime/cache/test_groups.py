@@ -55,3 +55,19 @@ def test_one_table_for_all_layers(plugin, tmp_path):
     with engine(save_model(model, tmp_path), **options) as llm:
         assert len(scheduler_of(llm).kv_cache_config.kv_cache_groups) == 1
         assert_agrees(model, generate(llm, random_prompts([3, 100])))
+
+
+@pytest.mark.parametrize(
+    ("depth", "compiled", "pools"),
+    [
+        (3, False, [["a0", "m0"], ["a1", "m1"], ["a2", "m2"]]),
+        (3, True, [["a0", "m2"], ["a1", "m0"], ["a2", "m1"]]),
+        (1, True, [["a0"], ["m0"]]),
+    ],
+)
+def test_parts_of_one_graph_share_no_pool(plugin, depth, compiled, pools):
+    from hpu_runtime.cache.layout import Table, sharing
+
+    tables = [Table([f"{kind}{n}" for n in range(depth)], 16) for kind in "am"]
+    graphs = {name: name[1] if compiled else None for table in tables for name in table.layers}
+    assert sharing(tables, graphs) == pools

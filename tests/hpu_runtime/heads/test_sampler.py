@@ -2,9 +2,11 @@
 
 import copy
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 pytestmark = pytest.mark.engine
 
@@ -55,6 +57,31 @@ def test_draws_follow_the_tempered_distribution(sample, varied):
     draws = [(make_request(*key, params=params), ()) for key in keys]
     tokens = sample(PROBABILITIES.expand(SAMPLES, -1), draws)
     assert_distributed(tokens, (PROBABILITIES.log() / 1.5).softmax(-1))
+
+
+class SaturatingSums(TorchDispatchMode):
+    """As a card adds integers."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **(kwargs or {}))
+        if op.overloadpacket.__name__ in ("add", "sub") and result.dtype == torch.int32:
+            exact = op(*(torch.as_tensor(each).long() for each in args), **(kwargs or {}))
+            return exact.clamp(-(2**31), 2**31 - 1).int()
+        return result
+
+
+@pytest.mark.parametrize("sums", [nullcontext, SaturatingSums], ids=["wrapping", "saturating"])
+def test_the_noise_is_right_however_sums_overflow(plugin, sums):
+    from hpu_runtime.heads.kernels import perturb
+
+    draws, generator = 100_000, torch.Generator().manual_seed(0)
+    probabilities = torch.randn(64, generator=generator).softmax(0)
+    keys = torch.randint(-(2**31), 2**31, (draws, 2), generator=generator).int()
+    with sums():
+        overflowed = (torch.tensor(2**31 - 1, dtype=torch.int32) + 1).item()
+        scores = perturb(probabilities.log().expand(draws, -1), keys, torch.ones(draws, 1))
+    assert overflowed == (2**31 - 1 if sums is SaturatingSums else -(2**31))
+    assert_distributed(scores.argmax(1).tolist(), probabilities)
 
 
 def test_unlikely_tokens_of_a_large_vocabulary_get_their_share(sample):

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 
@@ -57,3 +59,19 @@ def test_positions_along_three_axes(vllm_config, hpu, interleaved, axes):
     turned = torch.complex(*x.chunk(2, 1)) * torch.polar(torch.ones(5, 8), angles)
     output, _ = layer(positions.to(hpu), x.to(hpu), x.to(hpu))
     torch.testing.assert_close(output.cpu(), torch.cat((turned.real, turned.imag), 1))
+
+
+@pytest.mark.parametrize("kind", ["default", "longrope", "yarn", "deepseek_yarn"])
+def test_distant_positions(vllm_config, hpu, kind):
+    """The fastest frequency turns by one radian a position, under each of these."""
+    from vllm.model_executor.layers.rotary_embedding import get_rope
+
+    length, last = 2**18, 2**18 - 1
+    scaled = {"factor": 4.0, "original_max_position_embeddings": length // 4}
+    factors = {"short_factor": [1.0] * 4, "long_factor": [1.0] * 4}
+    parameters = {"rope_type": kind, "rope_theta": 500.0, **scaled, **factors}
+    with hpu:  # As vLLM builds a model.
+        (table,) = get_rope(8, length, rope_parameters=parameters).buffers()
+    assert table.device.type == "hpu"
+    cos, sin = table[-1, ::4].tolist()
+    assert math.atan2(sin, cos) == pytest.approx(math.remainder(last, math.tau), abs=1e-5)

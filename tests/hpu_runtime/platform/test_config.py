@@ -1,8 +1,11 @@
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import torch
 
 from tests.support.engines import configure, engine, generate
 from tests.support.models import assert_agrees, random_prompts
@@ -17,6 +20,34 @@ def test_config_is_fitted(vllm_config):
     assert vllm_config.cache_config.block_size == 128
     assert vllm_config.compilation_config.mode == CompilationMode.NONE
     assert os.environ["VLLM_WORKER_MULTIPROC_METHOD"] == "spawn"
+
+
+@pytest.mark.parametrize("stored", [torch.float16, torch.float32])
+def test_auto_is_bfloat16(llama, stored):
+    def dtype_for(**options):
+        return configure(llama.path, hf_overrides={"dtype": stored}, **options).model_config.dtype
+
+    assert dtype_for() == torch.bfloat16
+    assert dtype_for(dtype="float16") == torch.float16
+
+
+@pytest.mark.release(">=0.17")
+def test_our_variables_are_known(llama, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/gaudi.md").read_text()
+    names = {*re.findall(r"`(VLLM_[A-Z0-9_]+)`", manual), "VLLM_PROMPT_SEQ_BUCKET_PAD_MAX"}
+    words = {"VLLM_BUCKETING_STRATEGY": "lin", "VLLM_BUCKETING_FROM_FILE": ""}
+    assert len(names) > 10
+    for name in names:
+        monkeypatch.setenv(name, words.get(name, "0"))
+    configure(llama.path, fail_on_environ_validation=True)
+    monkeypatch.setenv("VLLM_SKIP_WARM_UP", "1")
+    with pytest.raises(ValueError, match="VLLM_SKIP_WARM_UP"):
+        configure(llama.path, fail_on_environ_validation=True)
+
+
+def test_no_fusion_is_announced(vllm_config):
+    passes = vars(vllm_config.compilation_config.pass_config)
+    assert [name for name, on in passes.items() if on and name.startswith(("fuse", "enable"))] == []
 
 
 def test_bare_config(hpu):

@@ -87,15 +87,11 @@ def test_experts_stored_in_four_bits_are_refused():
 def test_bridge_without_the_op_for_blocks(config, generation, monkeypatch):
     from hpu_runtime.quantization import bridge
 
-    real = torch.ops.hpu.mixture_of_experts
+    class Older:
+        fused_weights = torch.ops.hpu.mixture_of_experts.fused_weights
 
-    def older(*args, **kwargs):
-        if "block_size" in kwargs:
-            raise RuntimeError("Overloaded torch operator failed to match any schema")
-        return real(*args, **kwargs)
-
-    monkeypatch.setattr(torch.ops.hpu, "mixture_of_experts", older)
-    monkeypatch.setattr(bridge, "mixes_block_experts", bridge.mixes_block_experts.__wrapped__)
+    monkeypatch.setattr(torch.ops.hpu, "mixture_of_experts", Older)
+    monkeypatch.setattr(bridge, "_tried", bridge._tried.__wrapped__)
     check(config, 200, 128, [128, 128])
 
 
@@ -104,3 +100,13 @@ def test_this_bridge_has_the_ops_for_blocks(simulator):
 
     assert bridge.mixes_block_experts(128)
     assert bridge.multiplies_blocks(128)
+
+
+def test_an_op_is_tried_compiled_if_it_will_be_served_so(simulator, vllm_config, monkeypatch):
+    from hpu_runtime.quantization import bridge
+
+    monkeypatch.setattr(bridge, "_tried", bridge._tried.__wrapped__)
+    for eager in (True, False):
+        vllm_config.model_config.enforce_eager, before = eager, simulator.counters().compilations
+        assert bridge.mixes_block_experts(32)
+        assert simulator.counters().compilations - before == (not eager)

@@ -167,13 +167,13 @@ def test_float16_is_refused(llama):
 def test_bridge_that_misreads_block_scales(config, limit, monkeypatch):
     from hpu_runtime.quantization import bridge
 
-    real = torch.ops.hpu.fp8_gemm_v2
+    real = torch.ops.hpu.fp8_gemm_v2.default
 
     def older(*args):
         return real(*args[:6], *(scale[0, 0] for scale in args[6:]))
 
-    monkeypatch.setattr(torch.ops.hpu, "fp8_gemm_v2", older)
-    monkeypatch.setattr(bridge, "multiplies_blocks", bridge.multiplies_blocks.__wrapped__)
+    monkeypatch.setattr(torch.ops.hpu.fp8_gemm_v2, "default", older)
+    monkeypatch.setattr(bridge, "_tried", bridge._tried.__wrapped__)
     layer, weight = in_blocks(config, 200, 300)
     x = uneven(5, 300) * 8
     check(layer, x, rounded(x, 128, limit) @ weight.T)

@@ -32,9 +32,12 @@ def by_definition(terms, state, length):
 
 def scanned(terms, state, length, hpu):
     from hpu_runtime.recurrent.scan import Terms, sequences
+    from hpu_runtime.transfer import nan_on_device
 
     lengths = torch.tensor([length], device=hpu)
-    output, state = sequences(Terms(*(x.to(hpu) for x in terms)), state[None].to(hpu), lengths)
+    output, state = sequences(
+        Terms(*(x.to(hpu) for x in terms)), state[None].to(hpu), lengths, nan_on_device()
+    )
     return output.cpu()[:length], state.cpu()[0]
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support.engines import engine, generate, worker_of
+from tests.support.engines import engine, generate, metric, worker_of
 from tests.support.models import assert_agrees, random_prompts
 
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
@@ -45,6 +45,7 @@ def test_random_requests_compile_nothing(llm, simulator):
     after = simulator.counters()
     assert after.compilations == before.compilations
     assert after.eager_shapes == before.eager_shapes
+    assert metric(llm, "vllm:hpu_recipes_compiled") == 0
 
 
 def test_graphs_are_few(llm):

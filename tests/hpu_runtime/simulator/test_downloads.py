@@ -8,8 +8,9 @@ import torch
 VALUES = [1, 2, 3]
 
 
-def download(dtype=torch.int64):
-    return torch.tensor(VALUES, device="hpu").to(dtype).to("cpu", non_blocking=True)
+def download(dtype=torch.int64, pinned=True):
+    host = torch.empty(len(VALUES), dtype=dtype, pin_memory=pinned)
+    return host.copy_(torch.tensor(VALUES, device="hpu").to(dtype), non_blocking=True)
 
 
 def recorded(event_class):
@@ -59,6 +60,22 @@ def test_no_element_is_right_before_the_wait(strict, dtype):
     assert (host.float() != expected).all()
     torch.hpu.synchronize()
     assert torch.equal(host.float(), expected)
+
+
+@pytest.mark.parametrize(
+    "unpinned",
+    [
+        lambda: download(pinned=False),
+        lambda: torch.tensor(VALUES, device="hpu").to("cpu", non_blocking=True),
+    ],
+    ids=["copy", "to"],
+)
+def test_an_event_does_not_cover_unpinned_memory(strict, unpinned):
+    host = unpinned()
+    recorded(torch.hpu.Event).synchronize()
+    assert not set(host.tolist()) & set(VALUES)
+    torch.hpu.current_stream().synchronize()
+    assert host.tolist() == VALUES
 
 
 def test_waiting_for_something_else_does_not_deliver(strict):

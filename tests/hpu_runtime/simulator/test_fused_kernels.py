@@ -60,7 +60,7 @@ def test_attention_skips_padding(hpex, hpu, side, real):
     assert_close(result[:, :, real], expected, torch.float32)
 
 
-def test_attention_in_a_window(simulator, hpex, hpu):
+def test_attention_in_a_window(lenient, hpex, hpu):
     qkv = torch.randn(3, 1, 2, 6, 8)
     result = hpex.kernels.FusedSDPA.apply(
         *qkv.to(hpu), None, 0.0, True, 1.0, "None", True, None, "left", False, False, (2, 0)
@@ -68,7 +68,7 @@ def test_attention_in_a_window(simulator, hpex, hpu):
     assert_close(result, attention(*qkv, torch.ones(6, 6).tril().triu(-2).bool(), 1.0), qkv.dtype)
 
 
-def test_a_sink_joins_only_the_denominator(hpex, hpu):
+def test_a_sink_joins_only_the_denominator(lenient, hpex, hpu):
     q, (k, v), sink = torch.randn(2, 4, 300, 8), torch.randn(2, 2, 2, 300, 8), torch.randn(4)
     scores = (q @ k.repeat_interleave(2, 1).mT).double().exp().tril()
     weights = scores / (scores.sum(-1, keepdim=True) + sink.exp().view(4, 1, 1))
@@ -246,7 +246,7 @@ def test_rotary_refusals(simulator, hpex, hpu):
     x = torch.ones(2, 1, 4, device=hpu)
     with pytest.raises(RuntimeError, match="input's width"):
         hpex.kernels.apply_rotary_pos_emb(x, x[..., :2], x[..., :2])
-    with pytest.raises(NotImplementedError, match="position_ids"):
+    with pytest.raises(RuntimeError, match="position_ids"):
         hpex.kernels.apply_rotary_pos_emb(x, x, x, x.long())
 
 

@@ -56,7 +56,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
-def test_every_call_agrees_with_eager_mode(simulator, hpu, function):
+def test_every_call_agrees_with_eager_mode(lenient, hpu, function):
     graph = compiled(function)
     for seed in range(3):
         values = torch.randn(2, 4, 4)

@@ -51,7 +51,7 @@ def test_the_engines_graphs(simulator, plugin, tmp_path, model_type, dtype):
     if dtype == "float32":
         assert_agrees(model, results)
     assert sum(bool(cache_writes(graph)) for graph in graphs) >= 3
-    assert any(node.target is torch.ops.aten.sort.default for g in graphs for node in g.nodes)
+    assert any(node.target is torch.ops.aten.topk.default for g in graphs for node in g.nodes)
     assert [copy for graph in graphs for copy in cache_copies(graph, CACHE_ELEMENTS)] == []
 
 
