@@ -19,29 +19,42 @@ from .recipe import Recipe, only_computes
 from .symbols import refuse_unknown_sizes
 
 _REGISTRY = "torch._dynamo.backends.registry"
-# The bridge's options. All but the first tune its compiler, and change nothing here.
+# The bridge's options, with their defaults. Those below the first two change nothing here.
 _OPTIONS = {
-    "force_static_compile",
-    "decomposition_mode",
-    "discard_frozen_params",
-    "enable_allreduce_graph_split",
-    "enable_sfg",
-    "inference",
-    "keep_input_mutations",
-    "reassign_copy_",
-    "reassign_full_copy",
-    "reinplace_add",
-    "remove_unnecessary_clones",
-    "use_boxed_input",
-    "use_compiled_recipes",
-    "use_cpp_partitioner",
-    "use_eager_fallback",
-    "use_graph_freezing",
-    "use_inplace_allreduce",
-    "use_inplace_index_copy",
+    "force_static_compile": False,
+    "use_eager_fallback": True,
+    "decomposition_mode": "habana",
+    "discard_frozen_params": False,
+    "enable_allreduce_graph_split": True,
+    "enable_sfg": False,
+    "inference": True,
+    "keep_input_mutations": True,
+    "reassign_copy_": True,
+    "reassign_full_copy": True,
+    "reinplace_add": True,
+    "remove_unnecessary_clones": True,
+    "use_boxed_input": True,
+    "use_compiled_recipes": True,
+    "use_cpp_partitioner": True,
+    "use_graph_freezing": False,
+    "use_inplace_allreduce": True,
+    "use_inplace_index_copy": True,
 }
+_VARIABLES = {
+    "force_static_compile": "PT_HPU_FORCE_STATIC_COMPILE",
+    "use_eager_fallback": "PT_HPU_USE_EAGER_FALLBACK",
+}
+#: The bridge's `config` module, once a program has imported it and so may change it.
+defaults: dict[str, Any] | None = None
 _compilations = 0
 _nodes_outside_recipes: list[str] = []
+
+
+def default_options() -> dict[str, Any]:
+    given = {option: os.environ.get(name, "").lower() for option, name in _VARIABLES.items()}
+    return _OPTIONS | {
+        name: word in ("1", "true", "yes", "on") for name, word in given.items() if word
+    }
 
 
 def compilations() -> int:
@@ -58,12 +71,18 @@ def hpu_backend(
     options: dict[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    if unknown := set(options or ()) - _OPTIONS:
+    if unknown := set(options or ()) - set(_OPTIONS):
         raise ValueError(f"The simulated hpu_backend has no option {sorted(unknown)}")
-    static = os.environ.get("PT_HPU_FORCE_STATIC_COMPILE", "").lower() in ("1", "true", "yes", "on")
-    refuse_unknown_sizes(graph.graph, (options or {}).get("force_static_compile", static))
+    options = {**(defaults or default_options()), **(options or {})}
+    refuse_unknown_sizes(graph.graph, options["force_static_compile"])
     if card.current().strict:
-        _nodes_outside_recipes.extend(graphs.review(graph, example_inputs))
+        outside = graphs.review(graph, example_inputs)
+        if outside and not options["use_eager_fallback"]:
+            raise RuntimeError(
+                f"use_eager_fallback is off, and no recipe can hold {', '.join(outside)}."
+                f"{card.STRICT_NOTE}"
+            )
+        _nodes_outside_recipes.extend(outside)
     # A card's compiler cannot see into other libraries' ops, so what they do is eager work.
     foreign = [node for node in graph.graph.nodes if _is_foreign(node.target)]
     for node in foreign:

@@ -49,5 +49,5 @@ def test_the_table_of_ops_marks_each_inferred_schema(simulator):
         for names, kind in re.findall(r"^\| (.*) \| (published|inferred) \|", REFERENCE, re.M)
         for name in re.findall(r"`(.*?)`", names)
     }
-    names = [re.match(r"hpu::(.*?)(\.scalar\w*)?\(", op.schema) for op in OPS]
+    names = [re.match(r"hpu::(.*?)(\.[sS]calar\w*)?\(", op.schema) for op in OPS]
     assert listed == {name[1]: op.confirmed for name, op in zip(names, OPS, strict=True) if name}

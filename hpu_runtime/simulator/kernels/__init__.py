@@ -1,13 +1,21 @@
 """Habana's ops. Each is a function of host tensors, which the device runs on aliases of its own."""
 
-from . import attention, fp8, int4, layers, moe, moe_quantized, softmax
+from . import (
+    attention,
+    attention_training,
+    fp8,
+    fp8_layers,
+    int4,
+    layers,
+    moe,
+    moe_quantized,
+    softmax,
+)
 from .op import define
 
-OPS = [
-    op
-    for module in (attention, fp8, int4, layers, moe, moe_quantized, softmax)
-    for op in module.OPS
-]
+_ATTENTION = (attention, attention_training, softmax)
+_OTHERS = (fp8, fp8_layers, int4, layers, moe, moe_quantized)
+OPS = [op for module in (*_ATTENTION, *_OTHERS) for op in module.OPS]
 
 
 def register() -> None:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from . import fp8
-from .attention_core import Visibility, attend, attend_with_statistics, check
+from .attention_core import Visibility, attend, attend_with_statistics, check, with_one_head_axis
 from .op import FLOATS, Op, require, require_dtype
+from .randomness import kept_by_dropout, new_seed
 
 # In its fast FP8 softmax a card scales the exponentials up by this, and so the sums too.
 _FAST_FP8_SUM_SCALE = 128
@@ -29,7 +30,7 @@ def sdpa(
 ) -> Tensor:
     require_dtype("FusedSDPA's q", q.dtype, FLOATS)
     shape = (*q.shape[:-1], v.shape[-1])
-    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    q, k, v, mask = with_one_head_axis(q, k, v, mask)
     seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
     scale = q.shape[3] ** -0.5 if scale is None else scale
@@ -42,22 +43,6 @@ def sdpa(
 
 def _fake_sdpa(q: Tensor, k: Tensor, v: Tensor, *_: object) -> Tensor:
     return q.new_empty((*q.shape[:-1], v.shape[-1]))
-
-
-def _with_one_head_axis(
-    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
-    """Rank 3 has no heads, and rank 5 has them as `[kv_heads, group]`."""
-    rank = q.dim()
-    if rank not in (3, 5) or not rank == k.dim() == v.dim():
-        return q, k, v, mask
-
-    def convert(x: Tensor) -> Tensor:
-        return x.unsqueeze(1) if rank == 3 else x.flatten(1, 2)
-
-    if mask is not None and mask.dim() == rank:
-        mask = convert(mask)
-    return convert(q), convert(k), convert(v), mask
 
 
 def _empty_results(
@@ -96,12 +81,16 @@ def sdpa_recomp_fwd(
     sink: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     require_dtype("sdpa_recomp_fwd's q", q.dtype, FLOATS)
-    require(not dropout, "The simulated attention has no dropout")
     results = _empty_results(q, v, q.dtype, requires_backward, softmax_mode)
-    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    q, k, v, mask = with_one_head_axis(q, k, v, mask)
     seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
-    attended = attend_with_statistics(q, k, v, seen, scale)
+    factors = None
+    if dropout:
+        seed = results[3].fill_(new_seed())
+        kept = kept_by_dropout((*q.shape[:3], k.shape[2]), dropout, int(seed))
+        factors = kept * (0 if dropout == 1 else 1 / (1 - dropout))
+    attended = attend_with_statistics(q, k, v, seen, scale, factors)
     _fill(results, attended if requires_backward else attended[:1])
     return results
 
@@ -136,20 +125,20 @@ def fp8_sdpa_recomp_fwd(
 ) -> tuple[Tensor, ...]:
     """Operands in bf16 are for measuring the two maxima. The probabilities are not rounded."""
     require_dtype("fp8_sdpa_recomp_fwd's q", q.dtype, (*fp8.FP8, torch.bfloat16))
-    require(not dropout, "The simulated attention has no dropout")
+    require(not dropout, "FP8 attention has no dropout")
     dtype, is_fp8 = _fp8_output_dtype(q, q_scale_o), q.dtype in fp8.FP8
     results = _empty_results(q, v, dtype, requires_backward, softmax_mode)
-    q, k, v, mask = _with_one_head_axis(q, k, v, mask)
+    q, k, v, mask = with_one_head_axis(q, k, v, mask)
     seen = Visibility(mask, is_causal, valid_seq_len, padding.lower(), tuple(window), sink)
     check(q, k, v, seen, softmax_mode)
     if is_fp8:
-        q, k = fp8.decode(q) * _factor(d_scale_q), fp8.decode(k) * _factor(d_scale_k)
-        v = fp8.decode(v) * (_factor(d_scale_v) * _factor(q_scale_s) * _factor(d_scale_s))
+        q, k = fp8.decode(q) * factor(d_scale_q), fp8.decode(k) * factor(d_scale_k)
+        v = fp8.decode(v) * (factor(d_scale_v) * round_trip(q_scale_s, d_scale_s))
     output, maximum, inverse_sum = attend_with_statistics(q, k, v, seen, scale)
     # A row's largest exponential is 1, so its largest probability is the inverse of its sum.
     amax_s, amax_o = inverse_sum.amax() * is_amax_s, output.abs().amax() * is_amax_o
     if dtype in fp8.FP8:
-        output = fp8.encode(output * _factor(q_scale_o), dtype)
+        output = fp8.encode(output * factor(q_scale_o), dtype)
     if is_fp8 and softmax_mode.lower() == "fast":
         inverse_sum /= _FAST_FP8_SUM_SCALE
     _fill(results, (output, maximum, inverse_sum) if requires_backward else (output,))
@@ -161,10 +150,15 @@ def _is_given(scale: fp8.Scale) -> bool:
     return isinstance(scale, Tensor) or bool(scale)
 
 
-def _factor(scale: fp8.Scale) -> Tensor:
+def factor(scale: fp8.Scale) -> Tensor:
     factor = fp8.as_tensor(scale if _is_given(scale) else None)
     require(factor.numel() == 1, f"FP8 attention takes one scale a tensor, not {factor.numel()}")
     return factor.reshape(())
+
+
+def round_trip(quantizing: fp8.Scale, dequantizing: fp8.Scale) -> Tensor:
+    """What an intermediate value is multiplied by. In training, the kernel undoes its own scale."""
+    return factor(quantizing) * factor(dequantizing) if _is_given(dequantizing) else factor(None)
 
 
 def _fp8_output_dtype(q: Tensor, q_scale_o: fp8.Scale) -> torch.dtype:

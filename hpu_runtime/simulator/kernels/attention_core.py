@@ -44,6 +44,22 @@ class Attended(NamedTuple):
     inverse_sum: Tensor
 
 
+def with_one_head_axis(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    """Rank 3 has no heads, and rank 5 has them as `[kv_heads, group]`."""
+    rank = q.dim()
+    if rank not in (3, 5) or not rank == k.dim() == v.dim():
+        return q, k, v, mask
+
+    def convert(x: Tensor) -> Tensor:
+        return x.unsqueeze(1) if rank == 3 else x.flatten(1, 2)
+
+    if mask is not None and mask.dim() == rank:
+        mask = convert(mask)
+    return convert(q), convert(k), convert(v), mask
+
+
 def check(q: Tensor, k: Tensor, v: Tensor, seen: Visibility, softmax_mode: str) -> None:
     require(
         q.dim() == k.dim() == v.dim() == 4
@@ -138,15 +154,30 @@ def attend(q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float) -> T
     return output.masked_fill(blind, torch.nan) if blind.any() else output
 
 
+def for_each_head(x: Tensor, q: Tensor) -> Tensor:
+    """Keys or values in float32, repeated for the heads of their group."""
+    return x.float().repeat_interleave(q.shape[1] // x.shape[1], 1)
+
+
+def probabilities(q: Tensor, k: Tensor, seen: Visibility, scale: float) -> Tensor:
+    """`[batch, heads, queries, keys]`, in float32."""
+    scores, bias = q.float() @ for_each_head(k, q).mT * scale, _bias(seen, q.shape[2], k.shape[2])
+    if bias is None:
+        return scores.softmax(-1)
+    shares, blind = (scores + bias).softmax(-1), bias.amax(-1, keepdim=True).isneginf()
+    return shares if card.current().strict else shares.masked_fill(blind, 0)
+
+
 def attend_with_statistics(
-    q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float
+    q: Tensor, k: Tensor, v: Tensor, seen: Visibility, scale: float, dropout: Tensor | None = None
 ) -> Attended:
+    """`dropout` has a factor for each probability."""
     (heads, q_len), sink = q.shape[1:3], seen.sink
     if sink is not None:
         require(sink.numel() == heads, f"sink needs a value for each of {heads} heads")
     sinks = torch.full((1,), -torch.inf, device="cpu") if sink is None else sink.float()
     sinks = sinks.reshape(1, -1, 1, 1)
-    k, v = (x.float().repeat_interleave(heads // x.shape[1], 1) for x in (k, v))
+    k, v = for_each_head(k, q), for_each_head(v, q)
     bias = _bias(seen, q_len, k.shape[2])
     parts = []
     for first in range(0, q_len, _QUERIES_AT_ONCE):
@@ -160,6 +191,8 @@ def attend_with_statistics(
             maximum.masked_fill_(blind, torch.finfo(torch.bfloat16).min)
         weights = scores.sub_(maximum).exp_()
         total = weights.sum(-1, keepdim=True) + (sinks - maximum).exp() + blind
+        if dropout is not None:
+            weights *= dropout[:, :, rows]
         parts.append((weights @ v / total, maximum, 1 / total))
     return Attended(*(torch.cat(each, 2) for each in zip(*parts, strict=True)))
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .. import card
 from .op import FP32_OR_BF16, Op, product, require, require_dtype
+from .randomness import new_seed, uniform
 
 FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 
@@ -37,6 +38,15 @@ def decode(stored: Tensor) -> Tensor:
 def encode(values: Tensor, dtype: torch.dtype) -> Tensor:
     """Rounds half to even, and saturates."""
     return values.clamp(-largest(dtype), largest(dtype)).to(dtype).contiguous()
+
+
+def _rounded_at_random(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """To one of the two nearest FP8 numbers, so that the mean of many results is the value."""
+    kind = torch.finfo(dtype)
+    values = values.clamp(-largest(dtype), largest(dtype))
+    spacing = values.abs().clamp_min(kind.smallest_normal).log2().floor().exp2() * kind.eps
+    steps = values / spacing
+    return (steps.floor() + (uniform(values.shape, new_seed()) < steps - steps.floor())) * spacing
 
 
 def as_tensor(scale: Scale, shape: list[int] | None = None) -> Tensor:
@@ -71,13 +81,44 @@ def cast_to_fp8_v2(
     dtype: torch.dtype | None = None,
     scale_shape: list[int] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    require_dtype("cast_to_fp8_v2's input", input.dtype, FP32_OR_BF16)
+    require_dtype("cast_to_fp8_v2's input", input.dtype, (*FP32_OR_BF16, *FP8))
     require_dtype("cast_to_fp8_v2's dtype", dtype, FP8)
-    require(not stochastic_rounding, "Stochastic rounding is not simulated")
+    assert dtype is not None
+    if input.dtype in FP8:  # Programs match on the wording of these two.
+        names = " and ".join(str(each).replace("torch.f", "F") for each in (input.dtype, dtype))
+        require(not is_amax, "CastToFp8V2 must have no amax for float8.")
+        require(
+            input.dtype == dtype,
+            f"CastToFp8V2 input and output must have the same dtype for float8, but are {names}",
+        )
+        input = decode(input)
     amax = input.float().abs().amax() if is_amax else input.new_empty(0, dtype=torch.float32)
     # A bf16 input is scaled in bf16: both the scale and the product are rounded.
-    scaled = _scaled(input, as_tensor(scale, scale_shape).to(input.dtype))
-    return encode(scaled.float(), dtype or FP8[0]), amax
+    scaled = _scaled(input, as_tensor(scale, scale_shape).to(input.dtype)).float()
+    return encode(_rounded_at_random(scaled, dtype) if stochastic_rounding else scaled, dtype), amax
+
+
+def cast_to_fp8_hybrid(
+    input: Tensor,
+    scale_152: Tensor | None = None,
+    scale_143: Tensor | None = None,
+    stochastic_rounding: bool = False,
+    is_amax: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """To both formats. Only e5m2, which holds gradients, is ever rounded at random."""
+    e5m2, amax = cast_to_fp8_v2(input, scale_152, stochastic_rounding, is_amax, torch.float8_e5m2)
+    return e5m2, cast_to_fp8_v2(input, scale_143, dtype=torch.float8_e4m3fn)[0], amax
+
+
+def _fake_hybrid(
+    input: Tensor,
+    scale_152: Tensor | None = None,
+    scale_143: Tensor | None = None,
+    stochastic_rounding: bool = False,
+    is_amax: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    e5m2, amax = _fake_cast_to_fp8_v2(input, is_amax=is_amax, dtype=torch.float8_e5m2)
+    return e5m2, torch.empty_like(e5m2, dtype=torch.float8_e4m3fn), amax
 
 
 def _fake_cast_to_fp8_v2(
@@ -96,7 +137,8 @@ def cast_from_fp8(
     input: Tensor, scale: Scale, out_dtype: torch.dtype, scale_shape: list[int] | None = None
 ) -> Tensor:
     require_dtype("cast_from_fp8's out_dtype", out_dtype, FP32_OR_BF16)
-    return _scaled(decode(input), as_tensor(scale, scale_shape)).to(out_dtype).contiguous()
+    factors = as_tensor(scale, scale_shape).to(out_dtype)  # For bf16, the scale is rounded too.
+    return _scaled(decode(input), factors).to(out_dtype).contiguous()
 
 
 def _fake_cast_from_fp8(input: Tensor, scale: Scale, out_dtype: torch.dtype, *_: object) -> Tensor:
@@ -158,15 +200,23 @@ def fp8_gemm_v2(
     B_scale_shape: list[int] | None = None,
 ) -> Tensor:
     require_dtype("fp8_gemm_v2's out_dtype", out_dtype, FP32_OR_BF16)
-    require(A.dim() >= 2 and B.dim() >= 2, "fp8_gemm_v2 takes operands of rank 2 or more")
+    require(
+        A.dim() > trans_A and B.dim() > trans_B,
+        "fp8_gemm_v2 takes operands of rank 1 or more, and transposes none of rank 1",
+    )
     require(D is not None or not accumulate, "fp8_gemm_v2 needs D when accumulate is True")
     a = decode(A).mT if trans_A else decode(A)
     b = decode(B).mT if trans_B else decode(B)
     a_scale, b_scale = as_tensor(A_scale_inv), as_tensor(B_scale_inv, B_scale_shape)
 
-    per_row = _broadcasts(a_scale, (*a.shape[:-1], 1))
-    per_column = _broadcasts(b_scale, (*b.shape[:-2], 1, b.shape[-1]))
-    if per_row and per_column:
+    # As in matmul, a vector on the left is a row, and one on the right is a column.
+    shape = _product_shape(a.shape, b.shape)
+    a, b = torch.atleast_2d(a), b.unsqueeze(1) if b.dim() == 1 else b
+
+    outputs = (*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    per_row = _broadcasts(a_scale, (*outputs[:-1], 1))
+    per_column = _broadcasts(b_scale, (*outputs[:-2], 1, outputs[-1]))
+    if per_row and (per_column or (B_scale_shape and _broadcasts(b_scale, outputs))):
         # In bf16, the sums and the product of the scales are each rounded before they meet.
         output = product(a, b).to(out_dtype).mul_((a_scale * b_scale).to(out_dtype))
     else:
@@ -179,11 +229,17 @@ def fp8_gemm_v2(
         )
         output = product(_block_scaled(a, a_scale), _block_scaled(b, b_scale))
 
+    output = output.reshape(shape)
     for name, term in (("bias", bias), ("D", D if accumulate else None)):
         if term is not None:
             require_dtype(f"fp8_gemm_v2's {name}", term.dtype, (out_dtype,))
             output += term
     return output.to(out_dtype).contiguous()
+
+
+def _product_shape(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...]:
+    columns = b[-1:] if len(b) > 1 else ()
+    return (*torch.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *columns)
 
 
 def _block_of(operand: Tensor, scale: Tensor) -> tuple[int, int]:
@@ -205,8 +261,7 @@ def _block_scaled(operand: Tensor, scale: Tensor) -> Tensor:
 def _fake_gemm(
     A: Tensor, trans_A: bool, B: Tensor, trans_B: bool, D: object, dtype: torch.dtype, *_: object
 ) -> Tensor:
-    batch = torch.broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    shape = (*batch, A.shape[-1 if trans_A else -2], B.shape[-2 if trans_B else -1])
+    shape = _product_shape((A.mT if trans_A else A).shape, (B.mT if trans_B else B).shape)
     return A.new_empty(shape, dtype=dtype)
 
 
@@ -240,6 +295,12 @@ OPS = [
     *_ops_for_scale("", "Tensor?", "=None"),
     *_ops_for_scale(".scalar", "float", ""),
     *_ops_for_scale(".scalar_list", "float[]", ""),
+    Op(
+        "hpu::cast_to_fp8_hybrid(Tensor input, Tensor? scale_152=None, Tensor? scale_143=None, "
+        "bool stochastic_rounding=False, bool is_amax=False) -> (Tensor, Tensor, Tensor)",
+        cast_to_fp8_hybrid,
+        _fake_hybrid,
+    ),
     Op(
         "hpu::cast_to_fp8_just_in_time(Tensor input, int[] block_shape, *, "
         "ScalarType? out_dtype=None, ScalarType? scale_dtype=None) -> (Tensor, Tensor)",

@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from .. import card, native
-from .op import FP32_OR_BF16, Op, product, require, require_dtype, require_in_strict_mode
+from .op import FLOATS, Op, product, require, require_dtype, require_in_strict_mode
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
@@ -79,7 +80,12 @@ class Routing:
     ) -> Tensor:
         """Mixes experts whose weights are, or become, of the tokens' dtype."""
         dtype = self.hidden_states.dtype
-        require_dtype("mixture_of_experts' hidden_states", dtype, FP32_OR_BF16)
+        require_dtype("mixture_of_experts' hidden_states", dtype, FLOATS)
+        require_in_strict_mode(
+            dtype != torch.float16,
+            "mixture_of_experts' hidden_states must be float32 or bfloat16: Habana's own test lets "
+            "float16 be far off.",
+        )
 
         def run(expert: int, tokens: Tensor) -> Tensor:
             w12, w3 = weights_of(expert)
@@ -197,8 +203,33 @@ def bias_fused_weights(
     )
 
 
+def measuring(
+    hidden_states: Tensor, table: Tensor, router_weights: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor]:
+    """For calibration: also each expert's largest intermediate value, over all the tokens.
+
+    The bridge does this uncompiled, in the tokens' dtype and with the exact gelu.
+    """
+    *lists, permuted, activation, first, last, _ = rest
+    mix = separate_weights if len(lists) == 3 else fused_weights
+    output = mix(hidden_states, table, router_weights, *rest[:-1])
+    largest = []
+    for expert in range(last - first + 1):
+        first_layers = [each[expert].t() if permuted else each[expert] for each in lists[:-1]]
+        gate, up = first_layers if len(first_layers) == 2 else first_layers[0].chunk(2, 1)
+        inner = getattr(functional, activation)(hidden_states @ gate.contiguous())
+        largest.append((inner * (hidden_states @ up.contiguous())).amax().float())
+    return output, torch.stack(largest)
+
+
+def _fake_measuring(
+    hidden_states: Tensor, table: Tensor, router_weights: Tensor, first: list[Tensor], *_: object
+) -> tuple[Tensor, Tensor]:
+    return fake(hidden_states), hidden_states.new_empty(len(first), dtype=torch.float32)
+
+
 def fake(hidden_states: Tensor, *_: object, **__: object) -> Tensor:
-    dtype = hidden_states.dtype if hidden_states.dtype in FP32_OR_BF16 else torch.bfloat16
+    dtype = hidden_states.dtype if hidden_states.dtype in FLOATS else torch.bfloat16
     return hidden_states.new_empty(hidden_states.shape, dtype=dtype)
 
 
@@ -231,5 +262,17 @@ OPS = [
         f"{RANGE}, {TUNING}, {SWIGLU}) -> Tensor",
         bias_fused_weights,
         fake,
+    ),
+    *(
+        Op(
+            f"hpu::mixture_of_experts.{name}({operands}, {TAIL}, bool measurement_mode) "
+            "-> (Tensor, Tensor)",
+            measuring,
+            _fake_measuring,
+        )
+        for name, operands in (
+            ("fp8_measurement", f"{ROUTED}, Tensor[] w1, Tensor[] w2, Tensor[] w3"),
+            ("fp8_measurement_fused_weights", FUSED),
+        )
     ),
 ]

@@ -18,7 +18,7 @@ NAMES = {
     ".hpex.kernels.Fp8FusedSDPA": GROUPING,
     ".hpex.normalization": "FusedRMSNorm.apply",
     ".hpu": "Event Stream current_stream stream synchronize get_device_name get_device_properties "
-    "mem_get_info random.manual_seed_all wrap_in_hpu_graph",
+    "mem_get_info random.manual_seed_all sdp_kernel setDeterministic",
     ".hpu.metrics": "metric_localcontext",
     ".internal.bridge_config": "env_setting get_pt_compile_only_mode",
     ".utils.experimental": "_data_ptr _get_device_type synDeviceType.synDeviceGaudi",
@@ -77,9 +77,11 @@ def test_a_tensors_address_holds_its_data():
 def test_what_is_not_simulated_is_refused_by_name():
     import habana_frameworks.torch as htorch
 
-    for call in (lambda: htorch.hpu.wrap_in_hpu_graph(torch.nn.ReLU()), htorch.hpu.HPUGraph):
-        with pytest.raises(NotImplementedError, match="HPU graphs need lazy mode"):
-            call()
+    # Programs look for these names, to learn whether they can use HPU graphs.
+    lazy = ("HPUGraph", "ModuleCacher", "graph", "make_graphed_callables", "wrap_in_hpu_graph")
+    assert [name for name in lazy if hasattr(htorch.hpu, name)] == []
+    with pytest.raises(NotImplementedError, match="HPU graphs need lazy mode"):
+        importlib.import_module("habana_frameworks.torch.hpu.graphs").HPUGraph()
     with pytest.raises(NotImplementedError, match="Neural Compressor"):
         htorch.core.hpu_initialize(torch.nn.ReLU())
     with pytest.raises(ImportError, match="Neural Compressor is not simulated"):

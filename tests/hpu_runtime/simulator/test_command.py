@@ -99,11 +99,15 @@ def test_arguments_input_and_status_pass_through():
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGPIPE])
 def test_signals_reach_the_program(number):
+    def as_in_a_terminal():
+        """A test run in the background ignores SIGINT, and one with the plugin blocks SIGPIPE."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPIPE])
+
     with subprocess.Popen(
         [HPU_SIM, "sh", "-c", "echo ready; exec sleep 60"],
         stdout=subprocess.PIPE,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=as_in_a_terminal,
     ) as process:
         assert process.stdout.readline() == b"ready\n"
         process.send_signal(number)

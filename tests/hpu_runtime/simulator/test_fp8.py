@@ -150,3 +150,38 @@ def gemm(x, *rest):
 def test_refusals(simulator, hpu, call, message):
     with pytest.raises(RuntimeError, match=message):
         call(torch.ones(8, 8, device=hpu))
+
+
+def test_stochastic_rounding_keeps_the_mean(simulator, hpu):
+    torch.manual_seed(0)
+    x = torch.tensor([[17.0], [-0.3]], device=hpu).expand(2, 20_000)
+    e5m2, e4m3, _ = (each.cpu().float() for each in ops.cast_to_fp8_hybrid(x, None, None, True))
+    assert e5m2.unique().tolist() == [-0.3125, -0.25, 16, 20]
+    assert e5m2.mean(1).tolist() == pytest.approx([17, -0.3], rel=0.005)
+    assert e4m3.unique().tolist() == [-0.3125, 16]
+
+
+def test_vectors_multiply_as_in_matmul(simulator, hpu):
+    vector, matrix = torch.tensor([1.0, 2]), torch.tensor([[1.0, 2], [3, 4]])
+    for a, b in ((vector, vector), (vector, matrix), (matrix, vector)):
+        left, right = (x.to(FP8).to(hpu) for x in (a, b))
+        result = ops.fp8_gemm_v2(left, False, right, False, None, torch.float32)
+        assert torch.equal(result.cpu(), a @ b)
+
+
+def test_convolution_and_softmax(simulator, hpu):
+    x, weight, bias = (
+        torch.randn(1, 2, 5, 5).to(FP8),
+        torch.randn(3, 2, 2, 2).to(FP8),
+        torch.rand(3),
+    )
+    operands = (x.to(hpu), weight.to(hpu), bias.to(hpu), [2, 1], [1, 1], [1, 1], 1, torch.float32)
+    expected = torch.conv2d(0.5 * x.float(), 3 * weight.float(), bias, [2, 1], 1)
+    torch.testing.assert_close(ops.conv2d_fp8(*operands, 0.5, 3.0).cpu(), expected)
+    shares = ops.softmax_fp8(x.to(hpu), -1, 0.5, 8.0, 3.0).cpu().float()
+    torch.testing.assert_close(shares, 8 * (1.5 * x.float()).softmax(-1), atol=0.01, rtol=0.07)
+
+
+def test_arithmetic_on_fp8_numbers(simulator, hpu):
+    x = torch.tensor([1.0, 200]).to(FP8).to(hpu)
+    assert (x * 4.0).cpu().float().tolist() == [4, 448]

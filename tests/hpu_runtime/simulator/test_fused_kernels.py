@@ -150,9 +150,9 @@ def test_fast_fp8_attention_scales_its_sums(simulator, hpex, hpu):
         assert results[2].flatten().tolist() == [expected] * 4
 
 
-def test_a_backward_pass_through_a_fused_kernel_is_refused(simulator, hpex, hpu):
+def test_a_backward_pass_through_a_bare_op_is_refused(simulator, hpu):
     x = torch.ones(1, 2, 4, device=hpu, requires_grad=True)
-    result = hpex.normalization.FusedRMSNorm.apply(x, torch.ones(4, device=hpu), 0.1)
+    result, _ = torch.ops.hpu.rms_norm(x, torch.ones(4, device=hpu), 0.1)
     with pytest.raises(RuntimeError, match="derivative for hpu::rms_norm is not implemented"):
         result.sum().backward()
 
@@ -176,7 +176,7 @@ def test_a_query_that_sees_no_key_gets_nan(strict, hpex, hpu):
         (lambda x: (x, x, x, None, 0.0, False, None, "fp32"), "bfloat16"),
         (lambda x: (x, x, x, None, 0.0, False, None, "slow"), "no softmax_mode"),
         (lambda x: (x, x, x, None, 0.0, False, None, "None", True, x.int()), "needs is_causal"),
-        (lambda x: (x, x, x, None, 0.1), "no dropout"),
+        (lambda x: (x, x, x, None, 0.1, False, None, "None", True, None, "", True), "mask only"),
         (lambda x: (x, x, x, x.cpu()), "same device"),
         (lambda x: (x.cpu(),) * 3, "'CPU' backend"),
     ],

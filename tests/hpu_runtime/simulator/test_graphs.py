@@ -116,3 +116,10 @@ def test_a_graph_that_trains_is_reviewed_too(strict):
         torch.compile(loss, backend="hpu_backend")(x, ids)
     torch.compile(lambda x: (x * x).sum(), backend="hpu_backend")(x).backward()
     assert x.grad.tolist() == [2, 2, 2]
+
+
+def test_a_node_outside_recipes_is_refused_if_the_program_asks(strict):
+    options = {"use_eager_fallback": False}
+    pick = torch.compile(lambda x, ids: x[ids], backend="hpu_backend", options=options)
+    with pytest.raises(RuntimeError, match=f"no recipe can hold aten.index.*{NOTE}"):
+        pick(torch.ones(3, device="hpu"), torch.tensor([1], device="hpu"))

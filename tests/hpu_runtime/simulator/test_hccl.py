@@ -8,6 +8,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from hpu_runtime.simulator import install, simulate
+
 
 def on_two_ranks(body, tmp_path):
     command = [sys.executable, __file__, body.__name__, f"file://{tmp_path}/store"]
@@ -78,6 +80,8 @@ def collectives(rank, store):
     assert torch.compile(doubled_sum, backend="hpu_backend")(hpu(rank + 1)).item() == 6
     with pytest.raises(RuntimeError, match="cpu"):
         dist.all_reduce(torch.ones(1))
+    with simulate(strict=True), pytest.raises(RuntimeError, match=r"nothing.*SIM_STRICT"):
+        dist.all_gather_into_tensor(hpu(), hpu())
     dist.destroy_process_group()
 
 
@@ -112,8 +116,6 @@ def test_vllms_group_coordinator(simulator, tmp_path):
 
 
 if __name__ == "__main__":
-    from hpu_runtime import simulator
-
-    simulator.install()
+    install()
     name, store, rank = sys.argv[1:]
     globals()[name](int(rank), store)

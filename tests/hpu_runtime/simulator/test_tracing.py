@@ -8,6 +8,7 @@ from tests.support.experts import MARKS, random_deepseek
 from tests.support.families import random_family
 from tests.support.models import assert_agrees, random_model, random_prompts, save_model
 from tests.support.tracing import aot_graphs, cache_copies, cache_writes, graph_breaks
+from tests.support.work import work_of_layers
 
 # Each cache has at least this many elements, and no other tensor does.
 BLOCKS, BLOCK_SIZE, NARROWEST_ROW = 2048, 16, 32
@@ -111,3 +112,21 @@ def test_a_graph_break_is_noticed(simulator, hpu):
             torch.ones(1, device=hpu)
         )
         assert graph_breaks()
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+@pytest.mark.release(">=0.26")
+@pytest.mark.parametrize(
+    ("model_type", "recipes"),
+    [
+        *((name, 1) for name in ("qwen3", "gpt_oss", "deepseek_v32")),
+        # Another recipe reads the state. Falcon-H1's layer also has attention, in one graph.
+        *((name, 2) for name in ("qwen3_next", "falcon_h1")),
+    ],
+)
+def test_nothing_of_a_layer_is_outside_its_recipe(simulator, plugin, tmp_path, model_type, recipes):
+    model = random_family(model_type)
+    work, results = work_of_layers(model, tmp_path)
+    assert work == (recipes, 0)
+    assert_agrees(model, results)

@@ -11,5 +11,5 @@ from . import core, distributed, hpex, hpu, internal, utils
 __all__ = ["core", "distributed", "hpex", "hpu", "internal", "torch", "utils"]
 
 device.start(hpu)
-for _name in ("graphs", "memory", "metrics", "random", "streams"):
+for _name in ("memory", "metrics", "random", "streams"):
     sys.modules[f"torch.hpu.{_name}"] = getattr(hpu, _name)

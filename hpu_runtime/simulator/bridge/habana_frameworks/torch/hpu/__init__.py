@@ -1,4 +1,7 @@
-"""`torch.hpu`, with the signatures and quirks of Habana's. Like it, this has no `empty_cache`."""
+"""`torch.hpu`, with the signatures and quirks of Habana's.
+
+Like that one in eager mode, it has no `empty_cache`, and none of the names for HPU graphs.
+"""
 
 # ruff: noqa: F401
 
@@ -8,16 +11,8 @@ from collections.abc import Iterator
 
 from hpu_runtime.simulator import card, native
 
-from . import graphs, memory, metrics, random, streams
+from . import memory, metrics, random, streams
 from ._device import Device, index_of, init, is_initialized, use
-from .graphs import (
-    HPUGraph,
-    graph,
-    is_current_stream_capturing,
-    make_graphed_callables,
-    wrap_in_hpu_graph,
-    wrap_in_hpu_graph_func,
-)
 from .memory import (
     max_memory_allocated,
     max_memory_reserved,
@@ -37,6 +32,22 @@ from .random import (
     set_rng_state_all,
 )
 from .streams import Event, Stream, current_stream, default_stream, set_stream, stream
+from .switches import (
+    disable_dynamic_shape,
+    disable_inference_mode,
+    enable_dynamic_shape,
+    enable_inference_mode,
+    enable_recompute_sdp,
+    get_autocast_hpu_dtype,
+    get_dynamic_shape_status,
+    getDeterministic,
+    is_autocast_hpu_enabled,
+    recompute_sdp_enabled,
+    sdp_kernel,
+    set_autocast_hpu_dtype,
+    set_autocast_hpu_enabled,
+    setDeterministic,
+)
 
 # torch calls this before it makes the first tensor on the device.
 _lazy_init = init

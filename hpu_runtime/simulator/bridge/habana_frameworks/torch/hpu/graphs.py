@@ -1,4 +1,7 @@
-"""HPU graphs, which exist only in lazy mode and so are refused."""
+"""HPU graphs, which exist only in lazy mode and so are refused.
+
+`torch.hpu` leaves these names out, which is how programs tell that they must do without.
+"""
 
 from typing import NoReturn
 
@@ -17,7 +20,7 @@ def wrap_in_hpu_graph(*args: object, **kwargs: object) -> NoReturn:
     raise NotImplementedError(_REFUSAL)
 
 
-graph = make_graphed_callables = wrap_in_hpu_graph_func = wrap_in_hpu_graph
+graph = make_graphed_callables = ModuleCacher = wrap_in_hpu_graph_func = wrap_in_hpu_graph
 
 
 def is_current_stream_capturing() -> bool:

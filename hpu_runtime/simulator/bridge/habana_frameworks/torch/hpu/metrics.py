@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Iterator
+
+import torch
 
 from hpu_runtime.simulator import backend
 
@@ -29,38 +32,49 @@ class GraphCompilationMetric:
 
 
 class CpuFallbackMetric:
-    """The simulated device has every op, so none falls back."""
+    """The simulated device has every op of torch's own. Only other libraries' ops fall back."""
+
+    def __init__(self, first: Counter[str]) -> None:
+        self._first = first
+        self._end: Counter[str] | None = None
 
     def name(self) -> str:
         return "cpu_fallback"
 
     def stop(self) -> None:
-        """There is no count to freeze."""
+        self._end = _fallbacks()
 
     def stats(self) -> list[tuple[str, object]]:
-        return [("TotalNumber", 0), ("FallbackOps", {})]
+        counts = (_fallbacks() if self._end is None else self._end) - self._first
+        return [("TotalNumber", counts.total()), ("FallbackOps", dict(counts))]
+
+
+def _fallbacks() -> Counter[str]:
+    return Counter(torch.ops.hpu_simulator.fallbacks.default())
 
 
 Metric = GraphCompilationMetric | CpuFallbackMetric
 
 
-def _metric(name: str, first: int) -> Metric:
+def _metric(name: str, from_now: bool) -> Metric:
     if name not in ("graph_compilation", "cpu_fallback"):
         raise NotImplementedError(
             f"The only simulated metrics are graph_compilation and cpu_fallback, not {name!r}."
         )
-    return GraphCompilationMetric(first) if name == "graph_compilation" else CpuFallbackMetric()
+    if name == "graph_compilation":
+        return GraphCompilationMetric(backend.compilations() if from_now else 0)
+    return CpuFallbackMetric(_fallbacks() if from_now else Counter())
 
 
 def metric_global(name: str) -> Metric:
     """Counts from the start of the process."""
-    return _metric(name, 0)
+    return _metric(name, from_now=False)
 
 
 @contextlib.contextmanager
 def metric_localcontext(name: str) -> Iterator[Metric]:
     """Counts until the block ends."""
-    metric = _metric(name, backend.compilations())
+    metric = _metric(name, from_now=True)
     try:
         yield metric
     finally:

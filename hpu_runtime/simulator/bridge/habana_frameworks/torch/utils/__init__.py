@@ -1,3 +1,3 @@
-from . import experimental, internal
+from . import debug, experimental, internal
 
-__all__ = ["experimental", "internal"]
+__all__ = ["debug", "experimental", "internal"]

@@ -1,7 +1,12 @@
 """Fused attention, and the layout of grouped heads that the ops beneath it take."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+
+from ...hpu.switches import recompute_sdp_enabled
+from .._gradients import needs_gradient
 
 
 def is_gqa(q: Tensor, k: Tensor) -> bool:
@@ -43,29 +48,74 @@ class FusedSDPA:
         window_size: tuple[int, int] = (-1, -1),
         sink: Tensor | None = None,
         /,
-    ) -> Tensor:
-        if dropout_p or return_dropout_mask or return_attn_probs:
-            raise NotImplementedError(
-                "The simulated FusedSDPA has no dropout or attention probabilities"
-            )
-        # A single query is always recomputed.
-        drops_extras = recompute_mode is False and q.shape[-2] != 1
-        if drops_extras and (sink is not None or tuple(window_size) != (-1, -1)):
+    ) -> Any:
+        """The output, then the probabilities and dropout's mask if they are asked for."""
+        trains = needs_gradient(q, k, v)
+        recomputes = recompute_sdp_enabled() if recompute_mode is None else recompute_mode
+        has_extras = sink is not None or tuple(window_size) != (-1, -1)
+        if has_extras and not recomputes and q.shape[-2] == 1:
+            recomputes = True  # As on a card, for a single query.
+        if has_extras and (trains or return_attn_probs or not recomputes):
             raise RuntimeError(
-                "With recompute_mode=False, a card's FusedSDPA silently drops window_size and sink"
+                "With recompute_mode=False, and in a backward pass, a card's FusedSDPA silently "
+                "drops window_size and sink"
             )
-        if valid_seq_len is not None and q.requires_grad:
-            raise RuntimeError("FusedSDPA takes valid_seq_len for inference only")
-        return torch.ops.hpu_simulator.sdpa.default(
-            q,
-            k,
-            v,
-            attn_mask,
-            is_causal,
-            scale,
-            softmax_mode,
-            valid_seq_len,
-            seq_padding_type,
-            window_size,
-            sink,
+        if trains and (valid_seq_len is not None or return_attn_probs):
+            raise RuntimeError(
+                "FusedSDPA takes valid_seq_len and return_attn_probs only in inference"
+            )
+        recomputes = recomputes and not return_attn_probs
+        if recomputes and return_dropout_mask:
+            raise RuntimeError("FusedSDPA returns dropout's mask only with recompute_mode=False")
+
+        seen = (valid_seq_len, seq_padding_type)
+        if recomputes and not (trains or dropout_p):
+            return torch.ops.hpu_simulator.sdpa.default(
+                q, k, v, attn_mask, is_causal, scale, softmax_mode, *seen, window_size, sink
+            )
+        form = (dropout_p, q.shape[-1] ** -0.5 if scale is None else scale, is_causal, softmax_mode)
+        if recomputes:
+            return _Recomputing.apply(q, k, v, attn_mask, *form, *seen, window_size, sink)
+        output, probabilities, kept = _Keeping.apply(q, k, v, attn_mask, *form, *seen)
+        extras = [probabilities] * return_attn_probs + [kept] * return_dropout_mask
+        return (output, *extras) if extras else output
+
+
+# As on a card, a mask gets no gradient from either of these.
+
+
+class _Recomputing(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *rest: Any
+    ) -> Tensor:
+        dropout_p, scale, is_causal, mode, *seen = rest
+        output, *statistics = torch.ops.hpu.sdpa_recomp_fwd.default(
+            q, k, v, mask, dropout_p, scale, is_causal, True, mode, *seen
         )
+        ctx.save_for_backward(q, k, v, mask, *statistics, output)
+        ctx.form = (is_causal, dropout_p, scale, mode)
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *saved, output = ctx.saved_tensors
+        return *torch.ops.hpu.sdpa_recomp_bwd.default(grad, *saved, *ctx.form, output), *(None,) * 9
+
+
+class _Keeping(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, *rest: Any
+    ) -> tuple[Tensor, ...]:
+        dropout_p, scale, is_causal, *_ = rest
+        output, probabilities, kept = torch.ops.hpu.sdpa_fwd.default(q, k, v, mask, *rest)
+        ctx.save_for_backward(q, k, v, probabilities, kept, output)
+        ctx.mark_non_differentiable(probabilities, kept)
+        ctx.form = (is_causal, dropout_p, scale)
+        return output, probabilities, kept
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        *saved, output = ctx.saved_tensors
+        return *torch.ops.hpu.sdpa_bwd.default(grad, *saved, *ctx.form, output), *(None,) * 7

@@ -2,10 +2,19 @@
 
 from .Fp8FusedSDPA import fp8_fused_sdpa, gqa_output_reshape
 from .FusedSDPA import FusedSDPA
-from .RotaryPosEmbeddingHelper import RotaryPosEmbeddingMode, apply_rotary_pos_emb
+from .RotaryPosEmbeddingHelper import (
+    RotaryPosEmbeddingHelperV1,
+    RotaryPosEmbeddingHelperV2,
+    RotaryPosEmbeddingHelperV3,
+    RotaryPosEmbeddingMode,
+    apply_rotary_pos_emb,
+)
 
 __all__ = [
     "FusedSDPA",
+    "RotaryPosEmbeddingHelperV1",
+    "RotaryPosEmbeddingHelperV2",
+    "RotaryPosEmbeddingHelperV3",
     "RotaryPosEmbeddingMode",
     "apply_rotary_pos_emb",
     "fp8_fused_sdpa",

@@ -1,3 +1,4 @@
-from .FusedRMSNorm import FusedRMSNorm
+from .FusedClipNorm import FusedClipNorm
+from .FusedRMSNorm import FusedRMSNorm, RmsNormBwdMode
 
-__all__ = ["FusedRMSNorm"]
+__all__ = ["FusedClipNorm", "FusedRMSNorm", "RmsNormBwdMode"]

@@ -2,8 +2,15 @@
 
 from typing import NoReturn
 
+from .. import hpu as hpu
+from . import quantization as quantization
+
 
 def mark_step(device_str: str = "", sync: bool = False) -> None:
+    """Does nothing in eager mode."""
+
+
+def iter_mark_step(device_str: str = "") -> None:
     """Does nothing in eager mode."""
 
 
@@ -16,6 +23,9 @@ hpu_set_env = hpu_set_inference_env = hpu_inference_set_env
 
 def hpu_teardown_inference_env() -> None:
     """Undoes `hpu_inference_set_env`."""
+
+
+hpu_reset_env = hpu_teardown_inference_env
 
 
 def hpu_initialize(*args: object, **kwargs: object) -> NoReturn:

@@ -1,0 +1,1 @@
+"""`hpu_runtime.simulator.backend` has `hpu_backend` itself."""

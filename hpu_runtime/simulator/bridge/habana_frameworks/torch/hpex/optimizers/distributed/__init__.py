@@ -1,0 +1,3 @@
+from .FusedAdamW import FusedAdamW
+
+__all__ = ["FusedAdamW"]
