@@ -9,6 +9,7 @@ from itertools import pairwise, zip_longest
 
 from hpu_patches.analysis import noting
 from hpu_patches.analysis.lazy import served_names
+from hpu_patches.analysis.line_flow import words_downstream
 from hpu_patches.analysis.memo import Question
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.outline import Scope
@@ -86,6 +87,8 @@ def _compared(module: str, was: _Answers, now: _Answers) -> Iterator[Question]:
     text = "\n".join(text for _, text in differing)
     yield from ((noting.MENTIONS, f"{module}:{word}") for word in words_in(text.encode()))
     yield from ((noting.CALLS, f"{module}:{word}") for word in _CALLED.findall(text))
+    flowing = words_downstream(was.lines, now.lines)
+    yield from ((noting.FLOWS, f"{module}:{word}") for word in flowing)
     if was.device_imports != now.device_imports:
         yield noting.DEVICE_IMPORTS, f"{module}:"
     for number, (old, new) in enumerate(zip_longest(was.lines, now.lines), 1):

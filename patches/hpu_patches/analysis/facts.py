@@ -8,7 +8,7 @@ of the top-level statements that use it. Moving a statement changes no digest.
 import ast
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -19,13 +19,14 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.scanner import module_frame
-from hpu_patches.analysis.syntax import FUNCTIONS, last_name, string
+from hpu_patches.analysis.syntax import FUNCTIONS, Function, last_name, receiver_of, string
 
 #: `sets` is an assignment to an attribute, and `spells` a string or a dotted string's last part.
 #: `reads` is any other attribute, name or import, and `defines` what a `def` or a `class` binds.
 #: A statement that may set a name which it computes `sets` ANY_NAME.
 #: A definition also `offers` its name if a decorator, or its class, may put it somewhere else.
-Role = Literal["sets", "spells", "reads", "defines", "offers"]
+#: A call `passes` each of its keywords that ends in `_cls`, as those that name a class do.
+Role = Literal["sets", "spells", "reads", "defines", "offers", "passes"]
 #: For each role and word, a digest. The role `binds` has the module's top-level names.
 Table = dict[str, dict[str, int]]
 #: Calls that set the attribute which one of their arguments names.
@@ -87,9 +88,12 @@ def words_of(site: Site) -> Iterator[tuple[Role, str]]:
         yield "sets" if site.is_store else "reads", node.attr
     elif isinstance(node, ast.Name):
         yield "reads", node.id
-    elif isinstance(node, ast.Call):
-        if len(node.args) > 1 and _may_set(site, node) and not any(map(string, node.args[:2])):
+    elif isinstance(node, (ast.Call, ast.Subscript)):
+        if _may_set_any_name(site):
             yield "sets", ANY_NAME
+        for item in getattr(node, "keywords", ()):
+            if item.arg and item.arg.endswith("_cls"):
+                yield "passes", item.arg
     elif text := string(node):
         yield "spells", text.replace(":", ".").rpartition(".")[2]
     elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
@@ -97,32 +101,50 @@ def words_of(site: Site) -> Iterator[tuple[Role, str]]:
         if may_be_placed(site):
             yield "offers", node.name
     elif isinstance(node, (ast.Import, ast.ImportFrom)):
-        paths = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-        yield from (("reads", word) for word in dict.fromkeys(".".join(paths).split(".")))
+        yield from (("reads", word) for word in _imported_words(node))
+
+
+def _imported_words(node: ast.Import | ast.ImportFrom) -> Iterable[str]:
+    paths = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
+    return dict.fromkeys(".".join(paths).split("."))
+
+
+def is_setter(call: ast.Call) -> bool:
+    name, receiver = last_name(call), last_name(receiver_of(call))
+    if name == "object":
+        return receiver == "patch"
+    if name == "register_module" and len(call.args) != 2:  # vLLM's registries have one too.
+        return False
+    return name in SETTERS or (receiver, name) == ("modules", "setdefault")
 
 
 def may_be_placed(site: Site) -> bool:
-    """Whether a definition or its class has a decorator with arguments, or a generic base."""
+    """Whether a definition has a decorator with arguments, or its class may be a patch."""
     if not isinstance(site.node, (*FUNCTIONS, ast.ClassDef)):
         return False
-    cls = site.frame.node if isinstance(site.frame.node, ast.ClassDef) else None
-    decorators = (*site.node.decorator_list, *(cls.decorator_list if cls else ()))
-    is_generic = cls is not None and any(isinstance(base, ast.Subscript) for base in cls.bases)
-    return is_generic or any(
-        isinstance(each, ast.Call) and _has_arguments(each) for each in decorators
-    )
+    return _is_decorated(site.node) or may_be_patch(site.frame.node)
 
 
-def _has_arguments(call: ast.Call) -> bool:
-    return bool(call.args or call.keywords)
+def may_be_patch(cls: ast.AST | None) -> bool:
+    """Whether this is a class with a generic base, or with a decorator that has arguments."""
+    if not isinstance(cls, ast.ClassDef):
+        return False
+    return _is_decorated(cls) or any(isinstance(base, ast.Subscript) for base in cls.bases)
 
 
-def _may_set(site: Site, call: ast.Call) -> bool:
-    """Whether a call is a setter, or stands in a loop as a call of a helper around one would."""
-    if last_name(call) in SETTERS:
-        return True
-    is_helper = isinstance(site.parent, ast.Expr) and isinstance(call.func, ast.Name)
-    return is_helper and any(isinstance(guard.node, ast.For) for guard in site.guards)
+def _is_decorated(node: Function | ast.ClassDef) -> bool:
+    return any(isinstance(d, ast.Call) and (d.args or d.keywords) for d in node.decorator_list)
+
+
+def _may_set_any_name(site: Site) -> bool:
+    """Whether this is a setter, or stands in a loop as a call of a helper around one would."""
+    node = site.node
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value) in ("__dict__", "vars") and string(node.slice) is None
+    if not isinstance(node, ast.Call) or len(node.args) < 2 or any(map(string, node.args[:2])):
+        return False
+    is_helper = isinstance(site.parent, ast.Expr) and isinstance(node.func, ast.Name)
+    return is_setter(node) or (is_helper and any(isinstance(g.node, ast.For) for g in site.guards))
 
 
 def _users(package: Package, role: str, word: str) -> dict[str, int]:
@@ -148,6 +170,8 @@ def _by_word(module: Module) -> dict[tuple[Role, str], list[Site]]:
                 if isinstance(site.node, ast.ClassDef):
                     for name in module.derived[site.node.lineno, site.node.col_offset].locals:
                         found["defines", name].append(site)
+                        if may_be_patch(site.node):
+                            found["offers", name].append(site)
     return module.derived["words"]
 
 

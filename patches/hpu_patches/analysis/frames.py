@@ -44,6 +44,14 @@ class Local(NamedTuple):
     path: tuple[int, ...] = ()
     source: str = ""
 
+    @property
+    def value(self) -> ast.expr | None:
+        """The right side of a plain or an annotated assignment."""
+        if self.origin not in ("value", "annotation"):
+            return None
+        value = self.node.value if isinstance(self.node, ast.AnnAssign) else self.node
+        return value if isinstance(value, ast.expr) else None
+
 
 class Narrowing(NamedTuple):
     """An `isinstance` or `issubclass` test, and the stretch in which it is known to have passed."""

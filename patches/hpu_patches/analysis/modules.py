@@ -16,6 +16,10 @@ from hpu_patches.analysis.outline import ANY_NAME, Binding, Scope
 from hpu_patches.analysis.words import WordIndex
 from hpu_patches.sources.packages import SourcePackage
 
+# A file's syntax tree and sites take about 200 times its size. vLLM's largest is under 0.5 MB.
+MAX_FILE_SIZE = 2_000_000
+TOO_LARGE = f"it is larger than the limit of {MAX_FILE_SIZE // 1_000_000} MB"
+
 
 class Module:
     """One Python file, or a folder without `__init__.py`."""
@@ -156,6 +160,9 @@ class Module:
         return outlines.members(node) if isinstance(node, ast.ClassDef) else {ANY_NAME: [cls]}
 
     def _parse(self) -> ast.Module:
+        if len(self.text) > MAX_FILE_SIZE:
+            self.package.faults[self] = (1, TOO_LARGE)
+            return ast.Module([], [])
         try:
             return syntax.parse(self.text)
         except syntax.PARSE_ERRORS as error:

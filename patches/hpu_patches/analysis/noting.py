@@ -28,6 +28,8 @@ OUTLINE = "vllm-outline"
 LINE = "vllm-line"
 #: The statements of `module:word` that call it, and where `__getattr__` takes `module:name` from.
 CALLS, SERVES = "vllm-calls", "vllm-serves"
+#: The lines whose values flow into those of `module:word`. See `analysis.line_flow`.
+FLOWS = "vllm-flows"
 #: The devices' libraries that `module:` imports.
 DEVICE_IMPORTS = "vllm-device-imports"
 #: Each of the roles starts so.

@@ -12,6 +12,7 @@ from hpu_patches.analysis.syntax import (
     dotted,
     first_parameter,
     last_name,
+    receiver_of,
     statements,
     string,
 )
@@ -143,7 +144,7 @@ def _own_bindings(statement: ast.stmt, with_members: bool) -> Iterator[tuple[str
             yield name, Binding("import", line, line, end, statement.col_offset, source)
     elif isinstance(statement, ast.Expr):
         call = statement.value
-        if isinstance(call, ast.Call) and last_name(getattr(call.func, "value", None)) == "globals":
+        if isinstance(call, ast.Call) and last_name(receiver_of(call)) == "globals":
             yield ANY_NAME, _at("variable", statement)
     elif type(statement).__name__ == "TypeAlias":
         yield statement.name.id, _at("variable", statement)  # type: ignore[attr-defined]

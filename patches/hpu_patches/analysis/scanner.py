@@ -28,6 +28,7 @@ _DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 _EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 _LAST_LINE = 1 << 30
+_EXITS_KEPT = 40
 
 
 def module_frame(module: Module) -> Frame:
@@ -86,7 +87,7 @@ class _Scanner:
                 _narrow(node.test, True, frame, end_of(node), (until + 1, 0))
             elif isinstance(node, ast.If):
                 for test, taken in _ways_past(node):
-                    guards = (*guards, Guard("if", test, taken, frame))
+                    guards = _past_exit(guards, Guard("if", test, taken, frame))
                     _narrow(test, taken, frame, end_of(node), (until + 1, 0))
             elif isinstance(node, ast.Try) and node.handlers:  # noqa: SIM102
                 if all(isinstance(handler.body[-1], ast.Return) for handler in node.handlers):
@@ -99,13 +100,10 @@ class _Scanner:
         return site
 
     def _scan(self, node: ast.stmt, frame: Frame, guards: Guards, until: int) -> None:
-        def bind(target: ast.expr, origin: Origin, value: ast.AST, last: int = until) -> None:
-            self._bind(target, Local(origin, value, end_of(value), last, guards), frame, node)
-
         if isinstance(node, ast.Assign):
             self._expression(node.value, frame, guards, node)
             for target in node.targets:
-                bind(target, "value", node.value)
+                self._bind(target, _local("value", node.value, until, guards), frame, node)
         elif isinstance(node, ast.Expr):
             if not isinstance(node.value, ast.Constant):
                 self._expression(node.value, frame, guards, node)
@@ -118,17 +116,24 @@ class _Scanner:
         elif isinstance(node, ast.AnnAssign):
             if node.value:
                 self._expression(node.value, frame, guards, node)
-            bind(node.target, "annotation", node)
-        elif isinstance(node, (ast.For, ast.AsyncFor)):
+            self._bind(node.target, _local("annotation", node, until, guards), frame, node)
+        else:
+            self._scan_other(node, frame, guards, until)
+
+    def _scan_other(self, node: ast.stmt, frame: Frame, guards: Guards, until: int) -> None:
+        if isinstance(node, (ast.For, ast.AsyncFor)):
             self._expression(node.iter, frame, guards, node)
-            bind(node.target, "element", node.iter, end_of(node)[0])
+            self._bind(
+                node.target, _local("element", node.iter, end_of(node)[0], guards), frame, node
+            )
             self.block(node.body, frame, (*guards, Guard("block", node, True, frame)))
             self.block(node.orelse, frame, guards)
         elif isinstance(node, (ast.With, ast.AsyncWith)):
             for item in node.items:
                 self._expression(item.context_expr, frame, guards, node)
                 if item.optional_vars:
-                    bind(item.optional_vars, "context", item.context_expr)
+                    local = _local("context", item.context_expr, until, guards)
+                    self._bind(item.optional_vars, local, frame, node)
             suppresses = any(last_name(item.context_expr) == "suppress" for item in node.items)
             guard = Guard("try" if suppresses else "block", node, True, frame)
             self.block(node.body, frame, (*guards, guard), until)
@@ -171,7 +176,9 @@ class _Scanner:
                     named = part.cls if isinstance(part, ast.MatchClass) else part.value
                     self._expression(named, frame, guards, part)
                 elif isinstance(part, (ast.MatchAs, ast.MatchStar)) and part.name:
-                    frame.locals.setdefault(part.name, []).append(Local("other", part))
+                    frame.locals.setdefault(part.name, []).append(
+                        Local("other", part, start_of(part))
+                    )
             if case.guard:
                 self._expression(case.guard, frame, guards, node)
             self.block(case.body, frame, (*guards, Guard("block", node, True, frame)))
@@ -310,6 +317,17 @@ class _Scanner:
                 self._expression(child, frame, guards, node)
 
 
+def _local(origin: Origin, value: ast.AST, until: int, guards: Guards) -> Local:
+    return Local(origin, value, end_of(value), until, guards)
+
+
+def _past_exit(guards: Guards, guard: Guard) -> Guards:
+    """Of a great many early exits, the first and the latest are kept, so time stays linear."""
+    if len(guards) < 2 * _EXITS_KEPT:
+        return (*guards, guard)
+    return (*guards[:_EXITS_KEPT], *guards[1 - _EXITS_KEPT :], guard)
+
+
 def _as_function(node: ast.Lambda) -> ast.FunctionDef:
     result = ast.copy_location(ast.Return(node.body), node.body)
     return ast.copy_location(ast.FunctionDef(LAMBDA, node.args, [result], [], None), node)
@@ -332,13 +350,17 @@ def _narrow(test: ast.expr, taken: bool, frame: Frame, start: Position, end: Pos
     elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == taken:
         for operand in test.values:
             _narrow(operand, taken, frame, start, end)
-    elif isinstance(test, ast.Compare) and isinstance(call := test.left, ast.Call):
-        passes = (ast.Is, ast.Eq) if taken else (ast.IsNot, ast.NotEq)
-        is_typed = dotted(call.func) == "type" and isinstance(test.ops[0], passes)
-        if name := is_typed and call.args and dotted(call.args[0]):
-            frame.narrowings.setdefault(name, []).append(Narrowing(test.comparators[0], start, end))
+    elif isinstance(test, ast.Compare) and (name := _typed_name(test, taken)):
+        frame.narrowings.setdefault(name, []).append(Narrowing(test.comparators[0], start, end))
     elif taken and isinstance(test, ast.Call) and len(test.args) == 2:
         asked, name = dotted(test.func), dotted(test.args[0])
         if name and asked in ("isinstance", "issubclass"):
             narrowing = Narrowing(test.args[1], start, end, asked == "issubclass")
             frame.narrowings.setdefault(name, []).append(narrowing)
+
+
+def _typed_name(test: ast.Compare, taken: bool) -> str | None:
+    """`x`, if the test shows that `type(x)` is a certain class."""
+    call, passes = test.left, (ast.Is, ast.Eq) if taken else (ast.IsNot, ast.NotEq)
+    is_typed = isinstance(call, ast.Call) and dotted(call.func) == "type" and call.args
+    return dotted(call.args[0]) if is_typed and isinstance(test.ops[0], passes) else None  # type: ignore[attr-defined]

@@ -59,6 +59,17 @@ def last_name(node: ast.AST | None) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def receiver_of(node: ast.AST | None) -> ast.expr | None:
+    """`a.b` for the call `a.b.c(...)`, else None."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return function.value if isinstance(function, ast.Attribute) else None
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    """All that a call passes, by position or by keyword."""
+    return [*call.args, *(item.value for item in call.keywords)]
+
+
 def string(node: ast.AST | None) -> str | None:
     """The value of a string literal, else None."""
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None

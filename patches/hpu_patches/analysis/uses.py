@@ -32,6 +32,7 @@ _NOT_ON_SELF = r"(?<!\bself\.{0})"
 _BRACKET = re.compile(
     r'''[][(){}]|"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*''',
 )
+_KEPT_IN_FIELD = re.compile(r" *self\.(\w+)(?::[^=]*)? = [\w.]*")
 _TOP_LEVEL = re.compile(r"\n(?:class (\w+)|def |async def )")
 
 
@@ -81,6 +82,18 @@ def calls_passing(
                 passed = [*map(last_name, call.args), *(item.arg for item in call.keywords)]
                 if word in passed:
                     yield site
+
+
+def other_names(modules: Iterable[Module], name: str) -> Iterator[tuple[Module, str]]:
+    """The names under which modules keep something: `import name as other`, `self.other = name`."""
+    pattern = _compile(r"{0}(?<!\w{0})(?: as (\w+)|(?=\n))", name)
+    for module in modules:
+        text = module.searched_for(name).text
+        for found in pattern.finditer(text):
+            line = text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
+            kept = _KEPT_IN_FIELD.fullmatch(line)
+            if (other := found[1] or (kept and kept[1])) and other != name:
+                yield module, other
 
 
 def is_referred_to(package: Package, name: str) -> bool:

@@ -17,6 +17,12 @@ PHASE_STARTERS = {
 #: Where a process of vLLM's begins. Other ways to the plugins find them loaded already.
 FIRST_CALLS = ("LLM", "make_arg_parser", "EngineCoreProc.run_engine_core", "WorkerProc.worker_main")
 
+#: The platform's hooks that are called while the configuration is half made, and from where.
+CONFIG_HOOKS, CONFIG_PACKAGE = (
+    ("apply_config_platform_defaults", "check_and_update_config"),
+    "vllm.config",
+)
+
 # How plugins hand over their classes.
 
 #: The functions that a `kernels` entry can call: the registry, and their parameters in order.
@@ -70,6 +76,8 @@ OTHER_DEVICES_METHOD = re.compile(r"forward_(cuda|hip|xpu|tpu|cpu)")
 
 # Values.
 
+#: It returns the layers of the class that is its second argument, by name.
+LAYER_FINDER = "get_layers_from_vllm_config"
 #: Throughout vLLM and its plugins, a parameter with one of these names holds one kind of thing.
 USUAL_PARAMETERS = {
     "cache_config": "vllm.config:CacheConfig",

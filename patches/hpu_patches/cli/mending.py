@@ -9,6 +9,7 @@ from hpu_patches.repair.advice import advise
 from hpu_patches.repair.git_patch import write_patch
 from hpu_patches.repair.plan import Filter, as_entries, mend
 from hpu_patches.repair.route import Route
+from hpu_patches.repair.way_back import way_back
 from hpu_patches.rules.findings import Finding
 
 
@@ -34,8 +35,13 @@ def write_overlay(path: Path, route: Route, wanted: Filter) -> Iterator[str]:
     yield from _left(route, stops[-1].remaining)
 
 
-def write_edits(path: Path, route: Route, wanted: Filter) -> Iterator[str]:
-    """Write the patch that moves the source to the route's last release, and yield the lines."""
+def write_edits(
+    path: Path, route: Route, wanted: Filter, overlay: Path | None = None
+) -> Iterator[str]:
+    """Write the patch that moves the source to the route's last release, and yield the lines.
+
+    `overlay` gets the entries with which the edited source still runs on the earlier releases.
+    """
     from hpu_patches.repair.edits import edits_for
 
     last = len(route) - 1
@@ -46,12 +52,20 @@ def write_edits(path: Path, route: Route, wanted: Filter) -> Iterator[str]:
         where = "here" if root == Path.cwd() else f"in {report.shown(root)}"
         files = report.counted(len(edits.files), "file")
         yield f"Wrote edits to {files} in {described(path)}. Give it to `git apply` {where}."
-    else:
+    elif not edits.refused:
         yield f"Nothing to edit, so {described(path)} is empty."
+    for file, cause in edits.refused.items():
+        yield f"{report.shown(file)} could not be edited: {cause}."
     if edits.reviews:
         yield "Review these edits:"
         yield from (f"  {report.shown(file)}:{line}  {text}" for file, line, text in edits.reviews)
     yield from _left(route, edits.remaining)
+    if overlay:
+        yield f"For the edited source, back to vLLM {route.since}:"
+        with way_back(route, edits.files) as back:
+            yield from write_overlay(
+                overlay, back.route, lambda found: wanted(list(map(back.in_plugin, found)))
+            )
 
 
 def _left(route: Route, findings: Sequence[Finding]) -> Iterator[str]:

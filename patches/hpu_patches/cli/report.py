@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 from rich.text import Text
 
+from hpu_patches.analysis.relations.unresolved import Unresolved
 from hpu_patches.errors import printable
 from hpu_patches.paths import shown
 from hpu_patches.repair.places import places_of
@@ -40,6 +41,7 @@ class Review:
     choices: list[str]
     #: Sentences about what was set aside, or could not be done.
     notes: list[str]
+    unresolved: list[Unresolved]
     #: Lines about what `--fix` and `--diff` have written.
     repairs: list[str] = field(default_factory=list)
     #: For a pull request's description, how to mend each finding.
@@ -90,11 +92,21 @@ class Unread(BaseModel):
     reason: str
 
 
+class NotFollowed(BaseModel):
+    file: str
+    line: int
+    why: str
+
+
 class Checked(BaseModel):
     packages: list[str] = Field(description="The plugin's packages that were read.")
     files: int = Field(description="The number of Python files in them.")
     manifests: list[str] = Field(description="The manifests and overlays that were used.")
     unread: list[Unread] = Field(description="What lies in or beside them, and was left out.")
+    unresolved: list[NotFollowed] = Field(
+        description="Each patch, registration, replaced module and base class whose target could "
+        "not be resolved. Nothing was checked about it."
+    )
 
 
 class Report(BaseModel):
@@ -120,6 +132,7 @@ def as_json(reviews: Sequence[Review]) -> Report:
         files=sum(len(package.files) for package in packages),
         manifests=list(dict.fromkeys(map(shown, manifests))),
         unread=[Unread(path=shown(path), reason=reason) for path, reason in unread],
+        unresolved=as_not_followed(each for review in reviews for each in review.unresolved),
     )
     listed = [
         FindingOnVllm(**vars(reported(finding)), vllm=str(review.context.release))
@@ -128,6 +141,11 @@ def as_json(reviews: Sequence[Review]) -> Report:
     ]
     releases = ", ".join(dict.fromkeys(str(context.release) for context in contexts))
     return Report(vllm=releases, checked=checked, findings=listed)
+
+
+def as_not_followed(unresolved: Iterable[Unresolved]) -> list[NotFollowed]:
+    distinct = dict.fromkeys(unresolved)
+    return [NotFollowed(file=shown(file), line=line, why=why) for file, line, why in distinct]
 
 
 def reported(finding: Finding) -> ReportedFinding:
@@ -193,6 +211,7 @@ def _origin(finding: Finding) -> str:
 def closing(review: Review, *, verbose: bool) -> list[str]:
     """The lines that follow the findings."""
     unread = left_out(review.context.plugin, verbose=verbose)
+    unread += not_followed(review.unresolved, verbose=verbose)
     return [*map(printable, (*review.notes, *review.choices)), *unread, summary(review)]
 
 
@@ -218,6 +237,17 @@ def left_out(plugin: PluginSources, *, verbose: bool) -> list[str]:
         unread[reason].append(shown(path))
     limit = None if verbose else _MAX_NAMED
     return [printable(f"Not read ({why}): {_some(paths, limit)}.") for why, paths in unread.items()]
+
+
+def not_followed(unresolved: Sequence[Unresolved], *, verbose: bool) -> list[str]:
+    """A count of what could not be followed, and a line for each."""
+    if not unresolved:
+        return []
+    listed = unresolved if verbose else unresolved[:_MAX_NAMED]
+    lines = [printable(f"  {shown(file)}:{line}  {why}") for file, line, why in listed]
+    if rest := len(unresolved) - len(listed):
+        lines.append(f"  ... and {rest} more, which --verbose lists")
+    return [f"Not followed, and so not checked: {counted(len(unresolved), 'place')}.", *lines]
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

@@ -14,8 +14,9 @@ from hpu_patches.paths import described, shown
 from hpu_patches.repair.advice import advise, still_standing
 from hpu_patches.repair.remedies import remedies_for
 from hpu_patches.repair.route import Route
-from hpu_patches.rules.checks import run_checks
+from hpu_patches.rules.checks import check_all
 from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.target_changed import with_wrappers_joined
 
 
 @dataclass
@@ -35,12 +36,12 @@ class Reviewer:
         route = self._route() if wants_origins or args.diff else None
         if route and route.is_by_commit and wants_origins:
             _ = route.history  # It refuses a `--since` that is no ancestor, before the long work.
-        found = route.findings_at(len(route) - 1) if route else run_checks(context)
+        found, unresolved = route.checked_at(len(route) - 1) if route else check_all(context)
         findings = self._not_set_aside(found)
         if route and context.since and wants_origins:
             findings = route.bisected(findings)
-        findings = in_order(advise(context, findings, route))
-        review = Review(context, findings, self.target.choices, self._notes)
+        findings = in_order(with_wrappers_joined(context, advise(context, findings, route)))
+        review = Review(context, findings, self.target.choices, self._notes, unresolved)
         if route:
             review.repairs = list(self._repair(route))
         if route and args.format == "markdown":
@@ -101,10 +102,12 @@ class Reviewer:
         args = self.args
         if route.context.baseline is None and (args.fix or args.diff):
             yield "Most repairs need an earlier release to compare with. Name one with --since."
-        if args.fix:
+        if args.fix and not args.ranged:
             yield from mending.write_overlay(args.fix, route, wanted)
         if args.diff:
-            yield from mending.write_edits(args.diff, route, wanted)
+            yield from mending.write_edits(
+                args.diff, route, wanted, args.fix if args.ranged else None
+            )
 
 
 def _about_stale_rows(path: Path, stale: Sequence[baseline.Row]) -> Iterator[str]:

@@ -36,6 +36,9 @@ class Scan(BaseModel):
     manifest: dict[str, Any] = Field(description="The draft.")
     found: list[Found] = Field(description="Each patch and registration in the plugin's code.")
     unreadable: list[str] = Field(description="`FILE:LINE: cause` for each file that was left out.")
+    unresolved: list[report.NotFollowed] = Field(
+        description="Each patch, registration, base class or platform that could not be followed."
+    )
 
 
 SCHEMA = Scan
@@ -81,6 +84,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _summary(draft: Draft, plugin: PluginSources) -> Iterator[str]:
     yield from report.left_out(plugin, verbose=False)
+    yield from report.not_followed(draft.unresolved, verbose=True)
     names = ", ".join(package.name for package in plugin.packages)
     yield f"Read {report.counted(plugin.file_count, 'file')} in {names}."
     if not any(draft.entry_points.values()):
@@ -125,7 +129,14 @@ def _report(draft: Draft, release: str, unreadable: list[str]) -> Scan:
             _found(source, entry.fields["id"], review_notes(entry)) for source in entry.sources
         ]
     found.sort(key=lambda item: (item.file, item.line))
-    return Scan(vllm=release, manifest=draft.manifest, found=found, unreadable=unreadable)
+    unresolved = report.as_not_followed(draft.unresolved)
+    return Scan(
+        vllm=release,
+        manifest=draft.manifest,
+        found=found,
+        unreadable=unreadable,
+        unresolved=unresolved,
+    )
 
 
 def _found(mutation: Mutation, entry: str | None, notes: list[str]) -> Found:

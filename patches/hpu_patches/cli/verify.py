@@ -90,6 +90,11 @@ def _add_reporting(group: argparse._ArgumentGroup) -> None:
 def _add_repairs(group: argparse._ArgumentGroup) -> None:
     _add_file(group, "--fix", "add entries to this overlay, for what can be mended without code")
     _add_file(group, "--diff", "write edits to the plugin's source as a patch for `git apply`")
+    group.add_argument(
+        "--ranged",
+        action="store_true",
+        help="with both: edit for --vllm, and write the entries that reach back to --since",
+    )
 
 
 def _add_file(group: argparse._ArgumentGroup, flag: str, text: str) -> None:
@@ -100,6 +105,8 @@ def run(args: argparse.Namespace) -> int:
     piped = [args.fix, args.diff, args.baseline].count(STANDARD_OUTPUT)
     if piped > 1:
         raise InputError("only one of --fix, --diff and --baseline can go to standard output.")
+    if args.ranged and not (args.fix and args.diff):
+        raise InputError("--ranged writes two files. Name them with --diff and --fix.")
     targets = targets_of(args)
     _refuse_one_file_for_several(args, targets)
     ignores = Ignores()

@@ -116,6 +116,11 @@ class Signature:
         """Every parameter but `*args` and `**kwargs`."""
         return [p.name for p in self.parameters if p.kind not in ("*", "**")]
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it has `*args` or `**kwargs`."""
+        return self.has("*") or self.has("**")
+
     def has(self, kind: ParameterKind) -> bool:
         return any(parameter.kind == kind for parameter in self.parameters)
 

@@ -25,4 +25,4 @@ def conditions_for(route: Route, repair: Repair) -> tuple[dict[str, str], Blame 
         return (not present or exists(present)) and not (absent and exists(absent))
 
     keys = {key: name for key, name in (("if_present", present), ("if_absent", absent)) if name}
-    return keys, None if hold(before) else route.history.first_where(hold, keys.values())
+    return keys, None if hold(before) else route.first_where(hold, keys.values())

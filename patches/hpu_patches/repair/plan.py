@@ -102,7 +102,9 @@ def _as_conditional_entries(route: Route, repairs: Sequence[Repair], ids: set[st
         if blame is None:
             doubt = "No name tells the two commits apart, so check that it suits the earlier too."
             repair = replace(repair, review=f"{repair.review} {doubt}".strip())
-        change = commit_label(blame.commit) if blame else str(route.release(0))
+        change = str(route.release(0))
+        if blame:
+            change = f"{'before ' * bool(route.outward)}{commit_label(blame.commit)}"
         entries.append(
             {
                 "id": _free_id(repair, ids),

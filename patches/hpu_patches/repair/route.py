@@ -1,7 +1,7 @@
 """The releases that lie between `--since` and `--vllm`, and which of them brought a finding."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,9 +12,9 @@ from hpu_patches.errors import InputError
 from hpu_patches.repair.blame import History
 from hpu_patches.repair.places import is_among
 from hpu_patches.repair.successors import Lineage, Step
-from hpu_patches.rules.checks import run_checks
+from hpu_patches.rules.checks import check_all, run_checks
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.findings import Blame, Checked, Finding
 from hpu_patches.sources import Release, cached_versions, open_release, published_versions
 
 
@@ -25,7 +25,9 @@ class Route:
     one stop, and `history` has what lies before it.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, outward: "Route | None" = None) -> None:
+        """`outward` is given for the way back from the end of another route."""
+        self.outward = outward
         self.context, self.since = context, context.since or context.release
         #: Why releases may be missing, if the package index could not list them.
         self.gap: str | None = None
@@ -36,7 +38,7 @@ class Route:
         if first and last and first != last and not self.is_by_commit:
             self._between = self._versions_between(first, last)
         self._releases = {len(self._between): context.release}
-        self._findings: dict[int, Sequence[Finding]] = {}
+        self._checked: dict[int, Checked] = {}
 
     def __len__(self) -> int:
         return len(self._between) + 1
@@ -61,15 +63,24 @@ class Route:
         releases = [self.since, *map(self.release, range(len(self)))]
         return lineage_of(self.context, releases)
 
+    def checked_at(self, stop: int) -> Checked:
+        if stop not in self._checked:
+            self._checked[stop] = check_all(self.context_at(stop))
+        return self._checked[stop]
+
     def findings_at(self, stop: int) -> Sequence[Finding]:
-        if stop not in self._findings:
-            self._findings[stop] = run_checks(self.context_at(stop))
-        return self._findings[stop]
+        return self.checked_at(stop).findings
 
     @cached_property
     def history(self) -> History:
         """The commits of a route `is_by_commit`. Raises InputError if no line joins its ends."""
         return History(self.context)
+
+    def first_where(self, holds: Callable[[Context], bool], names: Iterable[str]) -> Blame | None:
+        """The commit at which something starts to hold. On the way back, the one that ended it."""
+        if self.outward:
+            return self.outward.history.first_where(lambda context: not holds(context), names)
+        return self.history.first_where(holds, names)
 
     def bisected(self, findings: Sequence[Finding]) -> list[Finding]:
         """The findings, each with the release that has it where the release before does not."""

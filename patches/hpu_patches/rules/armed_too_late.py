@@ -9,10 +9,9 @@ would run the plugin's code as it is written for another release. Move the entry
 Only names are followed, not the methods of objects.
 """
 
-import ast
 from collections.abc import Iterator
 
-from hpu_patches.analysis import Index, Symbol
+from hpu_patches.analysis import Index, Symbol, graph
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted
@@ -69,22 +68,10 @@ def _uses(index: Index, function: Symbol) -> Iterator[tuple[Site, Symbol]]:
     """The plugin's definitions that a function's body names."""
     frame = frame_of(function) if function.kind == "function" and _is_own(function) else None
     for site in frame.sites if frame else ():
-        name = dotted(site.node) if isinstance(site.node, (ast.Name, ast.Attribute)) else None
-        used = _resolve(index, site, name) if name and site.frame.functions else None
+        is_name = dotted(site.node) and site.frame.functions
+        used = graph.named_at(index, site.node, site.frame) if is_name else None
         if used and used.kind != "module" and _is_own(used):
             yield site, used
-
-
-def _resolve(index: Index, site: Site, name: str) -> Symbol | None:
-    first, *rest = name.split(".")
-    module = site.frame.module
-    local = next((f.locals[first][-1] for f in site.frame.functions if first in f.locals), None)
-    if local is None:
-        return index.name_in(module, name)
-    symbol = index.resolve(module.absolute(local.source)) if local.origin == "import" else None
-    for step in rest:
-        symbol = symbol and index.member(symbol, step)
-    return symbol
 
 
 def _is_own(symbol: Symbol | None) -> bool:

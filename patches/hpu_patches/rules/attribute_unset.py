@@ -17,6 +17,7 @@ from hpu_patches.analysis.relations.providers import set_by_plugin
 from hpu_patches.analysis.relations.reach import has_callers, reach
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted
+from hpu_patches.analysis.tracing.assignments import is_switched_off
 from hpu_patches.analysis.tracing.definitions import function_around
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.tracer import Tracer
@@ -70,13 +71,15 @@ def _constructed(subject: Subject) -> Iterator[tuple[Site, Symbol, Symbol, Symbo
             yield site, cls, earlier, None
     for stand_in in subject.stand_ins:
         is_assigned = stand_in.name == "__init__" and not stand_in.is_override
+        is_assigned &= not stand_in.is_of_look_alike
         if is_assigned and stand_in.owner.kind == "class" and (old := subject.earlier(stand_in)):
             yield stand_in.site, stand_in.owner, old.owner, stand_in.ours
 
 
 def _readers(subject: Subject, cls: Symbol, lacked_it: Symbol | None, name: str) -> Iterator[Site]:
     """`lacked_it` is the class on the earlier release, if the attribute was unset there too."""
-    readers = constructors.inherited_readers(subject.now, cls, name)
+    everywhere = constructors.inherited_readers(subject.now, cls, name)
+    readers = (s for s in everywhere if not any(is_switched_off(subject.now, g) for g in s.guards))
     if subject.before and lacked_it:
         yield from _new_readers(subject.before, lacked_it, name, list(readers))
     elif first := next(readers, None) or constructors.outside_reader(subject.now, cls, name):

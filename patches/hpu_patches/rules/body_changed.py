@@ -4,17 +4,22 @@
 
 It is a warning that names what is new and what is gone, and carries upstream's diff. A copy is a
 method of the plugin's worker or model runner that has most of the words of the GPU's method of
-that name. Changes to prose, annotations and logging do not count, and a wrapper that passes
-`*args, **kwargs` on has nothing that could go stale.
+that name. Changes to prose, annotations and logging do not count.
+
+It comes first if the plugin's copy still has a line that vLLM changed, or if an empty override now
+hides new work. A function that goes on to the original gets the change, so it is reported only if
+it has such a line, or uses a name that the original has dropped.
 """
 
 import ast
+import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import behaviour
-from hpu_patches.analysis.relations.stand_ins import calls_original
+from hpu_patches.analysis.relations.stand_ins import StandIn, calls_original
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
@@ -24,29 +29,65 @@ from hpu_patches.rules.subject import Subject, listed
 _MAX_NAMES = 8
 # A method that has this share of another's compound words was written from it.
 _COPIED = 0.6
+# Any two functions may share a line as short as `return output`.
+_TRIVIAL, _MAX_QUOTED = 20, 70
+
+
+class _Pair(NamedTuple):
+    site: Site
+    ours: Symbol
+    old: Symbol
+    new: Symbol
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for stand_in, old, new in subject.changed_stand_ins:
         ours = stand_in.ours
-        if _only_surrounds(ours) or _inherits_change(subject, ours, new):
-            continue
-        extends = ours.kind == "function" and calls_original(subject.now, ours, stand_in.name)
-        relation = f"{stand_in.our_label} {'extends' if extends else 'replaces'}"
-        yield from _report(subject, stand_in.site, old, new, relation)
+        if ours.kind == "class":
+            yield from _methods(subject, stand_in, old, new)
+        elif not _only_surrounds(ours):
+            extends = bool(calls_original(subject.now, ours, stand_in.name))
+            relation = f"{stand_in.our_label} {'extends' if extends else 'replaces'}"
+            # A look-alike is written by itself, unless it shares lines with the original.
+            is_free = extends or stand_in.is_of_look_alike
+            yield from _report(subject, _Pair(stand_in.site, ours, old, new), relation, is_free)
     for site, ours, old, new, _ in changed_mirrors(subject):
         words = {word for word in old.words if "_" in word} - {old.name}
         if len(words & ours.words) > _COPIED * len(words) > 1:
-            yield from _report(subject, site, old, new, f"{ours.qualname} mirrors")
+            yield from _report(subject, _Pair(site, ours, old, new), f"{ours.qualname} mirrors")
+
+
+def _methods(subject: Subject, stand_in: StandIn, old: Symbol, new: Symbol) -> Iterator[Finding]:
+    """A class that is assigned over vLLM's is compared method by method."""
+    now, before = subject.now.index, subject.before.index if subject.before else None
+    if before is None or new in now.mro(stand_in.ours):
+        return
+    for name in stand_in.ours.scope:
+        ours, was, is_now = (
+            now.own_member(stand_in.ours, name),
+            before.own_member(old, name),
+            now.own_member(new, name),
+        )
+        if ours and was and is_now and {ours.kind, was.kind, is_now.kind} == {"function"}:
+            pair = _Pair(stand_in.site, ours, was, is_now)
+            yield from _report(subject, pair, f"{ours.qualname} replaces")
 
 
 def _report(
-    subject: Subject, site: Site, old: Symbol, new: Symbol, relation: str
+    subject: Subject, pair: _Pair, relation: str, is_free: bool = False
 ) -> Iterator[Finding]:
+    """If `is_free`, the plugin's function need not follow what the original does."""
+    site, ours, old, new = pair
     change = behaviour.change(old, new)
     if change is None:
         return
-    message = f"{subject.release} changed {new.qualname}, which {relation}."
+    own = behaviour.lines_of(ours)
+    urgency = _urgency(change, own)
+    is_reordered = not (change.new_lines or change.old_lines)
+    concerns_it = _shares_names(ours, change) if is_free else change.new_lines or is_reordered
+    if not (urgency or concerns_it):
+        return
+    message = f"{subject.release} changed {new.qualname}, which {relation}.{urgency}"
     message += f" New in it: {_some(change.added)}." if change.added else ""
     message += f" Gone from it: {_some(change.removed)}." if change.removed else ""
     finding = Finding(
@@ -58,8 +99,24 @@ def _report(
         diff=behaviour.diff(old, new),
         advice="Review the change, and carry over what the plugin needs.",
         cause=new.target,
+        is_urgent=bool(urgency),
     )
     yield from subject.report(site, finding)
+
+
+def _urgency(change: behaviour.Change, own: list[str]) -> str:
+    """A sentence about why the change is likely to matter, if it is."""
+    if stale := [line for line in change.old_lines if line in own and len(line) > _TRIVIAL]:
+        line = textwrap.shorten(stale[0], _MAX_QUOTED, placeholder=" ...")
+        more = f", and {len(stale) - 1} more of the old lines" if stale[1:] else ""
+        return f" The plugin still has `{line}`{more}."
+    is_empty = own in ([], ["return"], ["return None"])
+    return " The override is empty, and hides the new work." if is_empty and change.added else ""
+
+
+def _shares_names(ours: Symbol, change: behaviour.Change) -> bool:
+    """Whether a function uses a name that the original has dropped."""
+    return any("_" in name and name in ours.words for name in change.removed)
 
 
 def _only_surrounds(ours: Symbol) -> bool:
@@ -73,11 +130,6 @@ def _only_surrounds(ours: Symbol) -> bool:
     )
     passes_on = spec.vararg and spec.kwarg and any(isinstance(part, ast.Starred) for part in given)
     return bool(passes_on) or behaviour.only_raises(ours)
-
-
-def _inherits_change(subject: Subject, ours: Symbol, theirs: Symbol) -> bool:
-    """A subclass that is assigned over its base gets the change, but for what it overrides."""
-    return ours.kind == "class" and theirs in subject.now.index.mro(ours)
 
 
 def _some(names: list[str]) -> str:

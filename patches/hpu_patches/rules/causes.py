@@ -18,7 +18,7 @@ def one_for_each_cause(findings: Iterable[Finding]) -> list[Finding]:
 
 def _rank(finding: Finding) -> tuple[object, ...]:
     place = str(finding.file), finding.line or 0
-    return finding.severity, not finding.at_import, place, finding.message
+    return finding.severity, not finding.at_import, not finding.is_urgent, place, finding.message
 
 
 def _merged(group: list[Finding]) -> Finding:
@@ -38,9 +38,11 @@ def _without_repeats(findings: list[Finding]) -> Iterator[Finding]:
     errors = [finding for finding in findings if finding.severity == "error"]
     broken = {name for error in errors for name in (error.symbol, error.cause)} - {None, ""}
     explained = {f.symbol for f in findings if f.kind == Kind.TYPE_CHANGED}
+    valued = explained | {f.symbol for f in findings if f.kind == Kind.FIELD_CHANGED}
     for finding in findings:
         is_repeat = finding.symbol in broken or finding.cause in broken
-        is_repeat |= finding.kind == Kind.VALUE_CHANGED and finding.symbol in explained
+        is_repeat |= finding.kind == Kind.VALUE_CHANGED and finding.symbol in valued
+        is_repeat |= finding.kind == Kind.FIELD_CHANGED and finding.symbol in explained
         if finding.severity == "error":
             yield _with_overrides(finding, findings)
         elif not is_repeat:

@@ -6,24 +6,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from hpu_patches.analysis.relations.unresolved import Unresolved
 from hpu_patches.rules.code_checks import check_code
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_checks import check_entries
-from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.findings import Checked, Finding
 
 _RECURSION_LIMIT = 3000
 
 
 def run_checks(context: Context) -> list[Finding]:
+    return check_all(context).findings
+
+
+def check_all(context: Context) -> Checked:
     """All findings, errors first, then by place."""
     with room_for_syntax_trees():
         findings: list[Finding] = []
+        unresolved: list[Unresolved] = []
         parts = parts_of(context)
         if context.manifest.path or context.manifest.entries:
             findings += check_entries(parts[0])
-        for part in parts:
-            findings += check_code(part)
-    return sorted(findings, key=lambda f: (f.severity, str(f.file), f.line or 0, f.message))
+        for checked in map(check_code, parts):
+            findings += checked.findings
+            unresolved += checked.unresolved
+    findings.sort(key=lambda f: (f.severity, not f.is_urgent, str(f.file), f.line or 0, f.message))
+    return Checked(findings, sorted(unresolved))
 
 
 def parts_of(context: Context) -> list[Context]:

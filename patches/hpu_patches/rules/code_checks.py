@@ -6,6 +6,7 @@ from functools import partial
 
 from hpu_patches.analysis import Module, facts, workers
 from hpu_patches.analysis.relations.live import live_code
+from hpu_patches.analysis.relations.unresolved import unresolved_in
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.errors import InputError
 from hpu_patches.rules import (
@@ -15,16 +16,20 @@ from hpu_patches.rules import (
     attribute_unset,
     body_changed,
     call_mismatch,
+    choice_missing,
     class_name_missing,
     context_needed,
     default_changed,
     default_wins,
     device_call,
+    field_changed,
     hook_missing,
     kind_changed,
+    member_missing,
     module_missing,
     not_checked,
     op_missing,
+    order_changed,
     override_mismatch,
     override_unused,
     patch_bypassed,
@@ -39,7 +44,7 @@ from hpu_patches.rules import (
 )
 from hpu_patches.rules.causes import one_for_each_cause
 from hpu_patches.rules.context import Context, vllm_package
-from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.findings import Checked, Finding
 from hpu_patches.rules.saved import Record, Result, Saved
 from hpu_patches.rules.subject import Releases, Subject
 
@@ -58,10 +63,14 @@ RULES: tuple[Rule, ...] = (
     abstract_method_missing.check,
     hook_missing.check,
     rpc_method_missing.check,
+    member_missing.check,
     attribute_unset.check,
     return_changed.check,
     type_changed.check,
     value_changed.check,
+    field_changed.check,
+    choice_missing.check,
+    order_changed.check,
     default_changed.check,
     assertion_added.check,
     body_changed.check,
@@ -78,14 +87,16 @@ _WORTH_SHARING = 100_000
 _WORTH_CHECKING_APART = 20_000
 
 
-def check_code(context: Context) -> list[Finding]:
+def check_code(context: Context) -> Checked:
     """The findings in the plugin's tests if the context has them, and otherwise in the plugin."""
     saved = Saved(context)
     record = saved.record
     if not saved.is_current:
         record = _brought_up_to_date(context, saved)
         saved.save(record)
-    return one_for_each_cause(f for result in record.results.values() for f in result.findings)
+    results = record.results.values()
+    findings = one_for_each_cause(finding for result in results for finding in result.findings)
+    return Checked(findings, [each for result in results for each in result.unresolved])
 
 
 def live_code_of(context: Context) -> tuple[dict[str, list[str]], list[str]]:
@@ -168,4 +179,5 @@ def _size(modules: list[Module]) -> int:
 
 def _check(releases: Releases, saved: Saved, module: Module) -> Result:
     findings = run_rules(RULES, module, partial(Subject, releases, module))
-    return saved.result(module, findings, releases.reads.take())
+    checked = Checked(findings, unresolved_in(releases.now, module))
+    return saved.result(module, checked, releases.reads.take())

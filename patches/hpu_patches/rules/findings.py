@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hpu_patches.analysis import Symbol
+from hpu_patches.analysis.relations.unresolved import Unresolved
 from hpu_patches.rules.evidence import Evidence
 
 Severity = Literal["error", "warning"]
@@ -57,6 +58,8 @@ class Finding:
     also: tuple[tuple[Path, int], ...] = ()
     #: Whether importing the plugin's module already fails.
     at_import: bool = False
+    #: Whether a warning is likely to be a fault, and so comes before the others.
+    is_urgent: bool = False
     #: The release that brought the finding, once a bisection has found it.
     introduced: str | None = None
     introduced_by: Blame | None = None
@@ -66,3 +69,10 @@ class Finding:
     evidence: tuple[Evidence, ...] = field(default=(), compare=False)
     #: Findings of one kind with the same cause become one. By default it is symbol and message.
     cause: str = field(default="", compare=False)
+
+
+class Checked(NamedTuple):
+    """What a run has found, and what it could not follow."""
+
+    findings: list[Finding]
+    unresolved: list[Unresolved]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
+from hpu_patches.analysis.relations.handovers import is_registered
 from hpu_patches.analysis.relations.stand_ins import replacements_of, upstream_bases
 from hpu_patches.analysis.syntax import last_name
 from hpu_patches.analysis.tracing.assignments import assignments_of
@@ -29,7 +30,7 @@ def is_concrete(tracer: Tracer, cls: Symbol) -> bool:
 
 def is_handed_over(tracer: Tracer, cls: Symbol) -> bool:
     """Whether the plugin builds, returns or registers a class, besides deriving from it."""
-    if any("register" in name for name in cls.decorators):
+    if is_registered(tracer, cls):
         return True
     if any(getattr(entry, "impl", None) == cls.target for entry in tracer.setting.entries):
         return True

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.relations.stand_ins import upstream_bases
 from hpu_patches.analysis.syntax import last_name
 from hpu_patches.analysis.tracing.guards import Failure
-from hpu_patches.analysis.tracing.values import Named
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.analysis.tracing.values import Method, Named
 from hpu_patches.rules.findings import Finding, Note, Severity
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.subject import Subject
@@ -37,7 +39,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         return
     for site in subject.sites(ast.Attribute, ast.Name):
         new = now.symbol(site.node, site.frame)
-        old = before.symbol(site.node, site.frame) if new and new.is_upstream else None
+        old = _upstream_member(before, site) if new and new.is_upstream else None
         if not (old and new and old.is_upstream) or now.index.patches(new):
             continue
         misuse = _misuse(subject, site, old, new) if _kind(old) != _kind(new) else None
@@ -62,24 +64,35 @@ def _kind(symbol: Symbol) -> tuple[object, ...]:
 def _misuse(subject: Subject, site: Site, old: Symbol, new: Symbol) -> _Misuse | None:
     if old.kind == "class" and new.kind == "function":
         return _used_as_class(site)
-    if site.is_store:
-        owner = subject.now.value(getattr(site.node, "value", site.node), site.frame)
-        is_refused = _is_read_only(new) and not _is_read_only(old) and not isinstance(owner, Named)
-        return (
-            _Misuse("a read-only property", "assigns to it", "AttributeError")
-            if is_refused
-            else None
-        )
+    if isinstance(getattr(site.node, "ctx", None), ast.Store):
+        return _assigned_wrongly(subject, site, old, new)
     taken = getattr(site.parent, "attr", None)
     if taken in _CACHE_METHODS and _CACHES.intersection(old.decorators) and not new.decorators:
         return _Misuse("no longer cached", f"uses its `{taken}`", "AttributeError")
     if site.is_called and _is_method(old) and _is_method(new):
         return _awaited_wrongly(subject, site, old, new)
+    return _called_wrongly(subject, site, old, new)
+
+
+def _assigned_wrongly(subject: Subject, site: Site, old: Symbol, new: Symbol) -> _Misuse | None:
+    owner = subject.now.value(getattr(site.node, "value", site.node), site.frame)
+    if not _is_read_only(new) or _is_read_only(old) or isinstance(owner, Named):
+        return None
+    state = "a read-only property" if new.is_property else "a field of a frozen class"
+    return _Misuse(state, "assigns to it", "AttributeError")
+
+
+def _called_wrongly(subject: Subject, site: Site, old: Symbol, new: Symbol) -> _Misuse | None:
     if not new.owner or not _is_method(old) == site.is_called != _is_method(new):
         return None
     if not site.is_called:
         return _Misuse("now a method", "does not call it")
-    if new.kind == "attribute":
+    is_wrapped = last_name(getattr(new.node, "value", None)) in ("staticmethod", "classmethod")
+    if (
+        new.kind == "attribute"
+        or is_wrapped
+        or isinstance(subject.now.value(site.node, site.frame), Method)
+    ):
         return None
     # A field may hold something callable, but a property that was a method rarely does.
     return _Misuse(
@@ -121,4 +134,21 @@ def _is_method(symbol: Symbol) -> bool:
 
 def _is_read_only(symbol: Symbol) -> bool:
     decorators = {name for binding in symbol.bindings for name in binding.decorators}
-    return "property" in decorators and "setter" not in decorators
+    return ("property" in decorators and "setter" not in decorators) or _is_frozen(symbol)
+
+
+def _is_frozen(field: Symbol) -> bool:
+    cls = field.owner if field.kind == "variable" else None
+    if not (cls and cls.module and cls.binding):
+        return False
+    is_tuple = any(base.endswith("NamedTuple") for base in cls.binding.bases)
+    header = cls.module.searched_for("frozen").lines[cls.binding.start - 1 : cls.binding.line]
+    return is_tuple or any("frozen=True" in line for line in header)
+
+
+def _upstream_member(tracer: Tracer, site: Site) -> Symbol | None:
+    """vLLM's definition, even of an attribute that the plugin's subclass assigns too."""
+    found = tracer.symbol(site.node, site.frame)
+    if found and found.owner and found.kind == "attribute" and not found.is_upstream:
+        return tracer.index.inherited(upstream_bases(tracer, found.owner), found.name)
+    return found

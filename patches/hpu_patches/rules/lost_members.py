@@ -3,19 +3,24 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol, facts, uses
 from hpu_patches.analysis.foreign import foreign_members
 from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.graph import imported_names
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations import providers
-from hpu_patches.analysis.relations.entered import imported_names
-from hpu_patches.analysis.relations.stand_ins import classes_defining, upstream_bases
-from hpu_patches.analysis.syntax import dotted, last_name, string
+from hpu_patches.analysis.relations.stand_ins import upstream_bases
+from hpu_patches.analysis.syntax import FUNCTIONS, dotted, last_name, string
 from hpu_patches.analysis.tracing import literals
-from hpu_patches.analysis.tracing.assignments import Assignment, assignments_of, is_read_first
+from hpu_patches.analysis.tracing.assignments import (
+    Assignment,
+    assignments_of,
+    is_read_first,
+    made_at,
+)
 from hpu_patches.analysis.tracing.definitions import defined_by, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.parameters import passed
@@ -23,6 +28,7 @@ from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Named, Super, Value, holder_of, is_guess, options
 from hpu_patches.rules.evidence import Use
 from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.guessed_members import guessed_loss
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.lost_names import missing_member, missing_module, missing_symbol
 from hpu_patches.rules.subject import Subject
@@ -48,9 +54,8 @@ def getattr_reads(subject: Subject, with_default: bool) -> Iterator[Read]:
         call = site.node
         assert isinstance(call, ast.Call)
         if dotted(call.func) == "getattr" and len(call.args) == 2 + with_default:
-            for (name,) in literals.rounds(subject.now, call.args[1:2], site.frame):
-                if text := literals.text(subject.now, *name):
-                    yield Read(site, call.args[0], text)
+            for name in literals.texts(subject.now, call.args[1], site):
+                yield Read(site, call.args[0], name)
 
 
 def lost_since(subject: Subject, read: Read) -> Finding | None:
@@ -60,7 +65,7 @@ def lost_since(subject: Subject, read: Read) -> Finding | None:
     if before is None:
         return None
     if value is None:
-        return _vanished(subject, name)
+        return guessed_loss(subject, read.site, owner, name)
     if not providers.lacking(subject.now, value, name):
         return None
     return lost_between(subject, read, before.value(owner, site.frame), value)
@@ -104,33 +109,61 @@ def _lost_reads(subject: Subject) -> Iterator[Finding]:
 
 
 def _lost_writes(subject: Subject) -> Iterator[Finding]:
-    """Assignments to a name that vLLM used to look at."""
+    """Assignments to a name that vLLM used to look at, or on a class that has gone."""
     now, before = subject.now, subject.before
-    lost = [
-        (made, owners[0])
-        for made in (subject.assignments(now) if before else ())
-        if made.owner_node and (owners := providers.lacking(now, made.owner, made.name))
-    ]
-    if before is None or not lost:
+    if before is None:
         return
-    earlier = {made.key: made.owner for made in subject.assignments(before)}
-    for made, owner in lost:
-        finding = _removed(subject, owner, earlier.get(made.key), made.name, "write")
-        is_probed = any(made.name in frame.probed for frame in made.site.frame.chain)
-        if not finding or is_probed or not subject.ran_before(made.site):
-            continue
-        if _has_live_twin(now, made) or _is_chosen_in_loop(made.site):
-            continue
-        is_for_itself = not is_read_first(now, made) and _is_read_by_plugin(now, owner, made.name)
-        if is_for_itself and isinstance(made.owner, Named) and owner.kind == "class":
-            continue  # The plugin puts back what it needs.
-        is_tested = _tests_name(made.site, made.name)
-        finding = replace(
-            finding,
-            severity="warning" if is_for_itself or is_tested else finding.severity,
-            advice="Assigning to it succeeds, but vLLM never looks there.",
+    earlier = cache(lambda: {made.key: made.owner for made in subject.assignments(before)})
+    for made in subject.assignments(now):
+        owners = providers.lacking(now, made.owner, made.name) if made.owner_node else []
+        finding = owners and _removed(
+            subject, owners[0], earlier().get(made.key), made.name, "write"
         )
-        yield from subject.report(made.site, finding)
+        if finding and subject.ran_before(made.site) and not _is_harmless_write(now, made):
+            yield from _report_write(subject, made, owners[0], finding)
+    yield from _lost_targets(subject)
+
+
+def _lost_targets(subject: Subject) -> Iterator[Finding]:
+    """A helper or a decorator is given, in a string, the name of something that has gone."""
+    now, before = subject.now, subject.before
+    assert before is not None
+    for site in subject.sites(ast.Call, ast.ClassDef, *FUNCTIONS):
+        lost = (made for made in made_at(now, site) if made.helper and made.owner is None)
+        if any(isinstance(made.owner_node, ast.Call) for made in lost):
+            findings = (_lost_target(subject, made) for made in made_at(before, site))
+            for finding in filter(None, findings):
+                yield from subject.report(site, finding)
+
+
+def _lost_target(subject: Subject, earlier: Assignment) -> Finding | None:
+    """A module that has gone is left to the rule about dotted strings."""
+    index, was = subject.now.index, holder_of(earlier.owner)
+    if not (was and was.is_upstream and index.module(was.target.partition(":")[0])):
+        return None
+    owner = index.resolve(was.target)
+    if owner is None:
+        return missing_symbol(subject, was.target, "entry")
+    is_gone = owner.kind in ("class", "module") and not index.member(owner, earlier.name)
+    return _removed(subject, owner, earlier.owner, earlier.name, "entry") if is_gone else None
+
+
+def _is_harmless_write(tracer: Tracer, made: Assignment) -> bool:
+    is_probed = any(made.name in frame.probed for frame in made.site.frame.chain)
+    return is_probed or _has_live_twin(tracer, made) or _is_chosen_in_loop(made.site)
+
+
+def _report_write(
+    subject: Subject, made: Assignment, owner: Symbol, finding: Finding
+) -> Iterator[Finding]:
+    now = subject.now
+    is_for_itself = not is_read_first(now, made) and _is_read_by_plugin(now, owner, made.name)
+    if is_for_itself and isinstance(made.owner, Named) and owner.kind == "class":
+        return  # The plugin puts back what it needs.
+    is_mild = is_for_itself or _tests_name(made.site, made.name)
+    advice = "Assigning to it succeeds, but vLLM never looks there."
+    severity = "warning" if is_mild else finding.severity
+    yield from subject.report(made.site, replace(finding, severity=severity, advice=advice))
 
 
 def _has_live_twin(tracer: Tracer, made: Assignment) -> bool:
@@ -169,13 +202,17 @@ def _is_probed(subject: Subject, read: Read) -> bool:
     value = subject.now.value(owner, site.frame)
     if value is None:
         return False
+    asked = _names_asked_about(site, dotted(owner))
+    return _tests_name(site, name) or any(not subject.now.lookup(value, other) for other in asked)
+
+
+def _names_asked_about(site: Site, owner: str | None) -> Iterator[str]:
+    """The attributes of `owner` that `hasattr` or `getattr` has found, on the way to a site."""
     tests = (guard.node for guard in site.guards if guard.kind == "if" and guard.taken)
-    return _tests_name(site, name) or any(
-        dotted(call.args[0]) == dotted(owner) and not subject.now.lookup(value, other)
-        for call in (node for test in tests for node in getattr(test, "values", [test]))
-        if isinstance(call, ast.Call) and last_name(call) in ("hasattr", "getattr")
-        if len(call.args) > 1 and (other := string(call.args[1]))
-    )
+    for call in (node for test in tests for node in getattr(test, "values", [test])):
+        is_probe = isinstance(call, ast.Call) and last_name(call) in ("hasattr", "getattr")
+        if is_probe and len(call.args) > 1 and dotted(call.args[0]) == owner:
+            yield from filter(None, [string(call.args[1])])
 
 
 def _tests_name(site: Site, name: str) -> bool:
@@ -192,12 +229,8 @@ def _removed(
     assert before is not None
     had = next((option for option in options(earlier) if before.lookup(option, name)), None)
     old, old_owner = before.lookup(had, name), holder_of(had)
-    if not (old and old.is_upstream and old_owner):
+    if not (old and old.is_upstream and old_owner) or _is_set_from_outside(now, old):
         return None
-    if old.kind == "attribute":
-        is_late = all(binding.detail != "__init__" for binding in old.bindings)
-        if providers.set_from_outside(now, name, is_late):
-            return None
     if owner.kind != "class":
         return _describe(subject, owner, name, old_owner, use)
     still = now.index.resolve(old_owner.target)
@@ -206,39 +239,34 @@ def _removed(
     having = (cls for cls in upstream_bases(before, old_owner) if before.index.member(cls, name))
     old_owner = next(having, old_owner)
     finding = _describe(subject, owner, name, old_owner, use)
-    if not now.index.member(owner, name):
-        return finding
-    # The class also has computed members. If vLLM still spells the name there, it may be one.
+    computed = _may_be_computed(subject, owner, old, old_owner)
+    if computed == Chance.SURELY:
+        return None
+    return replace(finding, severity="warning") if computed else finding
+
+
+def _is_set_from_outside(tracer: Tracer, old: Symbol) -> bool:
+    is_late = all(binding.detail != "__init__" for binding in old.bindings)
+    return old.kind == "attribute" and providers.set_from_outside(tracer, old.name, is_late)
+
+
+def _may_be_computed(subject: Subject, owner: Symbol, old: Symbol, old_owner: Symbol) -> Chance:
+    """Whether a class that computes some of its members still provides this one."""
+    now, before, name = subject.now, subject.before, old.name
+    if before is None or not now.index.member(owner, name):
+        return Chance.NEVER
     lineage = now.index.mro(owner)
-    hooks = [c.module for c in lineage if c.module and {"__getattr__", ANY_NAME} & set(c.scope)]
+    hooks = [cls.module for cls in lineage if "__getattr__" in cls.scope or ANY_NAME in cls.scope]
     if any(uses.sites([m for m in now.vllm.holding(name) if m in hooks], "spells", name)):
-        return None
-    had_hook = {cls.name for cls in before.index.mro(old_owner) if "__getattr__" in cls.scope}
-    is_new_hook = any("__getattr__" in cls.scope and cls.name not in had_hook for cls in lineage)
+        return Chance.SURELY
     is_foreign = any(c.kind == "unknown" and foreign_members(c.target) is None for c in lineage)
-    is_doubtful = is_new_hook or (is_foreign and (old.kind != "function" or "super" in old.words))
-    return replace(finding, severity="warning") if is_doubtful else finding
+    may_be_inherited = is_foreign and (old.kind != "function" or "super" in old.words)
+    has_new_hook = _with_hook(now, owner) - _with_hook(before, old_owner)
+    return Chance.MAYBE if has_new_hook or may_be_inherited else Chance.NEVER
 
 
-def _vanished(subject: Subject, name: str) -> Finding | None:
-    """On an object that could not be traced: a member whose very name has left vLLM."""
-    now, before = subject.now, subject.before
-    is_distinctive = "_" in name.strip("_")
-    if not (before and is_distinctive and name in before.vllm.words):
-        return None
-    if name in now.vllm.words or classes_defining(now, name):
-        return None
-    if any(not is_read_first(now, made) for made in assignments_of(now, name)):
-        return None
-    old = next((found for found in before.index.definitions_named(name) if found.owner), None)
-    cls = now.index.resolve(old.owner.target) if old and old.owner else None
-    if not (old and cls and cls.kind == "class") or now.index.own_member(cls, name):
-        return None
-    finding = missing_member(subject, cls, name, old.target, "read")
-    advice = (
-        f"The object that it is read from could not be traced. Check whether it is a {cls.name}."
-    )
-    return replace(finding, severity="warning", advice=advice)
+def _with_hook(tracer: Tracer, cls: Symbol) -> set[str]:
+    return {base.name for base in tracer.index.mro(cls) if "__getattr__" in base.scope}
 
 
 def _describe(
@@ -270,22 +298,31 @@ def _never_there(read: Read, tracer: Tracer) -> bool:
     if owners[0].kind == "module":
         return True
     is_exact = all(getattr(option, "exact", False) for option in options(value))
-    if not is_exact and any(providers.subclass_defines(tracer, owner, name) for owner in owners):
+    if any(_may_be_set(tracer, read, owner, is_exact) for owner in owners):
         return False
-    if providers.set_from_outside(tracer, name) or _is_borrowed(tracer, read, owners):
-        return False
-    if any(providers.may_be_weight(tracer, owner, name) for owner in owners):
-        return False
-    is_promised = not is_exact and dotted(owner_node) != "self"
-    if is_promised and any(providers.sibling_defines(tracer, owner, name) for owner in owners):
-        return False
-    return not _is_annotated_wrongly(tracer, read)
+    return not (_is_borrowed(tracer, read, owners) or _is_annotated_wrongly(tracer, read))
+
+
+def _may_be_set(tracer: Tracer, read: Read, cls: Symbol, is_exact: bool) -> bool:
+    """Whether a related class, or other code of vLLM's, may give an object the attribute."""
+    name, is_promised = read.name, not is_exact and dotted(read.owner) != "self"
+    return (
+        (not is_exact and providers.subclass_defines(tracer, cls, name))
+        or providers.set_from_outside(tracer, name)
+        or providers.may_be_weight(tracer, cls, name)
+        or (is_promised and providers.sibling_defines(tracer, cls, name))
+    )
 
 
 def _is_borrowed(tracer: Tracer, read: Read, owners: list[Symbol]) -> bool:
-    """Whether the method is assigned onto another class, which has the attribute."""
-    others = (cls for owner in owners for cls in providers.borrowers(tracer, owner))
-    return dotted(read.owner) == "self" and any(tracer.index.member(c, read.name) for c in others)
+    """Whether the object may be of another class, which has the attribute.
+
+    The plugin may have put its own object into the field, or assigned the method onto that class.
+    """
+    others = providers.own_objects_in(tracer, read.owner, read.site.frame)
+    if dotted(read.owner) == "self":
+        others += (cls for owner in owners for cls in providers.borrowers(tracer, owner))
+    return any(tracer.index.member(cls, read.name) for cls in others)
 
 
 def _is_annotated_wrongly(tracer: Tracer, read: Read) -> bool:

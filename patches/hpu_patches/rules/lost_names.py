@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol, facts
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.relations.entered import imported_names
+from hpu_patches.analysis.graph import imported_names
 from hpu_patches.analysis.relations.providers import set_by_plugin
 from hpu_patches.analysis.syntax import dotted, last_name, string
 from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.guards import Failure
-from hpu_patches.analysis.tracing.results import resolve_dotted
+from hpu_patches.analysis.tracing.reflection import resolve_dotted
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.errors import did_you_mean
 from hpu_patches.rules.evidence import Gone, Use

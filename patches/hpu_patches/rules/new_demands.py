@@ -8,8 +8,10 @@ from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations.demands import DEPTH, Demand, demands_from, is_met_by_plugin
+from hpu_patches.analysis.relations.reach import runs
 from hpu_patches.analysis.scanner import opened_by
 from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Instance, Method, Named
 from hpu_patches.analysis.vllm_ways import OTHER_DEVICES_METHOD
@@ -68,21 +70,32 @@ def _new_demands(subject: Subject) -> Iterator[tuple[Site, list[Demand]]]:
         if root is None or root in seen:
             continue
         seen.add(root)
-        demands = _demands(now, root, 0)
-        earlier = _root_at(before, site) if demands else None
+        earlier = _root_at(before, site) if _demands(now, root, 0) else None
         if earlier is None:
             continue
-        fresh = {demand.what: demand for demand in reversed(demands)}
-        # What was there before may have been a call further down.
-        for deeper in (0, 1):
-            known = (
-                {demand.what for demand in _demands(before, earlier, deeper)} if fresh else set()
-            )
-            known |= {what.removesuffix("(dynamic=True)") for what in known}
-            fresh = {what: demand for what, demand in fresh.items() if what not in known}
-        unmet = [d for d in reversed(fresh.values()) if not is_met_by_plugin(now, d)]
+        fresh = (d for d in _fresh(now, root, before, earlier) if _is_run(now, root, d))
+        unmet = [demand for demand in fresh if not is_met_by_plugin(now, demand)]
         if unmet and subject.ran_before(site):
             yield site, unmet
+
+
+def _fresh(now: Tracer, root: _Root, before: Tracer, earlier: _Root) -> list[Demand]:
+    # A new method that is only inherited belongs to a new feature, unless an old one calls it.
+    names = {function.name for function in earlier.functions}
+    kept = tuple(f for f in root.functions if root.is_called or f.name in names)
+    fresh = {d.what: d for d in reversed(_demands(now, root._replace(functions=kept), 0))}
+    # What was there before may have been a call further down.
+    for deeper in (0, 1):
+        known = {demand.what for demand in _demands(before, earlier, deeper)} if fresh else set()
+        known |= {what.removesuffix("(dynamic=True)") for what in known}
+        fresh = {what: demand for what, demand in fresh.items() if what not in known}
+    return list(reversed(fresh.values()))
+
+
+def _is_run(tracer: Tracer, root: _Root, demand: Demand) -> bool:
+    """A method that is only inherited counts if something that runs calls it."""
+    first = (*demand.path, demand.function)[0]
+    return root.is_called or runs(tracer, first, root.cls) == Chance.SURELY
 
 
 @remembered(())

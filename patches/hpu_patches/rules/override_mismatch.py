@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from hpu_patches.analysis import Arguments, Mismatch, Signature
+from hpu_patches.analysis import Arguments, Mismatch, Parameter, Signature, Symbol
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations import callers
 from hpu_patches.analysis.relations.behaviour import only_raises
-from hpu_patches.analysis.relations.reach import is_worker
+from hpu_patches.analysis.relations.callees import call_shape
+from hpu_patches.analysis.relations.reach import has_callers, is_worker, reach
 from hpu_patches.analysis.relations.stand_ins import (
     StandIn,
     may_be_reshaped,
@@ -54,7 +55,8 @@ def check(subject: Subject) -> Iterator[Finding]:
             or only_raises(stand_in.ours, "NotImplementedError")
         ):
             continue
-        if finding := _Comparison(subject, stand_in, ours).finding():
+        comparison = _Comparison(subject, stand_in, ours)
+        if finding := comparison.finding() or comparison.rebuilding():
             yield from subject.report(stand_in.site, finding)
 
 
@@ -77,9 +79,28 @@ class _Comparison:
             return None
         failures = self._new_failures()
         if not failures and (implied := self._implied()):
-            is_traced = any(callers.callers(now, stand_in, self._suspects(self.theirs)))
+            calls = callers.callers(now, stand_in, self._suspects(self.theirs))
+            # A call that hands on `*args, **kwargs` shows nothing of what is passed.
+            is_traced = any(not (c.more_positional and c.more_keywords) for _, c, _ in calls)
             failures = [] if is_traced else [implied]
         return self._refusal(failures) if failures else self._reordering()
+
+    def rebuilding(self) -> Finding | None:
+        """An inherited method builds the object's own class, with its base's arguments."""
+        now, before, stand_in = self.subject.now, self.subject.before, self.stand_in
+        if not (before and self.earlier and stand_in.is_override and stand_in.name == "__init__"):
+            return None
+        known = {(m.name, mismatch) for m, _, _, mismatch in _refused_builds(before, self.earlier)}
+        for method, site, call, mismatch in _refused_builds(now, stand_in):
+            if (method.name, mismatch) in known or not has_callers(now, method, stand_in.owner):
+                continue
+            if chance := reach(now, site, stand_in.owner):
+                message = (
+                    f"In {self.subject.release}, the inherited {method.qualname} builds the "
+                    f"object's own class, and {stand_in.our_label} {explain(mismatch, self.ours)}."
+                )
+                return self._describe(message, site, chance == Chance.SURELY, (call,))
+        return None
 
     def _may_refuse(self) -> bool:
         theirs = self.theirs
@@ -198,21 +219,23 @@ class _Comparison:
     def _implied(self) -> _Failure | None:
         """Even if no caller can be traced, every call has to fit upstream's own signature."""
         ours, theirs, old = self.ours, self.theirs, self.old
-        if theirs is None or old is None or not self.changed:
+        if not (theirs and old and self.changed):
             return None
-        refused = _unaccepted(ours, theirs)
-        gained = [p for p in theirs.parameters if p.name in refused and not old.get(p.name)]
+        refused = set(_unaccepted(ours, theirs)).difference(old.names)
+        gained = [p for p in theirs.parameters if p.name in refused]
         # A parameter that was renamed in place matters only to calls by keyword.
         if len(old.names) == len(theirs.names) and len(gained) == len(self._lost()):
             return None
-        sure = Chance.MAYBE if self._is_private() else Chance.SURELY
-        lost = tuple(name for name in self._lost() if getattr(ours.get(name), "required", False))
-        if lost and not (theirs.has("*") or theirs.has("**")):
+        is_unsure = self._is_private() or self.stand_in.is_of_look_alike
+        sure = Chance.MAYBE if is_unsure else Chance.SURELY
+        lost = tuple(p.name for p in ours.parameters if p.required and p.name in self._lost())
+        if lost and not theirs.is_open:
             return _Failure(None, Arguments(), Mismatch(missing=lost), sure)
-        if ours.has("*") or ours.has("**"):
-            return None
+        return None if ours.is_open else self._implied_by(gained, sure)
+
+    def _implied_by(self, gained: list[Parameter], sure: Chance) -> _Failure | None:
         required = [p.name for p in gained if p.required]
-        names = [name for name in required or [p.name for p in gained] if not ours.get(name)]
+        names = [name for name in required or [p.name for p in gained] if not self.ours.get(name)]
         call = Arguments(keywords=tuple(names), more_positional=True, more_keywords=True)
         mismatch = self.stand_in.refusal(self.subject.now, call)
         return mismatch and _Failure(None, call, mismatch, sure if required else Chance.MAYBE)
@@ -244,12 +267,17 @@ class _Comparison:
         site, call, mismatch, chance = max(
             failures, key=lambda f: (f.chance, len(f.mismatch.unexpected) + f.mismatch.surplus)
         )
+        message = self._worded(call, mismatch, is_made=bool(site) or chance == Chance.SURELY)
+        calls = tuple(failure.arguments for failure in failures if failure.site)
+        return self._describe(message, site, chance == Chance.SURELY, calls, repr(mismatch))
+
+    def _worded(self, call: Arguments, mismatch: Mismatch, *, is_made: bool) -> str:
         theirs, old, release = self.theirs, self.old, self.subject.release
         label, name = self.stand_in.label, self.stand_in.our_label
         passed = [p.name for p in theirs.positional[: call.positional]] if theirs else []
         surplus = [each for each in passed if mismatch.surplus and not self.ours.get(each)]
         refused = [*surplus, *mismatch.unexpected]
-        if refused and (site or chance == Chance.SURELY):
+        if refused and is_made:
             message = f"{release} calls {label} with {listed(refused)}, which {name} does not take."
         elif refused:
             message = f"In {release}, {label} also takes {listed(refused)}, which {name} does not."
@@ -259,8 +287,7 @@ class _Comparison:
             message += f" Upstream has added {listed(added)}."
         if lost := self._lost():
             message += f" Upstream has dropped {listed(lost)}."
-        calls = tuple(failure.arguments for failure in failures if failure.site)
-        return self._describe(message, site, chance == Chance.SURELY, calls, repr(mismatch))
+        return message
 
     def _describe(
         self,
@@ -292,6 +319,15 @@ class _Comparison:
             evidence=(unfit,),
             cause=f"{(theirs or ours).target} {cause}",
         )
+
+
+def _refused_builds(
+    tracer: Tracer, constructor: StandIn
+) -> Iterator[tuple[Symbol, Site, Arguments, Mismatch]]:
+    for method, site in callers.own_class_builders(tracer, constructor.owner):
+        call = call_shape(tracer, site.node, site.frame)  # type: ignore[arg-type]
+        if mismatch := constructor.refusal(tracer, call):
+            yield method, site, call, mismatch
 
 
 def _changed(old: Signature, new: Signature) -> set[str]:

@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from hpu_patches.analysis.frames import Frame, Site
-from hpu_patches.analysis.import_graph import ImportGraph, Step
-from hpu_patches.analysis.relations.entered import imported_names
+from hpu_patches.analysis.graph import imported_names
+from hpu_patches.analysis.import_order import ImportOrder, Link
 from hpu_patches.analysis.syntax import string
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.manifest.model import Located
@@ -54,9 +54,9 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def check_register_phase(resolver: Resolver) -> Iterator[Finding]:
     """What a manifest imports in the `register` phase."""
-    graph = ImportGraph(resolver.index)
+    graph = ImportOrder(resolver.index)
     loaded: set[str] = set()
-    chains: dict[str, list[Step] | None] = {}
+    chains: dict[str, list[Link] | None] = {}
     for part, name, entry in _imported_early(resolver):
         if not loaded:
             # These are under way before `register()` runs, and may be what set it off.
@@ -91,12 +91,12 @@ def _imported_early(resolver: Resolver) -> Iterator[tuple[Located, str, str | No
             yield entry, impl, entry.id
 
 
-def _summary(start: str, chain: list[Step]) -> str:
+def _summary(start: str, chain: list[Link]) -> str:
     modules = dict.fromkeys([start, *(step.module.name for step in chain)])
     return " -> ".join([*modules, "vllm.platforms.current_platform"])
 
 
-def _note(step: Step) -> Note:
+def _note(step: Link) -> Note:
     label = "upstream" if step.module.package.name == "vllm" else "plugin"
     return Note(label, f"{step.module.file}:{step.line}", step.module.lines[step.line - 1].strip())
 
@@ -116,10 +116,10 @@ def _reenters(site: Site, tracer: Tracer) -> bool:
     return bool(_chain(site, tracer))
 
 
-def _chain(site: Site, tracer: Tracer) -> list[Step]:
+def _chain(site: Site, tracer: Tracer) -> list[Link]:
     module = site.frame.module
-    graph, loaded = ImportGraph(tracer.index), {"vllm", "vllm.platforms", module.name}
+    graph, loaded = ImportOrder(tracer.index), {"vllm", "vllm.platforms", module.name}
     for name in imported_names(site):
         if chain := graph.chain_to_platform(name, loaded):
-            return [Step(module, site.line, name), *chain]
+            return [Link(module, site.line, name), *chain]
     return []

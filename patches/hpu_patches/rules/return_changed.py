@@ -17,6 +17,7 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations.callees import only_callee
 from hpu_patches.analysis.relations.shapes import (
     NONE,
+    OBJECTS,
     TUPLE,
     Shape,
     Shapes,
@@ -25,7 +26,7 @@ from hpu_patches.analysis.relations.shapes import (
     result_shapes,
     unlike,
 )
-from hpu_patches.analysis.relations.stand_ins import replacements_of
+from hpu_patches.analysis.relations.stand_ins import is_original, replacements_of
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing import literals
@@ -88,38 +89,50 @@ def _is_measured(site: Site) -> bool:
 
 
 def _used_whole(subject: Subject) -> Iterator[Finding]:
-    now, before = subject.now, subject.before
-    if before is None:
-        return
-    for site in subject.sites(ast.Call):
-        user = site.parent
-        is_unpacked = isinstance(user, ast.Assign) and isinstance(user.targets[0], ast.Tuple)
-        new = None if is_unpacked or isinstance(user, ast.Expr) else only_callee(now, site)
-        old = only_callee(before, site) if new else None
-        if not (old and new) or old.symbol.has_same_text(new.symbol):
+    for site, old, new in subject.compared_calls:
+        assert subject.before is not None
+        if old.symbol.has_same_text(new.symbol) or not _is_used_whole(site, new.symbol):
             continue
-        if isinstance(user, ast.Return) and site.frame.qualname.endswith(f".{new.symbol.name}"):
-            continue
-        was, is_now = result_shapes(before, old.symbol), result_shapes(now, new.symbol)
-        gained = unlike(is_now, was) - {NONE} if is_now != {NONE} else is_now - was
+        was, now = result_shapes(subject.before, old.symbol), result_shapes(subject.now, new.symbol)
+        gained = unlike(now, was) - {NONE} if now != {NONE} else now - was
         if was and gained and subject.ran_before(site):
             finding = _change(subject, old.symbol, new.symbol, "the plugin uses the result")
             yield from subject.report(site, finding)
+
+
+def _is_used_whole(site: Site, callee: Symbol) -> bool:
+    user = site.parent
+    is_unpacked = isinstance(user, ast.Assign) and isinstance(user.targets[0], ast.Tuple)
+    is_handed_back = isinstance(user, ast.Return) and site.frame.qualname.endswith(
+        f".{callee.name}"
+    )
+    return not (is_unpacked or is_handed_back or isinstance(user, ast.Expr))
 
 
 def _handed_back(subject: Subject, ours: Symbol, old: Symbol, new: Symbol) -> Finding | None:
     """An override or a replacement that still returns what the earlier release expected."""
     assert subject.before is not None
     was, now = result_shapes(subject.before, old), result_shapes(subject.now, new)
-    has_new_detail = any(s.detail for s in now) and not any(s.detail for s in was)
+    has_new_detail = _has_detail(now) and not _has_detail(was)
     if not (was and now and (unlike(was, now) or has_new_detail)):
         return None
     given = result_shapes(subject.now, ours)
     if _passes_on(subject.now, ours, new) and not (given := _short_cuts(subject.now, ours) & was):
         return None
-    is_vague = has_new_detail and not any(shape.detail for shape in given)
+    is_vague = has_new_detail and not _has_detail(given)
     if given and not unlike(given, now) and not is_vague:
         return None
+    return _unfit_result(subject, ours, old, new, given)
+
+
+def _has_detail(shapes: Shapes) -> bool:
+    return any(shape.detail not in ("", OBJECTS) for shape in shapes)
+
+
+def _unfit_result(
+    subject: Subject, ours: Symbol, old: Symbol, new: Symbol, given: Shapes
+) -> Finding:
+    now = result_shapes(subject.now, new)
     remark = f"returns {described(given)}" if given else "stands in for it"
     are_tuples = all(shape.head == TUPLE for shape in (*given, *now))
     is_certain = bool(given) and unlike(given, now) == given and are_tuples
@@ -132,6 +145,9 @@ def _change(
     assert subject.before is not None
     was = declared_result(old) or described(result_shapes(subject.before, old))
     now = declared_result(new) or described(result_shapes(subject.now, new))
+    if was == now:  # An alias has kept its name.
+        was = described(result_shapes(subject.before, old))
+        now = described(result_shapes(subject.now, new))
     return Finding(
         "error" if is_certain else "warning",
         Kind.RETURN_CHANGED,
@@ -154,8 +170,10 @@ def _passes_on(tracer: Tracer, ours: Symbol, theirs: Symbol) -> bool:
     call = result.value if isinstance(result, ast.Await) else result
     if not isinstance(call, ast.Call):
         return False
-    is_original = getattr(tracer.value(call.func, frame), "symbol", None) == theirs
-    return is_original or last_name(call) == theirs.name or "orig" in last_name(call).lower()
+    sites = (site for site in frame.sites if site.node is call)
+    return last_name(call) == theirs.name or any(
+        is_original(tracer, ours, s, theirs.name) for s in sites
+    )
 
 
 def _short_cuts(tracer: Tracer, ours: Symbol) -> Shapes:

@@ -15,9 +15,10 @@ from pydantic import TypeAdapter, ValidationError
 from hpu_patches.analysis import Module, facts, noting, store
 from hpu_patches.analysis.differences import changed_answers, changed_modules
 from hpu_patches.analysis.memo import Question
+from hpu_patches.analysis.relations.unresolved import Unresolved
 from hpu_patches.errors import InputError
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.findings import Finding
+from hpu_patches.rules.findings import Checked, Finding
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.sources import Release
 from hpu_patches.sources.commit_package import CommitPackage, module_at
@@ -38,6 +39,7 @@ class Result:
     answers: int
     #: On a commit, a line for each question about vLLM.
     upstream: str
+    unresolved: list[Unresolved]
 
 
 @dataclass
@@ -84,13 +86,16 @@ class Saved:
             if is_unedited or result.answers == self._answered(result.questions)
         }
 
-    def result(self, module: Module, findings: list[Finding], asked: set[Question]) -> Result:
+    def result(self, module: Module, checked: Checked, asked: set[Question]) -> Result:
+        findings = checked.findings
         cited = {name for finding in findings for name in self._cited(finding)}
         asked |= {("file", name) for name in (module.name, *cited)}
         asked |= {(noting.LINE, line) for finding in findings for line in _cited_upstream(finding)}
         upstream = {question for question in asked if question[0].startswith(noting.PREFIX)}
         questions = _as_lines(asked - upstream)
-        return Result(findings, questions, self._answered(questions), _as_lines(upstream))
+        return Result(
+            findings, questions, self._answered(questions), _as_lines(upstream), checked.unresolved
+        )
 
     def save(self, record: Record) -> None:
         """A module that could not be checked is tried again the next time."""

@@ -7,23 +7,30 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from hpu_patches.analysis import Module, Symbol, uses
+from hpu_patches.analysis import Module, Symbol, facts, uses
 from hpu_patches.analysis.frames import Frame, Guard, Site
 from hpu_patches.analysis.memo import Reads
+from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations import entered
+from hpu_patches.analysis.relations.callees import Callee, only_callee
+from hpu_patches.analysis.relations.handovers import LookAlike, look_alikes_of
 from hpu_patches.analysis.relations.stand_ins import (
     StandIn,
+    of_field,
+    of_look_alike,
+    of_replaced_module,
     overrides,
     replacements,
     upstream_bases,
 )
 from hpu_patches.analysis.scanner import module_frame, opened_by
-from hpu_patches.analysis.syntax import FUNCTIONS
+from hpu_patches.analysis.syntax import FUNCTIONS, dotted
 from hpu_patches.analysis.tracing import guards
-from hpu_patches.analysis.tracing.assignments import Assignment, is_switched_off, made_at
+from hpu_patches.analysis.tracing.assignments import Assignment, is_switched_off, made_at, stored_at
 from hpu_patches.analysis.tracing.base import Live
 from hpu_patches.analysis.tracing.definitions import defined_by, function_around
 from hpu_patches.analysis.tracing.guards import Chance, Failure
+from hpu_patches.analysis.tracing.patch_classes import patched_by
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules.context import Context
 from hpu_patches.rules.evidence import Spot, Unset
@@ -94,11 +101,30 @@ class Subject:
                 found.append((stand_in, old, new))
         return found
 
+    @cached_property
+    def compared_calls(self) -> list[tuple[Site, Callee, Callee]]:
+        """The calls that reach one definition of vLLM's on each release, with it before and now."""
+        if self.before is None:
+            return []
+        reaching = ((site, only_callee(self.now, site)) for site in self.sites(ast.Call))
+        return [
+            (s, old, new) for s, new in reaching if new and (old := only_callee(self.before, s))
+        ]
+
     def assignments(self, tracer: Tracer) -> Iterator[Assignment]:
         """The attributes that the module sets on anything but `self`."""
         for site in self.sites(ast.Attribute, ast.Subscript, ast.Call, ast.ClassDef, *FUNCTIONS):
             if getattr(getattr(site.node, "value", None), "id", None) != "self":
-                yield from (made for made in made_at(tracer, site) if not made.is_on_self)
+                named = (made for made in made_at(tracer, site) if made.name != ANY_NAME)
+                yield from (made for made in named if not made.is_on_self)
+
+    def look_alikes(self, tracer: Tracer) -> Iterator[tuple[Site, Frame, LookAlike]]:
+        """The module's classes that vLLM takes for its own, without deriving from those."""
+        for site in self.sites(ast.ClassDef):
+            body = opened_by(self.module, site.node)
+            cls = defined_by(tracer, body)
+            for pair in look_alikes_of(tracer, cls) if cls and tracer.can_run(site.guards) else ():
+                yield site, body, pair
 
     def earlier(self, stand_in: StandIn) -> StandIn | None:
         """The same stand-in on the earlier release."""
@@ -138,7 +164,9 @@ class Subject:
         if not chance or self._is_for_later_releases(site):
             return
         is_error = finding.severity == "error" and chance == Chance.SURELY
-        is_error = is_error and not any(map(self._is_in_doubt, site.guards))
+        is_error = is_error and not (
+            self._is_guess(site) or any(map(self._is_in_doubt, site.guards))
+        )
         spot = Spot.of(site.frame.module.path, site.node)
         yield replace(
             finding,
@@ -174,7 +202,17 @@ class Subject:
         found = [each for made in self.assignments(tracer) for each in replacements(tracer, made)]
         for _, body, cls in self._subclasses(tracer):
             found += overrides(tracer, cls, body)
+        for _, body, pair in self.look_alikes(tracer):
+            found += of_look_alike(tracer, pair, body)
+        found += of_replaced_module(tracer, self.module)
+        for site in filter(_may_store_function, self.sites(ast.Attribute)):
+            found += (each for made in made_at(tracer, site) for each in of_field(tracer, made))
         return [stand_in for stand_in in found if tracer.can_run(stand_in.site.guards)]
+
+    def _is_guess(self, site: Site) -> bool:
+        """Whether a site is in a class of which only a name suggests that it is a patch."""
+        bodies = (frame for frame in site.frame.chain if facts.may_be_patch(frame.node))
+        return any((found := patched_by(self.now, body)) and found.is_guess for body in bodies)
 
     def _is_in_doubt(self, guard: Guard) -> bool:
         """Whether a test that cannot be decided has to do with the release, or may never pass.
@@ -209,6 +247,12 @@ class Subject:
             return False
         own = (*self.now.own_sites("reads", name), *self.now.own_sites("spells", name))
         return all(body in other.frame.chain for other in own)
+
+
+def _may_store_function(site: Site) -> bool:
+    value = stored_at(site) if site.is_store else None
+    is_named = isinstance(value, ast.Name) or dotted(getattr(value, "value", None)) == "self"
+    return is_named or isinstance(value, ast.Lambda)
 
 
 def note_at(label: str, site: Site) -> Note:

@@ -3,12 +3,14 @@
     def broken(:
 
 It is an error, since nothing in the file was checked. The other files still are. Syntax that is
-newer than the Python which runs `verify` gives this finding too, apart from 3.12's generics.
+newer than the Python which runs `verify` gives this finding too, apart from 3.12's generics. So
+does a file of more than 2 MB.
 """
 
 import sys
 from collections.abc import Iterator
 
+from hpu_patches.analysis.modules import TOO_LARGE
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.rules.subject import Subject
@@ -24,10 +26,14 @@ def check(subject: Subject) -> Iterator[Finding]:
         if module.fault:
             line, cause = module.fault
             message = f"{module.name} cannot be read, so nothing in it was checked: {cause}."
-            yield Finding("error", Kind.SYNTAX_ERROR, message, module.path, line, advice=_advice())
+            yield Finding(
+                "error", Kind.SYNTAX_ERROR, message, module.path, line, advice=_advice(cause)
+            )
 
 
-def _advice() -> str:
+def _advice(cause: str) -> str:
+    if cause == TOO_LARGE:
+        return "If it is generated, leave it out with --exclude."
     if sys.version_info >= _NEWEST_PYTHON:
         return ""
     major, minor = sys.version_info[:2]

@@ -2,19 +2,25 @@
 
 The entry still fits, but what it copies or relies on may have gone stale. The finding shows
 upstream's diff. The lock file says what was reviewed, and without one `--since` stands in for it.
-It is a warning, but an error in a locked overlay, with which the loader would not start.
+It is a warning, but an error in a locked overlay, with which the loader would not start. A `wrap`
+calls the original, and so gets the change. Where many have changed, they share one finding.
 
     -    def free_blocks(self, ordered_blocks):
     +    def free_blocks(self, ordered_blocks, evict_first=False):
 """
 
+import ast
+import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from packaging.version import Version
 
 from hpu_patches.analysis import reviewed
+from hpu_patches.analysis.relations.behaviour import changed_methods
 from hpu_patches.analysis.reviewed import Code
+from hpu_patches.analysis.syntax import PARSE_ERRORS, parse
 from hpu_patches.definitions.statements import first_line
 from hpu_patches.errors import InputError
 from hpu_patches.lock import Lock, Record
@@ -26,7 +32,11 @@ from hpu_patches.rules.context import Context
 from hpu_patches.rules.entry_resolution import Resolved, Resolver
 from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
+from hpu_patches.rules.subject import listed
 from hpu_patches.sources import open_release
+
+# Fewer findings than this are quicker to read one by one.
+_MANY = 5
 
 
 def check_locked(
@@ -105,5 +115,37 @@ def _changed(
         message += " The reviewed code is not at hand for a diff."
         notes = (Note("upstream", f"{code.file}:{code.line}"),)
         return resolved.finding("warning", Kind.TARGET_CHANGED, message, notes=notes)
+    if methods := _changed_methods(old, code):
+        message += f" The methods that differ are {listed(methods)}."
     diff = reviewed.diff(old, since, code, context.release)
     return resolved.finding("warning", Kind.TARGET_CHANGED, message, diff=diff)
+
+
+def _changed_methods(old: Code, new: Code) -> list[str]:
+    with suppress(*PARSE_ERRORS):
+        was, now = (parse(textwrap.dedent(code.text)).body[0] for code in (old, new))
+        if isinstance(was, ast.ClassDef) and isinstance(now, ast.ClassDef):
+            return changed_methods(was, now)
+    return []
+
+
+def with_wrappers_joined(context: Context, findings: list[Finding]) -> list[Finding]:
+    """Make one finding of those about `wrap` entries, so that they do not bury the others."""
+    wrappers = {entry.id for entry in context.entries if entry.kind == "wrap"}
+    mild = [f for f in findings if f.kind == Kind.TARGET_CHANGED and f.severity == "warning"]
+    joined = [f for f in mild if f.entry in wrappers and not f.introduced]
+    if len(joined) < _MANY:
+        return findings
+    first = joined[0]
+    together = replace(
+        first,
+        message=f"The targets of {len(joined)} `wrap` entries have changed. Each entry still fits, "
+        "and calls the changed code.",
+        entry=None,
+        symbol=None,
+        notes=tuple(Note(f.entry or "", f.symbol or "") for f in joined),
+        diff="\n".join(finding.diff for finding in joined if finding.diff),
+        also=tuple((f.file, f.line) for f in joined[1:] if f.file and f.line),
+        advice="Check that each entry still holds, then give their ids to `hpu-patches accept`.",
+    )
+    return [together if f is first else f for f in findings if f is first or f not in joined]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.relations.entered import imported_names
+from hpu_patches.analysis.graph import imported_names
 from hpu_patches.analysis.syntax import dotted
 from hpu_patches.rules.subject import Subject
 

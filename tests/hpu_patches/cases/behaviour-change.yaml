@@ -210,7 +210,6 @@
   since: 0.14.1
   vllm: 0.15.0
   names: forward_includes_kv_cache_update
-  fails: true
   plugin: |
     from vllm.v1.attention.backends.flash_attn import FlashAttentionBackend, FlashAttentionImpl
 
@@ -231,7 +230,6 @@
   since: 0.23.0
   vllm: 0.24.0
   names: gguf
-  fails: true
   plugin: |
     from vllm.config import ModelConfig
 
@@ -246,7 +244,6 @@
   since: 0.23.0
   vllm: 0.24.0
   names: mm_prefix_range
-  fails: true
   plugin: |
     from dataclasses import dataclass
     from vllm.v1.attention.backend import AttentionMetadataBuilder
@@ -271,7 +268,6 @@
   since: 0.35.0
   vllm: 0.36.0
   names: prompt_embeds_offset
-  fails: true
   plugin: |
     from vllm.v1.core.sched.output import SchedulerOutput
 
@@ -288,7 +284,6 @@
   since: 0.35.0
   vllm: 0.36.0
   names: embeddings_indices
-  fails: true
   plugin: |
     import torch
     from vllm.lora.punica_wrapper.punica_cpu import PunicaWrapperCPU
@@ -304,7 +299,6 @@
   since: 0.35.0
   vllm: 0.36.0
   names: CompilationConfig.mode
-  fails: true
   plugin: |
     from vllm.config import CompilationConfig, CompilationMode
 

@@ -210,7 +210,6 @@
   since: 0.23.0
   vllm: 0.26.0
   names: prepend
-  fails: true
   plugin: |
     from vllm.v1.core.block_pool import BlockPool
 
@@ -238,7 +237,6 @@
   since: 0.23.0
   vllm: 0.26.0
   names: load_weights
-  fails: true
   plugin: |
     from vllm import LLM
 

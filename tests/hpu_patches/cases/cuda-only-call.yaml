@@ -50,7 +50,6 @@
   since: 0.15.1
   vllm: 0.19.0
   names: _compute_slot_mapping_kernel
-  fails: true
   plugin: |
     from vllm.platforms import Platform, PlatformEnum
 

@@ -181,7 +181,6 @@
   vllm: 0.24.0
   names: quantization.awq
   repair_lacks: BaseAWQLinearMethod
-  fails: true
   plugin: |
     from vllm.model_executor.layers.quantization.awq import AWQLinearMethod
 
@@ -196,7 +195,6 @@
   vllm: 0.19.0
   names: mixed_precision
   repair_has: REVIEW
-  fails: true
   plugin: |
     from vllm.model_executor.layers.quantization.kernels.mixed_precision import _POSSIBLE_KERNELS
 

@@ -65,7 +65,6 @@
   since: 0.22.0
   vllm: 0.25.1
   names: indexes_kv_by_block_stride
-  fails: true
   plugin: |
     import torch
     from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase

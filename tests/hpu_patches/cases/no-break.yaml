@@ -517,7 +517,6 @@
     is never the one called.
   since: 0.20.0
   vllm: 0.23.0
-  fails: true
   plugin: |
     from vllm.v1.worker.gpu_model_runner import GPUModelRunner
 
@@ -546,7 +545,6 @@
   change: The patch class copies _stock_reset onto BlockPool along with its methods, so the attribute
     exists.
   vllm: 0.26.0
-  fails: true
   plugin: |
     from vllm.v1.core.block_pool import BlockPool
 
@@ -574,7 +572,6 @@
     subclass. The call that does is unchanged.
   since: 0.15.1
   vllm: 0.19.0
-  fails: true
   plugin: |
     from vllm.distributed.device_communicators.cuda_communicator import CudaCommunicator
     from vllm.platforms import Platform
@@ -593,7 +590,6 @@
     sets to False.
   since: 0.23.0
   vllm: 0.24.0
-  fails: true
   plugin: |
     from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 
@@ -620,7 +616,6 @@
 - id: ok-object-dunder-through-super
   change: super(EngineArgs, cls).__new__ is object.__new__, which every class has.
   vllm: 0.26.0
-  fails: true
   plugin: |
     from vllm.engine.arg_utils import EngineArgs
 
@@ -643,7 +638,6 @@
 - id: ok-generic-base-named-like-a-patch
   change: Nothing is patched. The base class only has "patch" in its name.
   vllm: 0.35.0
-  fails: true
   plugin: |
     from typing import Generic, TypeVar
     from vllm.v1.core.sched.scheduler import Scheduler

@@ -172,7 +172,6 @@
   since: 0.23.0
   vllm: 0.26.0
   names: DiskEngine
-  fails: true
   plugin: |
     from vllm.distributed.weight_transfer.factory import WeightTransferEngineFactory
 
@@ -195,7 +194,6 @@
   since: 0.20.0
   vllm: 0.23.0
   names: TopKTopPSampler
-  fails: true
   plugin: |
     import sys
     import torch
@@ -219,7 +217,6 @@
   since: 0.24.0
   vllm: 0.25.0
   names: BoundPrefill
-  fails: true
   plugin: |
     from vllm.v1.attention.backends.mla.prefill.base import MLAPrefillBackend
 
@@ -246,7 +243,6 @@
   since: 0.23.0
   vllm: 0.24.0
   names: verbose
-  fails: true
   plugin: |
     import vllm.triton_utils.jit_monitor
 
@@ -276,7 +272,6 @@
   since: 0.33.0
   vllm: 0.34.0
   names: evict_first
-  fails: true
   plugin: |
     import importlib
 
@@ -301,7 +296,6 @@
   since: 0.33.0
   vllm: 0.34.0
   names: evict_first
-  fails: true
   plugin: |
     import importlib
 

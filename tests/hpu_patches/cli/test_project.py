@@ -68,7 +68,7 @@ def test_another_plugin_in_the_project_does_not_get_its_manifest(other):
 @pytest.fixture
 def unchecked(monkeypatch):
     """For the tests of what is chosen: checking the bundled plugin would take seconds."""
-    monkeypatch.setattr("hpu_patches.cli.review.run_checks", lambda context: [])
+    monkeypatch.setattr("hpu_patches.cli.review.check_all", lambda context: ([], []))
 
 
 def test_elsewhere_the_bundled_manifest_is_used_and_named(unchecked):

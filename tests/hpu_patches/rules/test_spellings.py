@@ -66,7 +66,10 @@ def room(*caches: CacheConfig):
     first, *rest = caches
     return first.GONE""",
     "a patch class": """
-from acme_tools import Patch
+class Patch:
+    def __class_getitem__(cls, target): return type("Bound", (cls,), {"target": target})
+    def __init_subclass__(cls):
+        for name, member in vars(cls).items(): setattr(cls.target, name, member)
 class Roomy(Patch[CacheConfig]):
     def room(self): return self.GONE""",
 }
@@ -107,7 +110,10 @@ def prepare_store(self, keys): return None""",
     "a class's body": "class Ours(Manager):\n    prepare_store = never",
     "a swap": "saved, Manager.prepare_store = Manager.prepare_store, never",
     "a patch class": """
-from acme_tools import Patch
+class Patch:
+    def __class_getitem__(cls, target): return type("Bound", (cls,), {"target": target})
+    def __init_subclass__(cls):
+        for name, member in vars(cls).items(): setattr(cls.target, name, member)
 class Ours(Patch[Manager]):
     def prepare_store(self, keys): return None""",
     "a decorated class": """

@@ -1,22 +1,24 @@
-"""What an expression in a plugin stands for, as far as its spelling tells: a name or a literal."""
+"""How the plugin spells a value: as a dotted path, or as a literal. An entry has to say the same.
+
+The tracer knows what a value is, but not by which name the loader can import it.
+"""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hpu_patches.analysis.frames import Frame, Local, Site, start_of
 from hpu_patches.analysis.modules import Module
 from hpu_patches.analysis.scanner import module_frame
-from hpu_patches.analysis.syntax import string
+from hpu_patches.analysis.syntax import receiver_of, string
+from hpu_patches.analysis.tracing.evaluation import Scope
 
 #: The methods that change a dict, a list or a set in place.
 MUTATORS = frozenset(
     {"add", "append", "clear", "extend", "insert", "pop", "remove", "setdefault", "update"}
 )
 _LITERALS = (ast.Constant, ast.Dict, ast.List, ast.Tuple, ast.Set, ast.UnaryOp)
-# Nested loops multiply, and nobody patches that many names on purpose.
-_MAX_ROUNDS = 2000
 
 
 class Meaning(NamedTuple):
@@ -39,6 +41,16 @@ class Reader:
     bound: Mapping[str, Meaning] = field(default_factory=dict)
     #: Each name is worked out once. Otherwise every `if c: x = x.y` would double the work.
     known: dict[ast.Name, Meaning] = field(default_factory=dict)
+
+    @classmethod
+    def of_round(cls, site: Site, scope: Scope) -> "Reader":
+        """A loop's variables are in doubt if its table is."""
+        loops = [(g.node.iter, g.frame) for g in site.guards if isinstance(g.node, ast.For)]
+        tables = (cls(frame).meaning(receiver_of(node) or node) for node, frame in loops)
+        is_doubtful = any(table.doubtful for table in tables)
+        items = {name: cls(frame).meaning(node) for name, (node, frame) in scope.names.items()}
+        bound = {n: m._replace(doubtful=m.doubtful or is_doubtful) for n, m in items.items()}
+        return cls(site.frame, bound)
 
     def meaning(self, node: ast.AST | None) -> Meaning:
         if isinstance(node, ast.Name):
@@ -67,7 +79,7 @@ class Reader:
         return string(self.meaning(node).literal)
 
     def _name(self, node: ast.Name) -> Meaning:
-        home, reaching = assignments(node, self.frame)
+        home, reaching = _reaching(node, self.frame)
         meanings = [self._assigned(node.id, local, home) for local in reaching]
         # `except ImportError: module = None` says nothing of what the name is when it is used.
         meanings = [m for m in meanings if getattr(m.literal, "value", ...) is not None] or meanings
@@ -85,7 +97,7 @@ class Reader:
         if local.origin == "element":
             return self.bound.get(name, Meaning())
         own = None if home.parent else f"{home.module.name}.{name}"
-        if (value := assigned_value(local)) is None:
+        if (value := local.value) is None:
             return Meaning(own)
         reader = replace(self, frame=home)
         meaning = reader.meaning(value)
@@ -95,7 +107,7 @@ class Reader:
         return meaning._replace(path=meaning.path or own)
 
 
-def assignments(name: ast.Name, frame: Frame) -> tuple[Frame, list[Local]]:
+def _reaching(name: ast.Name, frame: Frame) -> tuple[Frame, list[Local]]:
     """The frame that binds a name, and the assignments there that can reach this use of it."""
     for home in frame.chain:
         # A method does not see the names of its class.
@@ -110,53 +122,6 @@ def assignments(name: ast.Name, frame: Frame) -> tuple[Frame, list[Local]]:
         if found:
             return home, found[max(hiding, default=0) :]
     return frame, []
-
-
-def assigned_value(local: Local) -> ast.expr | None:
-    if local.origin not in ("value", "annotation"):
-        return None
-    value = local.node.value if isinstance(local.node, ast.AnnAssign) else local.node
-    return value if isinstance(value, ast.expr) else None
-
-
-def rounds(site: Site) -> list[Reader]:
-    """A reader for each time that a site runs, with the loops over literals around it unrolled."""
-    readers = [Reader(site.frame)]
-    for guard in site.guards:
-        if guard.kind == "block" and isinstance(loop := guard.node, ast.For):
-            unrolled = [
-                Reader(site.frame, {**reader.bound, **names})
-                for reader in readers
-                for names in loop_values(loop, replace(reader, frame=guard.frame)) or [{}]
-            ]
-            readers = unrolled if len(unrolled) <= _MAX_ROUNDS else readers
-    return readers
-
-
-def loop_values(loop: ast.For, reader: Reader) -> list[dict[str, Meaning]]:
-    """The loop's variables in each round. Empty unless it runs over a literal."""
-    source = loop.iter
-    is_items = isinstance(source, ast.Call) and getattr(source.func, "attr", None) == "items"
-    table = reader.meaning(source.func.value if is_items else source)  # type: ignore[attr-defined]
-    rows: list[ast.expr] = getattr(table.literal, "elts", [])
-    if is_items and isinstance(items := table.literal, ast.Dict):
-        pairs = zip(items.keys, items.values, strict=True)
-        rows = [ast.Tuple([key or ast.Starred(value), value]) for key, value in pairs]
-    inner = replace(reader, frame=table.frame or reader.frame)
-    return [dict(_pairs(loop.target, row, inner, table.doubtful)) for row in rows]
-
-
-def _pairs(
-    target: ast.expr, value: ast.expr | None, reader: Reader, doubtful: bool
-) -> Iterator[tuple[str, Meaning]]:
-    meaning = reader.meaning(value)
-    if isinstance(target, ast.Name):
-        yield target.id, meaning._replace(doubtful=meaning.doubtful or doubtful)
-    elif isinstance(target, (ast.Tuple, ast.List)):
-        items = getattr(meaning.literal, "elts", [])
-        items = items if len(items) == len(target.elts) else [None] * len(target.elts)
-        for inner, item in zip(target.elts, items, strict=True):
-            yield from _pairs(inner, item, reader, doubtful)
 
 
 def _member(owner: Meaning, name: str | None) -> Meaning:

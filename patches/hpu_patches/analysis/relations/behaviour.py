@@ -3,7 +3,7 @@
 import ast
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from keyword import iskeyword
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from hpu_patches.analysis.syntax import (
     effective_body,
     keyword,
     last_name,
+    receiver_of,
 )
 
 _QUALIFIER = re.compile(r"('[^']*')|\b[A-Za-z_]\w*\.(?=[A-Za-z_])")
@@ -25,10 +26,12 @@ _CONTAINERS = (ast.Dict, ast.List, ast.Set, ast.Subscript, ast.Lambda, ast.ListC
 
 
 class Change(NamedTuple):
-    """The names that a definition has gained and lost."""
+    """The names that a definition has gained and lost, and the statements."""
 
     added: list[str]
     removed: list[str]
+    new_lines: list[str]
+    old_lines: list[str]
 
 
 class Requirement(NamedTuple):
@@ -45,14 +48,38 @@ def change(old: Symbol, new: Symbol) -> Change | None:
     """None if only prose, annotations, imports or logging differ."""
     if old.has_same_text(new):
         return None
-    was, now = _behaviour(old), _behaviour(new)
-    if was == now:
+    old_lines, new_lines = lines_of(old), lines_of(new)
+    if old_lines == new_lines:
         return None
+    was, now = "\n".join(old_lines), "\n".join(new_lines)
     before, after = (
         dict.fromkeys(name for name in re.findall(r"[A-Za-z_]\w{2,}", text) if not iskeyword(name))
         for text in (was, now)
     )
-    return Change([n for n in after if n not in before], [n for n in before if n not in after])
+    return Change(
+        _only_in(after, before),
+        _only_in(before, after),
+        _only_in(new_lines, old_lines),
+        _only_in(old_lines, new_lines),
+    )
+
+
+def _only_in(these: Iterable[str], those: Iterable[str]) -> list[str]:
+    known = set(those)
+    return [each for each in these if each not in known]
+
+
+def changed_methods(old: ast.ClassDef, new: ast.ClassDef) -> list[str]:
+    """The methods that a class has gained or lost, or whose statements differ."""
+    was, now = (
+        {
+            node.name: list(_statements(node.body))
+            for node in cls.body
+            if isinstance(node, FUNCTIONS)
+        }
+        for cls in (old, new)
+    )
+    return [name for name in now | was if was.get(name) != now.get(name)]
 
 
 def diff(old: Symbol, new: Symbol) -> str:
@@ -100,19 +127,22 @@ def first_values(variable: Symbol) -> frozenset[str]:
 
 def requirements(function: Symbol) -> Iterator[Requirement]:
     frame = frame_of(function) if function.kind == "function" else None
-    for site in frame.sites if frame else ():
-        if site.frame is not frame or not isinstance(site.node, (ast.Assert, ast.Raise)):
-            continue
-        # The tests of earlier exits are guards too, but stand before the statement's own `if`.
-        tests = [(guard.node, guard.taken) for guard in site.guards if guard.kind == "if"]
-        if isinstance(site.node, ast.Assert):
-            tests.append((site.node.test, False))
-        elif not tests or not tests[-1][1] or any(g.kind == "except" for g in site.guards):
-            continue
-        test, fails_if = tests.pop()
-        text = ast.unparse(ast.UnaryOp(ast.Not(), test) if fails_if else test)  # type: ignore[arg-type]
-        conditions = tuple(ast.unparse(node) for node, taken in tests if taken)
-        yield Requirement(site, text, conditions, frozenset(_inputs(test, site.frame)))
+    own = (site for site in frame.sites if site.frame is frame) if frame else ()
+    checks = (site for site in own if isinstance(site.node, (ast.Assert, ast.Raise)))
+    return filter(None, map(_requirement, checks))
+
+
+def _requirement(site: Site) -> Requirement | None:
+    # The tests of earlier exits are guards too, but stand before the statement's own `if`.
+    tests = [(guard.node, guard.taken) for guard in site.guards if guard.kind == "if"]
+    if isinstance(site.node, ast.Assert):
+        tests.append((site.node.test, False))
+    elif not tests or not tests[-1][1] or any(g.kind == "except" for g in site.guards):
+        return None
+    test, fails_if = tests.pop()
+    text = ast.unparse(ast.UnaryOp(ast.Not(), test) if fails_if else test)  # type: ignore[arg-type]
+    conditions = tuple(ast.unparse(node) for node, taken in tests if taken)
+    return Requirement(site, text, conditions, frozenset(_inputs(test, site.frame)))
 
 
 def _inputs(test: ast.AST, frame: Frame) -> set[str]:
@@ -129,34 +159,37 @@ def _inputs(test: ast.AST, frame: Frame) -> set[str]:
     return found - {"self"}
 
 
-def _behaviour(symbol: Symbol) -> str:
-    if not isinstance(symbol.node, (*FUNCTIONS, ast.ClassDef)):
-        return ""
-    return "\n".join(_statements(symbol.node.body))
+def lines_of(symbol: Symbol) -> list[str]:
+    """A definition's statements, one to a line, without what does not decide its effect."""
+    is_block = isinstance(symbol.node, (*FUNCTIONS, ast.ClassDef))
+    return list(_statements(symbol.node.body)) if is_block else []  # type: ignore[union-attr]
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[str]:
-    for statement in body:
-        value = getattr(statement, "value", None)
-        is_logging = (dotted(getattr(value, "func", None)) or "").startswith("logger.")
-        if isinstance(statement, (ast.Pass, ast.Import, ast.ImportFrom)):
-            continue
-        if isinstance(statement, ast.Expr) and (isinstance(value, ast.Constant) or is_logging):
-            continue
+    for statement in filter(_has_effect, body):
         if isinstance(statement, ast.AnnAssign):
+            value = statement.value
             yield f"{ast.unparse(statement.target)} = {ast.unparse(value) if value else ''}"
         elif isinstance(statement, ast.Assert):
             yield f"assert {ast.unparse(statement.test)}"
         elif isinstance(statement, ast.Raise):
             yield f"raise {last_name(statement.exc)}"
         elif inner := list(blocks(statement)):
-            fields = ("test", "target", "iter", "subject")
-            heads = [
-                *(getattr(statement, f, None) for f in fields),
-                *getattr(statement, "items", []),
-            ]
-            yield " ".join([getattr(statement, "name", ""), *(ast.unparse(h) for h in heads if h)])
+            yield _heading(statement)
             for block in inner:
                 yield from ("(", *_statements(block), ")")
         else:
             yield ast.unparse(statement)
+
+
+def _has_effect(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Expr):
+        is_logging = dotted(receiver_of(statement.value)) == "logger"
+        return not (is_logging or isinstance(statement.value, ast.Constant))
+    return not isinstance(statement, (ast.Pass, ast.Import, ast.ImportFrom))
+
+
+def _heading(statement: ast.stmt) -> str:
+    heads = [getattr(statement, field, None) for field in ("test", "target", "iter", "subject")]
+    heads += getattr(statement, "items", [])
+    return " ".join([getattr(statement, "name", ""), *map(ast.unparse, filter(None, heads))])

@@ -3,14 +3,17 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
 
-from hpu_patches.analysis import Arguments, Mismatch, Signature, Symbol
+from hpu_patches.analysis import Arguments, Mismatch, Signature, Symbol, graph
 from hpu_patches.analysis.frames import Frame, Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations import operators
-from hpu_patches.analysis.relations.stand_ins import is_pluggable, replacements_of
+from hpu_patches.analysis.relations.providers import own_objects_in
+from hpu_patches.analysis.relations.stand_ins import StandIn, is_pluggable, replacements_of
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import dotted, last_name
+from hpu_patches.analysis.syntax import dotted, last_name, receiver_of
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.guards import Chance, exposure
 from hpu_patches.analysis.tracing.results import called_on
@@ -68,24 +71,18 @@ def callees(tracer: Tracing, site: Site) -> tuple[Callee | None, ...]:
     """One for each thing that the called expression may be: None if that is not vLLM's."""
     call, frame = site.node, site.frame
     assert isinstance(call, ast.Call)
-    value = _called(tracer, call, frame)
-    if name := operators.operator_name(value):
-        operator = operators.registered(tracer, name)
-        value = Named(operator.function) if operator and operator.function else None
-    if value is None:
-        return ()
-    given, arguments = call.args, None
+    value, given = _called(tracer, call, frame), call.args
     if (path := foreign_path(value)) in _TAKE_SOME_ARGUMENTS and given:
         value, given = tracer.value(given[0], frame), given[1:]
         value = class_of(value) if path.endswith("replace") else value
         arguments = Arguments(len(given), Arguments.of(call).keywords, True, True)
-    elif path:
+    elif path or value is None:
         return ()
-    arguments = arguments or call_shape(tracer, call, frame)
-    known = next((at for at, a in enumerate(given) if isinstance(a, ast.Starred)), len(given))
+    else:
+        arguments = call_shape(tracer, call, frame)
+    placed = tuple(takewhile(lambda argument: not isinstance(argument, ast.Starred), given))
     found = tuple(
-        _callee(tracer, option, arguments, tuple(given[:known]))
-        or _behind_wrapper(tracer, option, arguments)
+        _callee(tracer, option, arguments, placed) or _behind_wrapper(tracer, option, arguments)
         for option in options(value)
     )
     return found if any(found) else ()
@@ -103,17 +100,23 @@ def call_shape(tracer: Tracing, call: ast.Call, frame: Frame) -> Arguments:
         spread = [_literal(tracer, a.value, frame) for a in call.args if isinstance(a, ast.Starred)]
         if all(isinstance(item, (ast.Tuple, ast.List)) for item in spread):
             items = [element for item in spread for element in getattr(item, "elts", ())]
-            more = any(isinstance(element, ast.Starred) for element in items)
             count = sum(not isinstance(element, ast.Starred) for element in items)
-            shape = replace(shape, positional=shape.positional + count, more_positional=more)
-    for keyword in call.keywords:
-        table = _literal(tracer, keyword.value, frame) if keyword.arg is None else None
-        if (names := written_keys(table)) is None:
-            some = gathered_keys(tracer, keyword.value, frame) if keyword.arg is None else ()
-            shape = replace(shape, keywords=tuple(dict.fromkeys((*shape.keywords, *some))))
-            continue
-        more = None in names or sum(item.arg is None for item in call.keywords) > 1
-        shape = replace(shape, keywords=(*shape.keywords, *filter(None, names)), more_keywords=more)
+            shape = replace(
+                shape, positional=shape.positional + count, more_positional=count < len(items)
+            )
+    return _with_spread_keywords(tracer, call, frame, shape) if shape.more_keywords else shape
+
+
+def _with_spread_keywords(
+    tracer: Tracing, call: ast.Call, frame: Frame, shape: Arguments
+) -> Arguments:
+    spreads = [item.value for item in call.keywords if item.arg is None]
+    for spread in spreads:
+        names = written_keys(_literal(tracer, spread, frame))
+        is_open = names is None or None in names or len(spreads) > 1
+        known = gathered_keys(tracer, spread, frame) if names is None else filter(None, names)
+        keywords = tuple(dict.fromkeys((*shape.keywords, *known)))
+        shape = replace(shape, keywords=keywords, more_keywords=is_open)
     return shape
 
 
@@ -142,33 +145,39 @@ def implementations(tracer: Tracing, callee: Callee, site: Site) -> list[Callee 
 
 def reaches_plugin(tracer: Tracing, callee: Callee, site: Site) -> bool:
     """Whether the call goes to something that the plugin has put there, and fits that."""
-    call = site.node
-    assert isinstance(call, ast.Call)
-    spelled = tracer.value(call.func, site.frame)
+    assert isinstance(site.node, ast.Call)
+    spelled = tracer.value(site.node.func, site.frame)
+    if getattr(spelled, "is_saved", False):
+        return False
     built = (
         spelled.symbol if isinstance(spelled, Named) and spelled.symbol.kind == "class" else None
     )
-    lineage = tracer.index.mro(callee.receiver) if callee.receiver else []
-    for name in dict.fromkeys([callee.symbol.name, *([built.name] if built else [])]):
-        for stand_in in replacements_of(tracer, name):
-            is_there = stand_in.theirs in (callee.symbol, built or callee.symbol)
-            if stand_in.owner.kind == "class":
-                is_there = stand_in.owner in lineage
-                is_fresh = bool(built) or isinstance(call.func, ast.Attribute)
-            else:  # The patching module's own name for it is the original, saved or imported.
-                is_elsewhere = stand_in.site.frame.module is not site.frame.module
-                is_fresh = is_elsewhere or isinstance(call.func, ast.Attribute)
-            is_inside = frame_of(stand_in.ours) in site.frame.chain
-            takes = not stand_in.refusal(tracer, callee.arguments)
-            if is_there and is_fresh and takes and not is_inside:
-                return True
+    names = dict.fromkeys([callee.symbol.name, (built or callee.symbol).name])
+    stand_ins = (stand_in for name in names for stand_in in replacements_of(tracer, name))
+    if any(_takes_instead(tracer, stand_in, callee, built, site) for stand_in in stand_ins):
+        return True
     if built is None:
-        return _fits_swapped_class(tracer, callee, site)
-    if not is_pluggable(tracer, built):
-        return False
-    own = (cls for cls in tracer.index.subclasses(built) if not cls.is_upstream)
-    others = (_callee(tracer, Named(cls), callee.arguments, (), anywhere=True) for cls in own)
+        return _fits_own_class(tracer, callee, site)
+    heirs = tracer.index.subclasses(built) if is_pluggable(tracer, built) else []
+    own = (Named(cls) for cls in heirs if not cls.is_upstream)
+    others = (_callee(tracer, cls, callee.arguments, (), anywhere=True) for cls in own)
     return any(other is None or not other.mismatch for other in others)
+
+
+def _takes_instead(
+    tracer: Tracing, stand_in: StandIn, callee: Callee, built: Symbol | None, site: Site
+) -> bool:
+    is_fresh = receiver_of(site.node) is not None
+    if stand_in.owner.kind == "class":
+        is_there = bool(callee.receiver and stand_in.owner in tracer.index.mro(callee.receiver))
+        is_fresh |= built is not None
+    else:  # The patching module's own name for it is the original, saved or imported.
+        is_there = stand_in.theirs in (callee.symbol, built or callee.symbol)
+        is_fresh |= stand_in.site.frame.module is not site.frame.module
+    is_inside = frame_of(stand_in.ours) in site.frame.chain
+    return (
+        is_there and is_fresh and not is_inside and not stand_in.refusal(tracer, callee.arguments)
+    )
 
 
 def _called(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
@@ -177,7 +186,11 @@ def _called(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
         owner = tracer.value(call.func.value, frame)
         if isinstance(owner, Super):
             return owner
-    return tracer.value(call.func, frame)
+    value = tracer.value(call.func, frame)
+    if name := operators.operator_name(value):
+        operator = operators.registered(tracer, name)
+        return Named(operator.function) if operator and operator.function else None
+    return value
 
 
 def _behind_wrapper(tracer: Tracing, value: Value, arguments: Arguments) -> Callee | None:
@@ -185,37 +198,46 @@ def _behind_wrapper(tracer: Tracing, value: Value, arguments: Arguments) -> Call
     wrapper = _definition(tracer, value)[0] if arguments.keywords else None
     if wrapper is None or wrapper.is_upstream or tracer.index.patches(wrapper):
         return None
-    function, signature = wrapper.function, tracer.index.signature(wrapper)
-    rest = function.args.kwarg if function else None
-    if not (function and rest and signature) or not set(wrapper.decorators) <= _BINDING:
+    site, signature = _handing_on(tracer, wrapper), tracer.index.signature(wrapper)
+    extra = tuple(name for name in arguments.keywords if signature and name not in signature.names)
+    if site is None or not extra or exposure(tracer, site.guards, "TypeError") != Chance.SURELY:
         return None
-    extra = tuple(name for name in arguments.keywords if name not in signature.names)
-    frame, uses = frame_of(wrapper), list(_uses(function, rest.arg)) if extra else []
-    for site in frame.sites if frame and len(uses) == 1 else ():
-        spread = [k.value for k in getattr(site.node, "keywords", ()) if k.arg is None]
-        if isinstance(site.node, ast.Call) and uses[0] in spread:
-            if exposure(tracer, site.guards, "TypeError") != Chance.SURELY:
-                return None
-            onward = Arguments(0, extra, more_positional=True, more_keywords=True)
-            return _callee(tracer, _called(tracer, site.node, site.frame), onward, ())
+    assert isinstance(site.node, ast.Call)
+    onward = Arguments(0, extra, more_positional=True, more_keywords=True)
+    return _callee(tracer, _called(tracer, site.node, site.frame), onward, ())
+
+
+@remembered()
+def _handing_on(tracer: Tracing, wrapper: Symbol) -> Site | None:
+    """The call that is the only use of a function's `**kwargs`."""
+    function = wrapper.function
+    rest = function.args.kwarg if function and set(wrapper.decorators) <= _BINDING else None
+    uses = list(_uses(function, rest.arg)) if function and rest else []
+    for site in graph.calls_in(wrapper) if len(uses) == 1 else ():
+        if any(item.arg is None and item.value is uses[0] for item in site.node.keywords):  # type: ignore[attr-defined]
+            return site
     return None
 
 
-def _fits_swapped_class(tracer: Tracing, callee: Callee, site: Site) -> bool:
-    """Whether the receiver may be of a class that the plugin has vLLM build, which takes it."""
-    cls, receiver = callee.receiver, getattr(getattr(site.node, "func", None), "value", None)
+def _fits_own_class(tracer: Tracing, callee: Callee, site: Site) -> bool:
+    """Whether the receiver may be of a class of the plugin's, which takes the call."""
+    cls, receiver = callee.receiver, receiver_of(site.node)
     if not (cls and cls.is_upstream and callee.is_bound) or last_name(receiver) == "super":
         return False
-    swapped = [s.ours for s in replacements_of(tracer, cls.name) if s.theirs == cls]
-    if is_pluggable(tracer, cls):
-        swapped += [heir for heir in tracer.index.children(cls) if not heir.is_upstream]
-    methods = ((heir, tracer.index.member(heir, callee.symbol.name)) for heir in swapped)
+    own = [*own_objects_in(tracer, receiver, site.frame), *_built_in_place_of(tracer, cls)]
+    methods = ((heir, tracer.index.member(heir, callee.symbol.name)) for heir in own)
     others = (
         _callee(tracer, Method(method, Instance(heir), True), callee.arguments, (), anywhere=True)
         for heir, method in methods
         if method and method.kind == "function" and not method.is_upstream
     )
     return any(other and not other.mismatch for other in others)
+
+
+def _built_in_place_of(tracer: Tracing, cls: Symbol) -> Iterator[Symbol]:
+    yield from (swap.ours for swap in replacements_of(tracer, cls.name) if swap.theirs == cls)
+    if is_pluggable(tracer, cls):
+        yield from (heir for heir in tracer.index.children(cls) if not heir.is_upstream)
 
 
 def _callee(
@@ -226,38 +248,19 @@ def _callee(
     anywhere: bool = False,
 ) -> Callee | None:
     """With `anywhere`, the definition may be the plugin's own."""
-    index = tracer.index
     if isinstance(value, Partial):
-        given = value.given
-        joined = Arguments(
-            given.positional + arguments.positional,
-            tuple(dict.fromkeys(given.keywords + arguments.keywords)),
-            given.more_positional or arguments.more_positional,
-            given.more_keywords or arguments.more_keywords,
-        )
-        return _callee(tracer, value.function, joined, ())
+        return _callee(tracer, value.function, _joined(value.given, arguments), ())
     if isinstance(value, Instance):
         value = called_on(tracer, value)
     symbol, is_bound = _definition(tracer, value)
     if symbol is None:
         return None
-    is_class = isinstance(value, Named) and value.symbol.kind == "class"
-    spelled = value.symbol if isinstance(value, Named) and is_class else symbol
-    arrived = index.adapted(spelled if index.patches(spelled) else symbol, arguments)
-    passed = {symbol}
-    while is_bound and arrived and (onward := _forwarded(tracer, symbol)) and onward not in passed:
-        own = getattr(index.signature(symbol), "names", ())
-        kept = tuple(name for name in arrived.keywords if name not in own)
-        symbol, arrived = onward, index.adapted(onward, replace(arrived, keywords=kept))
-        passed.add(symbol)
-    # A dataclass of the plugin's own takes the fields of its bases in vLLM too.
-    shapers = index.mro(symbol) if symbol.kind == "class" else [symbol]
-    if arrived is None or not (anywhere or any(each.is_upstream for each in shapers)):
+    built = value.symbol if isinstance(value, Named) and value.symbol.kind == "class" else None
+    symbol, arrived = _arrival(tracer, built, symbol, is_bound, arguments)
+    signature = _own_signature(tracer, symbol, anywhere) if arrived else None
+    if arrived is None or signature is None:
         return None
-    signature = index.signature(symbol)
-    if signature is None or symbol.is_property or _RESHAPING.intersection(symbol.decorators):
-        return None
-    holder = value if is_class else getattr(value, "receiver", None)
+    holder = value if built else getattr(value, "receiver", None)
     return Callee(
         symbol,
         signature.bound() if is_bound else signature,
@@ -265,9 +268,42 @@ def _callee(
         is_bound and symbol.kind == "function",
         values,
         getattr(holder, "symbol", None),
-        isinstance(value, Super) or getattr(holder, "exact", True),
+        isinstance(value, Super)
+        or getattr(value, "is_saved", False)
+        or getattr(holder, "exact", True),
         is_guess(value),
     )
+
+
+def _joined(first: Arguments, second: Arguments) -> Arguments:
+    return Arguments(
+        first.positional + second.positional,
+        tuple(dict.fromkeys(first.keywords + second.keywords)),
+        first.more_positional or second.more_positional,
+        first.more_keywords or second.more_keywords,
+    )
+
+
+def _arrival(
+    tracer: Tracing, built: Symbol | None, symbol: Symbol, is_bound: bool, arguments: Arguments
+) -> tuple[Symbol, Arguments | None]:
+    """Where a call ends up and in what shape, past `adapt` entries and methods that forward it."""
+    index, passed = tracer.index, {symbol}
+    arrived = index.adapted(built if built and index.patches(built) else symbol, arguments)
+    while is_bound and arrived and (onward := _forwarded(tracer, symbol)) and onward not in passed:
+        own = getattr(index.signature(symbol), "names", ())
+        kept = tuple(name for name in arrived.keywords if name not in own)
+        symbol, arrived = onward, index.adapted(onward, replace(arrived, keywords=kept))
+        passed.add(symbol)
+    return symbol, arrived
+
+
+def _own_signature(tracer: Tracing, symbol: Symbol, anywhere: bool) -> Signature | None:
+    # A dataclass of the plugin's own takes the fields of its bases in vLLM too.
+    shapers = tracer.index.mro(symbol) if symbol.kind == "class" else [symbol]
+    is_reshaped = symbol.is_property or not _RESHAPING.isdisjoint(symbol.decorators)
+    is_wanted = anywhere or any(each.is_upstream for each in shapers)
+    return tracer.index.signature(symbol) if is_wanted and not is_reshaped else None
 
 
 def _definition(tracer: Tracing, value: Value) -> tuple[Symbol | None, bool]:
@@ -291,21 +327,17 @@ def _definition(tracer: Tracing, value: Value) -> tuple[Symbol | None, bool]:
 @remembered()
 def _forwarded(tracer: Tracing, method: Symbol) -> Symbol | None:
     """The method to which this one sends its `*args, **kwargs` untouched."""
-    signature = tracer.index.signature(method)
-    rest = [p.name for p in signature.parameters if p.kind in ("*", "**")] if signature else []
-    frame = (
-        frame_of(method) if signature and len(rest) == 2 == len(signature.positional) + 1 else None
-    )
-    if frame is None or frame.node is None or len(list(_uses(frame.node, *rest))) != len(rest):
+    signature, function = tracer.index.signature(method), method.function
+    if signature is None or function is None or len(signature.positional) != 1:
         return None
-    for call in (site.node for site in frame.sites if isinstance(site.node, ast.Call)):
+    rest = [p.name for p in signature.parameters if p.kind in ("*", "**")]
+    if len(rest) != 2 or len(list(_uses(function, *rest))) != 2:
+        return None
+    for site in graph.calls_in(method):
+        call: Any = site.node
         passed = [dotted(getattr(part, "value", None)) for part in (*call.args, *call.keywords)]
         if last_name(call) == method.name and passed == rest:
-            receiver = tracer.value(getattr(call.func, "value", call), frame)
-            is_init = method.name == "__init__" and isinstance(receiver, Super)
-            target, is_bound = _definition(
-                tracer, receiver if is_init else tracer.value(call.func, frame)
-            )
+            target, is_bound = _definition(tracer, _called(tracer, call, site.frame))
             return target if is_bound else None
     return None
 

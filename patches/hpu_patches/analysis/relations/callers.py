@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from hpu_patches.analysis import Arguments, Module, Signature, Symbol, uses
+from hpu_patches.analysis import Arguments, Module, Signature, Symbol, graph, uses
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations.callees import call_shape
+from hpu_patches.analysis.relations.handovers import is_registered, replaced_modules
 from hpu_patches.analysis.relations.reach import is_worker, reach
 from hpu_patches.analysis.relations.rpc import remote_calls
 from hpu_patches.analysis.relations.stand_ins import (
@@ -20,7 +21,7 @@ from hpu_patches.analysis.relations.stand_ins import (
     upstream_bases,
 )
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import last_name
+from hpu_patches.analysis.syntax import last_name, receiver_of, string
 from hpu_patches.analysis.tracing.assignments import assignments_of, is_switched_off
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import function_around, references
@@ -41,6 +42,7 @@ from hpu_patches.analysis.vllm_ways import PLUGGABLE
 _DISTINCTIVE = 3
 # One class that upstream has let go stale does not make a call an exception.
 _MOST = 0.8
+_OWN_CLASS = ("self.__class__", "type(self)", "cls")
 #: The methods that are called through an object or a class, without being named.
 UNNAMED = ("__init__", "__call__", "forward", "forward_native", "forward_oot")
 
@@ -101,6 +103,10 @@ def call_shapes(tracer: Tracing, stand_in: StandIn, parameters: Sequence[str]) -
 def caller_runs(tracer: Tracing, stand_in: StandIn, site: Site) -> Chance:
     """Whether a call that is linked to a stand-in is made, and sees the stand-in."""
     owner, theirs = stand_in.owner, stand_in.theirs
+    if stand_in.is_of_look_alike and theirs and site.frame.module is theirs.module:
+        # What stands in for a whole module also stands in for the callers in it.
+        is_replaced = stand_in.ours.module and replaced_modules(tracer, stand_in.ours.module)
+        return Chance.NEVER if is_replaced else reach(tracer, site)
     if owner.kind == "class":
         is_off = any(is_switched_off(tracer, guard) for guard in site.guards)
         return min(reach(tracer, site, owner), Chance.MAYBE if is_off else Chance.SURELY)
@@ -135,21 +141,22 @@ def is_meant_for_all(tracer: Tracing, stand_in: StandIn, call: Arguments) -> boo
 @remembered(False)
 def is_built_by_plugin_alone(tracer: Tracing, cls: Symbol) -> bool:
     """Whether the plugin builds a class or derives from it, and never hands it to vLLM."""
-    is_registered = any("register" in name for name in cls.decorators)
-    if is_registered or any(getattr(e, "impl", None) == cls.target for e in tracer.setting.entries):
+    if is_registered(tracer, cls) or any(
+        getattr(e, "impl", None) == cls.target for e in tracer.setting.entries
+    ):
         return False
     if any(tracer.own_sites("spells", cls.name)):
         return False
     sites = references(tracer, cls)
     heirs = [heir for heir in tracer.index.children(cls) if not heir.is_upstream]
-    is_kept = all(
-        site.is_called
-        or isinstance(site.parent, (ast.Attribute, ast.ClassDef))
-        or last_name(site.parent) in ("isinstance", "issubclass", "super")
-        for site in sites
-    )
+    is_kept = all(map(_keeps_class, sites))
     is_built = any(site.is_called for site in sites) or bool(heirs)
     return is_built and is_kept and all(is_built_by_plugin_alone(tracer, heir) for heir in heirs)
+
+
+def _keeps_class(site: Site) -> bool:
+    is_tested = last_name(site.parent) in ("isinstance", "issubclass", "super")
+    return site.is_called or is_tested or isinstance(site.parent, (ast.Attribute, ast.ClassDef))
 
 
 def _is_undone(tracer: Tracing, stand_in: StandIn) -> bool:
@@ -176,9 +183,23 @@ def _candidates(
     if stand_in.name == "__init__":
         names = [cls.name for cls in family[: family.index(theirs.owner or theirs) + 1]]
     for name in names:
-        yield from uses.calls(_nearest_first(vllm.holding(name), theirs), name, suits)
-    if stand_in.name not in UNNAMED and theirs.kind != "class":
-        return
+        modules = _nearest_first(vllm.holding(name), theirs)
+        yield from uses.calls(modules, name, suits)
+        for module, other in [] if name in UNNAMED else uses.other_names(modules, name):
+            yield from uses.calls([module], other, suits)
+    if stand_in.name in UNNAMED or theirs.kind == "class":
+        yield from _through_variables(tracer, stand_in, signature, parameters, suits)
+
+
+def _through_variables(
+    tracer: Tracing,
+    stand_in: StandIn,
+    signature: Signature,
+    parameters: Sequence[str],
+    suits: uses.Filter,
+) -> Iterator[Site]:
+    theirs, vllm, family = stand_in.theirs, tracer.vllm, _family(tracer, stand_in)
+    assert theirs is not None
     # An object or a class is called through a variable. That can be traced or recognised only in
     # a file that names the class, or else enough of the parameters.
     counts = Counter(name for word in signature.names for name in vllm.words.holders(word))
@@ -210,7 +231,7 @@ def _link(
 ) -> Chance:
     call = site.node
     assert isinstance(call, ast.Call)
-    if last_name(getattr(call.func, "value", None)) == "super" and stand_in.is_override:
+    if last_name(receiver_of(call)) == "super" and stand_in.is_override:
         return Chance.NEVER
     callee = tracer.value(call.func, site.frame)
     if callee is not None:
@@ -221,8 +242,13 @@ def _link(
         tracer, stand_in, call, signature, arguments
     ):
         return Chance.NEVER
+    return _by_names(tracer, stand_in, site, call)
+
+
+def _by_names(tracer: Tracing, stand_in: StandIn, site: Site, call: ast.Call) -> Chance:
+    """An untraced call that fits is sure only if the variable, too, is named after the class."""
     is_unnamed = last_name(call) != stand_in.name
-    holder = last_name(call.func if is_unnamed else getattr(call.func, "value", None))
+    holder = last_name(call.func if is_unnamed else receiver_of(call))
     family = _family(tracer, stand_in)
     spoken = [word for word in holder.lower().split("_") if word not in ("cls", "class", "")]
     is_named_so = bool(spoken) and any(spoken[-1] in cls.name.lower() for cls in family)
@@ -235,50 +261,85 @@ def _link(
 
 
 def _traced(tracer: Tracing, stand_in: StandIn, callee: Value, site: Site) -> Chance:
-    index, owner, theirs, call = tracer.index, stand_in.owner, stand_in.theirs, site.node
-    assert theirs is not None and isinstance(call, ast.Call)
-    if owner.kind != "class":
+    index, owner, theirs = tracer.index, stand_in.owner, stand_in.theirs
+    assert theirs is not None
+    if owner.kind != "class" or stand_in.is_in_field:
         return Chance.SURELY if getattr(callee, "symbol", None) == theirs else Chance.NEVER
-    spelled = last_name(call.func)
-    if isinstance(callee, Named) and stand_in.name == "__init__" and callee.symbol.kind == "class":
-        receiver: Named | Instance = callee
-        found = index.constructor(index.mro(callee.symbol))
-    elif isinstance(callee, Instance) and stand_in.name in ("forward_oot", "forward_native"):
-        receiver, found = callee, index.member(callee.symbol, stand_in.name)
-    else:
-        spelled = (
-            spelled
-            if isinstance(callee, Instance)
-            else last_name(getattr(call.func, "value", None))
-        )
-        method = called_on(tracer, callee) if isinstance(callee, Instance) else callee
-        if not isinstance(method, Method) or method.symbol.name != stand_in.name:
-            return Chance.NEVER
-        receiver, found = method.receiver, method.symbol
+    receiver, found, spelled = _receiver(tracer, stand_in.name, callee, site)
+    if receiver is None:
+        return Chance.NEVER
     is_ancestor = receiver.symbol in index.mro(owner)
     if not stand_in.is_override:
         is_heir = owner in index.mro(receiver.symbol) and found == theirs
-        return Chance.SURELY if is_heir or (is_ancestor and not receiver.exact) else Chance.NEVER
+        is_inner = stand_in.is_of_look_alike and spelled in ("self", "cls", "super")
+        is_reached = is_heir or (is_ancestor and not receiver.exact)
+        return Chance.SURELY if is_reached and not is_inner else Chance.NEVER
     if not is_ancestor:
         return Chance.NEVER
+    return _to_subclass(tracer, owner, receiver, spelled, site)
+
+
+def _receiver(
+    tracer: Tracing, name: str, callee: Value, site: Site
+) -> tuple[Named | Instance | None, Symbol | None, str]:
+    """The receiver on which a call runs the method of this name, the method, and the spelling."""
+    index, spelled = tracer.index, last_name(site.node)
+    if isinstance(callee, Named) and name == "__init__" and callee.symbol.kind == "class":
+        return callee, index.constructor(index.mro(callee.symbol)), spelled
+    if isinstance(callee, Instance) and name in ("forward_oot", "forward_native"):
+        return callee, index.member(callee.symbol, name), spelled
+    if isinstance(callee, Instance):
+        callee = called_on(tracer, callee)
+    else:
+        spelled = last_name(receiver_of(site.node))
+    if isinstance(callee, Method) and callee.symbol.name == name:
+        return callee.receiver, callee.symbol, spelled
+    return None, None, spelled
+
+
+def _to_subclass(
+    tracer: Tracing, cls: Symbol, receiver: Named | Instance, spelled: str, site: Site
+) -> Chance:
+    """Whether a call on one of its bases gets to the plugin's class."""
     if spelled in ("self", "cls"):
         return Chance.SURELY
     if not receiver.exact:
-        return Chance.MAYBE if _stays_with_plugin(tracer, owner, spelled) else Chance.SURELY
+        return Chance.MAYBE if _stays_with_plugin(tracer, cls, spelled) else Chance.SURELY
     # vLLM builds its own class here, so the plugin has to swap the class or the object.
     caller = function_around(tracer, site)
-    if _is_held_as(tracer, owner, spelled, caller.owner if caller else None):
+    if _is_held_as(tracer, cls, spelled, caller.owner if caller else None):
         return Chance.SURELY
-    if receiver.symbol != upstream_bases(tracer, owner)[0] or is_built_by_plugin_alone(
-        tracer, owner
-    ):
+    if receiver.symbol != upstream_bases(tracer, cls)[0] or is_built_by_plugin_alone(tracer, cls):
         return Chance.NEVER
-    if is_pluggable(tracer, owner):
+    if is_pluggable(tracer, cls):
         return Chance.SURELY
     assigned = assignments_of(tracer, receiver.symbol.name)
-    swaps = [holder_of(made.owner) for made in assigned if made.value == Named(owner)]
+    swaps = [holder_of(made.owner) for made in assigned if made.value == Named(cls)]
+    # A class that vLLM is told of by its path is built through that path, and not by this call.
+    is_told = isinstance(receiver, Named) and _is_named_by_path(tracer, cls)
     seen = (_is_seen_from(site, receiver.symbol, holder) for holder in swaps)
-    return max(seen, default=Chance.MAYBE)
+    return max(seen, default=Chance.NEVER if is_told else Chance.MAYBE)
+
+
+def _is_named_by_path(tracer: Tracing, cls: Symbol) -> bool:
+    path = cls.target.replace(":", ".")
+    return any(string(site.node) == path for site in tracer.own_sites("spells", cls.name))
+
+
+def own_class_builders(tracer: Tracing, cls: Symbol) -> Iterator[tuple[Symbol, Site]]:
+    """The calls of `self.__class__`, `type(self)` or `cls` in the methods that a class inherits."""
+    for base in upstream_bases(tracer, cls):
+        methods = (
+            (tracer.index.member(cls, name) for name in base.scope) if _builds_itself(base) else ()
+        )
+        for method in (m for m in methods if m and m.owner == base and _builds_itself(m)):
+            calls = graph.calls_in(method) if method.kind == "function" else ()
+            built = (s for s in calls if ast.unparse(s.node.func) in _OWN_CLASS)  # type: ignore[attr-defined]
+            yield from ((method, site) for site in built)
+
+
+def _builds_itself(symbol: Symbol) -> bool:
+    return any(symbol.spells(f"{lead}{name}(") for name in _OWN_CLASS for lead in " (")
 
 
 def _is_seen_from(site: Site, cls: Symbol, holder: Symbol | None) -> Chance:
@@ -315,7 +376,7 @@ def _is_held_as(tracer: Tracing, cls: Symbol, attribute: str, on: Symbol | None 
 
 def _is_on_foreign_object(tracer: Tracing, site: Site) -> bool:
     """Whether a call is `self.field.method()`, and the field is built by another package."""
-    receiver = getattr(getattr(site.node, "func", None), "value", None)
+    receiver = receiver_of(site.node)
     field = tracer.symbol(receiver, site.frame) if isinstance(receiver, ast.Attribute) else None
     if not (field and field.owner and field.kind == "attribute" and len(field.bindings) == 1):
         return False
@@ -339,14 +400,20 @@ def _looks_alike(
     named = {*arguments.keywords, *map(last_name, call.args)}.intersection(signature.names)
     is_distinctive = len(named) >= min(_DISTINCTIVE, len(signature.names))
     if name == "__init__":
-        is_whole = not signature.check(replace(arguments, more_keywords=False))
-        is_distinctive &= is_whole or len(named) > _MOST * len(signature.names)
-        return is_distinctive and bool(re.search(r"cls|class|^[A-Z]", last_name(call)))
+        return is_distinctive and _looks_like_construction(call, signature, arguments, named)
     if name in UNNAMED and last_name(call) != name:
         return len(named) > _DISTINCTIVE
     if not isinstance(call.func, ast.Attribute) or stand_in.owner.kind != "class":
         return False
     return is_distinctive or ("_" in name and not _suits_namesake(tracer, call, named))
+
+
+def _looks_like_construction(
+    call: ast.Call, signature: Signature, arguments: Arguments, named: set[str]
+) -> bool:
+    is_whole = not signature.check(replace(arguments, more_keywords=False))
+    is_nearly_whole = len(named) > _MOST * len(signature.names)
+    return (is_whole or is_nearly_whole) and bool(re.search(r"cls|class|^[A-Z]", last_name(call)))
 
 
 def _suits_namesake(tracer: Tracing, call: ast.Call, named: set[str]) -> bool:

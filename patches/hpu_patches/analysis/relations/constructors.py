@@ -3,15 +3,16 @@
 import ast
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from hpu_patches.analysis import Symbol, uses
+from hpu_patches.analysis import Symbol, graph, uses
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.records import is_record
 from hpu_patches.analysis.relations.reach import is_for_other_devices, reach
-from hpu_patches.analysis.relations.stand_ins import upstream_bases
+from hpu_patches.analysis.relations.stand_ins import is_original, upstream_bases
 from hpu_patches.analysis.scanner import frame_of
-from hpu_patches.analysis.syntax import dotted, last_name
+from hpu_patches.analysis.syntax import dotted, last_name, receiver_of
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.values import Method, Named, Super, holder_of
 from hpu_patches.analysis.vllm_ways import PLUGGABLE
@@ -26,6 +27,17 @@ def unset(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> dict[str, Sy
     initialised = _initialised(tracer, cls, assigned)
     if initialised is None or is_record(lineage):
         return {}
+    provided, skipped = _provided_and_skipped(lineage, initialised)
+    if ANY_NAME in provided or any("__getattr__" in c.scope for c in lineage if not c.is_upstream):
+        return {}
+    # An `add` entry for the name makes it something other than vLLM's attribute.
+    found = {name: index.member(cls, name) for name in skipped if name not in provided}
+    return {name: member for name, member in found.items() if member and member.is_upstream}
+
+
+def _provided_and_skipped(
+    lineage: list[Symbol], initialised: set[Symbol]
+) -> tuple[set[str], list[str]]:
     provided: set[str] = set()
     skipped: list[str] = []
     for base in lineage:
@@ -36,11 +48,7 @@ def unset(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> dict[str, Sy
                 provided.add(name)
             else:
                 skipped.append(name)
-    if ANY_NAME in provided or any("__getattr__" in c.scope for c in lineage if not c.is_upstream):
-        return {}
-    # An `add` entry for the name makes it something other than vLLM's attribute.
-    found = {name: index.member(cls, name) for name in skipped if name not in provided}
-    return {name: member for name, member in found.items() if member and member.is_upstream}
+    return provided, skipped
 
 
 def inherited_readers(tracer: Tracing, cls: Symbol, name: str) -> Iterator[Site]:
@@ -114,26 +122,35 @@ def _initialised(tracer: Tracing, cls: Symbol, assigned: Symbol | None) -> set[S
 
 def _onward(tracer: Tracing, function: Symbol, lineage: list[Symbol]) -> list[Symbol] | None:
     """The constructors, and the helpers of the plugin's, that one of its constructors calls."""
-    frame, found = frame_of(function), []
-    if frame is None:
+    if frame_of(function) is None:
         return None
-    for site in frame.sites:
-        call = site.node
-        if not isinstance(call, ast.Call):
-            continue
+    found: list[Symbol | None] = []
+    for site in graph.calls_in(function):
+        call: Any = site.node
+        callee, holder = tracer.value(call.func, site.frame), receiver_of(call)
         passes_self = "self" in map(dotted, call.args[:1])
-        is_named_so = any(word in last_name(call).lower() for word in ("init", "orig"))
-        if not (is_named_so or (passes_self and isinstance(call.func, ast.Name))):
-            continue
-        callee, holder = tracer.value(call.func, site.frame), getattr(call.func, "value", None)
-        owner = tracer.value(holder, site.frame) if holder else None
-        if isinstance(owner, Super) and last_name(call) == "__init__":
-            is_implicit = function.owner in lineage and not getattr(holder, "args", None)
-            later = lineage[lineage.index(function.owner) + 1 :] if is_implicit else owner.lineage  # type: ignore[arg-type]
-            found.append(tracer.index.constructor(list(later)))
+        if (
+            last_name(call) == "__init__"
+            and holder
+            and isinstance(owner := tracer.value(holder, site.frame), Super)
+        ):
+            found.append(_next_constructor(tracer, function, lineage, holder, owner))
         elif isinstance(callee, (Method, Named)) and callee.symbol.kind == "function":
-            is_helper = not callee.symbol.is_upstream
-            found += [callee.symbol] if is_helper or callee.symbol.name == "__init__" else []
-        elif callee is None and passes_self:
+            is_on_self = passes_self or dotted(holder) == "self"
+            found += [callee.symbol] if _may_construct(callee.symbol, is_on_self) else []
+        elif callee is None and (passes_self or is_original(tracer, function, site, "__init__")):
             return None
     return list(filter(None, found))
+
+
+def _next_constructor(
+    tracer: Tracing, function: Symbol, lineage: list[Symbol], written: ast.expr, owner: Super
+) -> Symbol | None:
+    """A bare `super()` goes on along the lineage of the class that is being built."""
+    if function.owner in lineage and not getattr(written, "args", None):
+        return tracer.index.constructor(lineage[lineage.index(function.owner) + 1 :])
+    return tracer.index.constructor(list(owner.lineage))
+
+
+def _may_construct(callee: Symbol, is_on_self: bool) -> bool:
+    return callee.name == "__init__" or (is_on_self and not callee.is_upstream)

@@ -5,15 +5,25 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hpu_patches.analysis import Module, Symbol
+from hpu_patches.analysis import Module, Symbol, graph
 from hpu_patches.analysis.frames import Guard, Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.noting import DEVICE_IMPORTS
-from hpu_patches.analysis.relations.stand_ins import calls_original, replacements_of
+from hpu_patches.analysis.relations.handovers import own_platforms
+from hpu_patches.analysis.relations.stand_ins import calls_original, derives_from, replacements_of
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.symbols import without_prose
-from hpu_patches.analysis.syntax import FUNCTIONS, dotted, is_constant, keyword, last_name, string
+from hpu_patches.analysis.syntax import (
+    FUNCTIONS,
+    arguments_of,
+    dotted,
+    is_constant,
+    keyword,
+    last_name,
+    string,
+)
 from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.vllm_ways import STEP_METHODS
 
 #: The one demand behind `.to("cuda")`, `.cuda()`, `device="cuda:0"` and the like.
 CUDA_DEVICE = 'the device "cuda"'
@@ -33,6 +43,9 @@ _DEVICE_LIBRARIES = re.compile(
 )
 #: How many calls deep the search goes. Further down, too much depends on the arguments.
 DEPTH = 2
+# From the runner's step to a kernel: its inputs, the batch, a table, and the launch.
+_STEP_DEPTH = 4
+_KERNEL = "the Triton kernel"
 
 
 class Demand(NamedTuple):
@@ -48,24 +61,22 @@ def demands_from(
     tracer: Tracing, roots: tuple[Symbol, ...], cls: Symbol | None, depth: int
 ) -> Iterator[Demand]:
     """The demands of some functions, and of those that they call. `self` is a `cls` in them."""
-    paths: dict[Symbol, tuple[Symbol, ...]] = dict.fromkeys(roots, ())
-    for function in (queue := list(paths)):
-        if tracer.index.patches(function):
-            continue
-        path = paths[function]
-        for demand in _own_demands(tracer, function):
+
+    def called(function: Symbol) -> tuple[Symbol, ...]:
+        return () if tracer.index.patches(function) else _called(tracer, function, cls)
+
+    for function, path in graph.reachable(roots, called, depth).items():
+        for demand in () if tracer.index.patches(function) else _own_demands(tracer, function):
             steps = zip(path, (*path[1:], function), strict=False)
             if all(_calls_on_any_device(caller, callee.name) for caller, callee in steps):
                 yield demand._replace(path=path)
-        for callee in _called(tracer, function, cls) if len(path) < depth else ():
-            if callee not in paths:
-                paths[callee] = (*path, function)
-                queue.append(callee)
 
 
 def is_met_by_plugin(tracer: Tracing, demand: Demand) -> bool:
     """Whether the plugin patches what is demanded, or replaces a function on the way to it."""
-    if tracer.index.is_patched(demand.what):
+    if tracer.index.is_patched(demand.what) or (
+        not demand.is_context and _is_served(tracer, demand.what)
+    ):
         return True
     name = demand.what.rpartition(".")[2]
     if demand.what.startswith("torch.") and any(tracer.own_sites("sets", name)):
@@ -75,6 +86,59 @@ def is_met_by_plugin(tracer: Tracing, demand: Demand) -> bool:
         for function in (*demand.path, demand.function)
         for stand_in in replacements_of(tracer, function.name)
     )
+
+
+def runs_on_cuda(tracer: Tracing) -> bool:
+    return _cuda_stack(tracer) == "real"
+
+
+def _is_served(tracer: Tracing, what: str) -> bool:
+    """Whether the plugin's device has what is demanded, because it is CUDA or passes for it."""
+    stack = _cuda_stack(tracer)
+    is_of_torch = what == CUDA_DEVICE or what.startswith(("torch.cuda", "torch.accelerator"))
+    return stack == "real" or (stack == "alike" and is_of_torch)
+
+
+@remembered("")
+def _cuda_stack(tracer: Tracing) -> str:
+    """`real` if the plugin runs on CUDA, and `alike` if its platform's device is called so.
+
+    A plugin with no platform runs on whatever vLLM does. It shows that by using `torch.cuda`.
+    """
+    platforms = own_platforms(tracer)
+    if not platforms and not (tracer.setting.manifest and tracer.setting.manifest.plugin):
+        uses_cuda = any(
+            dotted(site.node) == "torch.cuda" for site in tracer.own_sites("reads", "cuda")
+        )
+        return "real" if uses_cuda else ""
+    if any(derives_from(tracer, cls, "CudaPlatformBase") for cls in platforms):
+        return "real"
+    devices = (tracer.index.member(cls, "device_type") for cls in platforms)
+    values = (getattr(device.node, "value", None) for device in devices if device)
+    return "alike" if any(string(value) == "cuda" for value in values) else ""
+
+
+def launched_on_each_step(tracer: Tracing, runner: Symbol) -> dict[str, Demand]:
+    """The Triton kernels that one of vLLM's runners launches under no condition."""
+
+    def plainly_called(function: Symbol) -> Iterator[Symbol]:
+        for site in filter(_is_unconditional, graph.calls_in(function)):
+            callee = getattr(tracer.value(site.node.func, site.frame), "symbol", None)  # type: ignore[attr-defined]
+            if callee and callee.kind == "function" and callee.is_upstream:
+                yield callee
+
+    roots = filter(None, (tracer.index.member(runner, name) for name in STEP_METHODS))
+    return {
+        demand.what: demand._replace(path=way)
+        for function, way in graph.reachable(roots, plainly_called, _STEP_DEPTH).items()
+        for demand in _own_demands(tracer, function)
+        if demand.what.startswith(_KERNEL) and _is_unconditional(demand.site)
+    }
+
+
+def _is_unconditional(site: Site) -> bool:
+    """Whether nothing but early exits, loops and `with` stands before a site."""
+    return not any(guard.kind == "if" and guard.taken for guard in site.guards)
 
 
 def device_imports(module: Module) -> dict[str, int]:
@@ -97,15 +161,22 @@ def _called(tracer: Tracing, caller: Symbol, cls: Symbol | None) -> tuple[Symbol
     lineage = index.mro(caller.owner) if caller.owner else []
     if cls and caller.owner in index.mro(cls):
         lineage = index.mro(cls)
-    for prefix, name in dict.fromkeys(_CALLED.findall(_code(caller))):
-        if _OTHER_DEVICE.search(name):
-            continue
+    for prefix, name in _names_called(caller):
         if not prefix and name in module.scope and not name[0].isupper():
             found.append(index.name_in(module, name))
         elif prefix and caller.owner:
             start = lineage.index(caller.owner) + 1 if prefix == "super()." else 0
             found.append(index.inherited(lineage[start:], name))
-    return tuple(each for each in found if each and each.kind == "function" and each.is_upstream)
+    return tuple(filter(_is_vllm_function, found))  # type: ignore[arg-type]
+
+
+def _is_vllm_function(symbol: Symbol | None) -> bool:
+    return symbol is not None and symbol.kind == "function" and symbol.is_upstream
+
+
+def _names_called(caller: Symbol) -> list[tuple[str, str]]:
+    called = dict.fromkeys(_CALLED.findall(_code(caller)))
+    return [(prefix, name) for prefix, name in called if not _OTHER_DEVICE.search(name)]
 
 
 def _code(function: Symbol) -> str:
@@ -138,10 +209,12 @@ def _device(site: Site) -> str | None:
     if is_decorator and dotted(getattr(node, "func", node)) == "torch.compile":
         is_dynamic = is_constant(keyword(node, "dynamic"), True)
         return "torch.compile(dynamic=True)" if is_dynamic else "torch.compile"
-    if not isinstance(node, ast.Call):
-        return None
+    return _device_call(node) if isinstance(node, ast.Call) else None
+
+
+def _device_call(node: ast.Call) -> str | None:
     name, path = last_name(node.func), dotted(node.func) or ""
-    given = (*node.args, *(item.value for item in node.keywords))
+    given = arguments_of(node)
     formats = (part.values[0] for part in given if isinstance(part, ast.JoinedStr) and part.values)
     is_method = isinstance(node.func, ast.Attribute) and name == "cuda"
     if is_method or (any(map(_is_cuda, formats)) and _names_a_device(node)):
@@ -149,7 +222,7 @@ def _device(site: Site) -> str | None:
     if isinstance(node.func, ast.Subscript):
         grid = node.func.slice
         is_launch = isinstance(grid, ast.Tuple) or last_name(grid).startswith("grid")
-        return f"the Triton kernel {name}" if is_launch and not _is_type(name) else None
+        return f"{_KERNEL} {name}" if is_launch and not _is_type(name) else None
     if name in ("mark_unbacked", "mark_dynamic"):
         return name
     return path if _DEVICE_CALL.fullmatch(path) else None

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 
 from hpu_patches.analysis import Module, Symbol
 from hpu_patches.analysis.frames import Frame, Site
+from hpu_patches.analysis.graph import imported_names, leads_into
 from hpu_patches.analysis.memo import remembered
-from hpu_patches.analysis.outline import import_bindings
+from hpu_patches.analysis.relations.handovers import is_registered
 from hpu_patches.analysis.relations.stand_ins import upstream_bases
 from hpu_patches.analysis.syntax import last_name
 from hpu_patches.analysis.tracing import guards
@@ -40,15 +41,6 @@ def runs_on_import(tracer: Tracing, frame: Frame) -> bool:
     return any(runs_on_import(tracer, site.frame) for site in calls)
 
 
-def imported_names(site: Site) -> list[str]:
-    """The dotted names that an import statement asks for."""
-    if isinstance(site.node, ast.Import):
-        return [alias.name for alias in site.node.names]
-    if not isinstance(site.node, ast.ImportFrom):
-        return []
-    return [site.frame.module.absolute(source) for _, source in import_bindings(site.node)]
-
-
 @remembered(Chance.SURELY)
 def _function(tracer: Tracing, frame: Frame, failure: Failure | None) -> Chance:
     function = defined_by(tracer, frame)
@@ -67,8 +59,7 @@ def _function(tracer: Tracing, frame: Frame, failure: Failure | None) -> Chance:
 
 def _definition(tracer: Tracing, symbol: Symbol, frame: Frame, failure: Failure | None) -> Chance:
     is_named = tracer.index.implements(symbol) or any(tracer.own_sites("spells", symbol.name))
-    is_registered = any("register" in name or "patch" in name for name in symbol.decorators)
-    if is_named or is_registered:
+    if is_named or is_registered(tracer, symbol):
         return Chance.SURELY
     sites = [site for site in references(tracer, symbol) if frame not in site.frame.chain]
     if symbol.kind == "class" and upstream_bases(tracer, symbol):
@@ -98,9 +89,7 @@ def _module(tracer: Tracing, module: Module, failure: Failure | None) -> Chance:
     imports = (
         (site, failure)
         for site in tracer.own_sites("reads", last)
-        if any(
-            f"{n.replace(':', '.')}.".startswith(f"{module.name}.") for n in imported_names(site)
-        )
+        if any(leads_into(name, module.name) for name in imported_names(site))
         if not any(last_name(guard.node) == "TYPE_CHECKING" for guard in site.guards)
     )
     return _best(tracer, imports)

@@ -1,11 +1,10 @@
 """Which of the plugin's code a manifest leads to on one release."""
 
-import re
 from collections.abc import Iterable, Iterator
 
-from hpu_patches.analysis import Module, Symbol
+from hpu_patches.analysis import Module, Symbol, graph
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.relations.entered import imported_names
+from hpu_patches.analysis.graph import imported_names
 from hpu_patches.analysis.scanner import frame_of, module_frame
 from hpu_patches.analysis.syntax import string
 from hpu_patches.analysis.tracing import guards
@@ -21,11 +20,14 @@ def live_code(tracer: Tracing, given: Iterable[Module]) -> dict[str, list[str]]:
     """
     search = _Search(tracer)
     live: dict[str, list[str]] = {}
-    pending = [*given, *(module for root in search.roots for module in search.modules(root))]
-    for module in pending:
-        if module.name not in live:
-            live[module.name] = dead = search.dead_definitions(module)
-            pending += search.reached_from(module, dead) if search.roots else ()
+
+    def imported_by(module: Module) -> Iterable[Module]:
+        live[module.name] = dead = search.dead_definitions(module)
+        return search.reached_from(module, dead) if search.roots else ()
+
+    graph.reachable(
+        [*given, *(m for root in search.roots for m in search.modules(root))], imported_by
+    )
     return live
 
 
@@ -47,12 +49,7 @@ class _Search:
         )
 
     def modules(self, name: str) -> Iterator[Module]:
-        """The plugin's modules that are imported on the way to a dotted name."""
-        parts = re.split(r"[.:]", name)
-        package = self._tracer.index.packages.get(parts[0])
-        if package and package.name != "vllm":
-            prefixes = (".".join(parts[: n + 1]) for n in range(len(parts)))
-            yield from filter(None, map(package.module, prefixes))
+        return graph.own_modules(self._tracer.index, name)
 
     def reached_from(self, module: Module, dead: list[str]) -> Iterator[Module]:
         try:

@@ -6,23 +6,20 @@ from collections.abc import Iterator
 from hpu_patches.analysis import Symbol, uses
 from hpu_patches.analysis.facts import SETTERS
 from hpu_patches.analysis.foreign import TORCH_MODULE, foreign_members
-from hpu_patches.analysis.frames import Site
+from hpu_patches.analysis.frames import Frame, Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations.stand_ins import (
-    classes_defining,
     replacements_of,
     upstream_bases,
 )
-from hpu_patches.analysis.syntax import last_name
-from hpu_patches.analysis.tracing import assignments
+from hpu_patches.analysis.syntax import last_name, receiver_of
+from hpu_patches.analysis.tracing import assignments, literals
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.definitions import references
+from hpu_patches.analysis.tracing.definitions import classes_defining, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.values import (
     Instance,
-    Named,
-    Super,
     Value,
     holder_of,
     is_guess,
@@ -34,27 +31,42 @@ _CONTAINERS = ("builtins:dict", "builtins:list", "builtins:set", "collections:de
 
 
 def lacking(tracer: Tracing, value: Value, name: str) -> list[Symbol]:
-    """What the value may be, if all of it is vLLM's and none of it visibly defines the name."""
-    owners = []
-    for option in options(value):
-        owner = holder_of(option)
-        if owner is None or not isinstance(option, (Named, Instance, Super)):
-            return []
-        found = tracer.lookup(option, name)
-        if found and (found.kind != "unknown" or owner.kind != "class" or name.startswith("__")):
-            return []
-        if found and tracer.index.is_created(found):
-            return []
-        if owner.kind == "class":
-            lineage = tracer.index.mro(owner)
-            known = (foreign_members(base.target) for base in lineage if base.kind == "unknown")
-            is_broken = any(base.target.startswith(ANY_NAME) for base in lineage)
-            if is_broken or any(members and name in members for members in known):
-                return []
-        if not (upstream_bases(tracer, owner) if owner.kind == "class" else owner.is_upstream):
-            return []
-        owners.append(owner)
-    return owners
+    """The things of vLLM's that a value may be, if nothing that it may be defines the name."""
+    if hasattr(object, name) or any(_may_have(tracer, option, name) for option in options(value)):
+        return []
+    owners = filter(None, map(holder_of, options(value)))
+    return [owner for owner in owners if upstream_bases(tracer, owner)]
+
+
+def _may_have(tracer: Tracing, value: Value, name: str) -> bool:
+    owner = holder_of(value)
+    if owner is None:
+        return True
+    if found := tracer.lookup(value, name):
+        is_computed = found.kind == "unknown" and owner.kind == "class"
+        if not is_computed or name.startswith("__") or tracer.index.is_created(found):
+            return True
+        if not upstream_bases(tracer, owner):
+            return True
+    foreign = (base.target for base in tracer.index.mro(owner) if base.kind == "unknown")
+    return any(
+        base.startswith(ANY_NAME) or name in (foreign_members(base) or ()) for base in foreign
+    )
+
+
+def own_objects_in(tracer: Tracing, node: ast.AST | None, frame: Frame) -> list[Symbol]:
+    """The plugin's classes whose objects it puts into the field of vLLM's that `node` reads."""
+    read, frame = literals.literal(tracer, node, frame) if node else (None, frame)
+    field = tracer.symbol(read, frame) if isinstance(read, ast.Attribute) else None
+    if not (field and field.owner and field.is_upstream):
+        return []
+    return [
+        held.symbol
+        for made in assignments.assignments_of(tracer, field.name)
+        if (holder := holder_of(made.owner)) and field.owner in tracer.index.mro(holder)
+        for held in options(made.value)
+        if isinstance(held, Instance) and not upstream_bases(tracer, held.symbol)
+    ]
 
 
 @remembered(Chance.MAYBE)
@@ -174,5 +186,5 @@ def _sets_on_other(site: Site) -> bool:
     call = site.parent
     if not isinstance(call, ast.Call) or last_name(call) not in {*SETTERS, "replace_parameter"}:
         return False
-    owner = getattr(call.func, "value", None) if call.args[:1] == [site.node] else call.args[0]
+    owner = receiver_of(call) if call.args[:1] == [site.node] else call.args[0]
     return last_name(owner) != "self"

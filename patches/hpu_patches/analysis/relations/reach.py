@@ -10,13 +10,12 @@ from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations import operators
 from hpu_patches.analysis.relations.stand_ins import (
     calls_original,
-    classes_defining,
     derives_from,
     replacements_of,
 )
 from hpu_patches.analysis.syntax import dotted, last_name
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.definitions import function_around, references
+from hpu_patches.analysis.tracing.definitions import classes_defining, function_around, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.values import holder_of, options
 from hpu_patches.analysis.vllm_ways import (

@@ -2,14 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from hpu_patches.analysis import Module, Symbol
 from hpu_patches.analysis.frames import Frame
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.scanner import frame_of, module_frame
 from hpu_patches.analysis.syntax import (
+    Function,
     dotted,
     effective_body,
     is_constant,
@@ -40,6 +41,7 @@ _SAYS_NOTHING = re.compile(r"Any|Self|Callable|object|_?[A-Z]|")
 _TENSOR_MAKERS = {"arange", "empty", "full", "ones", "tensor", "zeros"}
 _ARRAYS = {"torch": "Tensor", "np": "ndarray", "numpy": "ndarray"}
 _MIXED_IN = {"str": "str", "StrEnum": "str", "int": "int", "IntEnum": "int"}
+OBJECTS = "objects"
 _MAX_ALIAS_DEPTH = 8
 
 
@@ -90,6 +92,10 @@ def result_shapes(tracer: Tracing, function: Symbol) -> Shapes:
         return _UNKNOWN
     if node.returns:
         return annotated_shapes(tracer, node.returns, module)
+    return _returned_shapes(tracer, function, node)
+
+
+def _returned_shapes(tracer: Tracing, function: Symbol, node: Function) -> Shapes:
     frame, body = frame_of(function), effective_body(node)
     is_stub = function.is_upstream and (not body or isinstance(body[-1], ast.Raise))
     if frame is None or frame.yields or is_stub:
@@ -129,7 +135,7 @@ def parameter_shapes(tracer: Tracing, callee: Symbol, name: str) -> Shapes:
 
 def annotated_shapes(tracer: Tracing, node: ast.expr, module: Module, depth: int = 0) -> Shapes:
     def inner(part: ast.expr | None, home: Module = module) -> Shapes:
-        is_followed = part is not None and depth < _MAX_ALIAS_DEPTH
+        is_followed = depth < _MAX_ALIAS_DEPTH
         return annotated_shapes(tracer, part, home, depth + 1) if part and is_followed else _UNKNOWN
 
     if text := string(node):
@@ -147,11 +153,23 @@ def annotated_shapes(tracer: Tracing, node: ast.expr, module: Module, depth: int
     if name in _TRANSPARENT:
         return inner(next(iter(parts), None))
     if head := _HEADS.get(name):
-        if head == TUPLE:
-            is_fixed = len(parts) > 1 and not is_constant(parts[-1], ...)
-            return frozenset([Shape(TUPLE, str(len(parts)) if is_fixed else "")])
-        held = inner(next(iter(parts), None)) if head != "type" else _UNKNOWN
-        return frozenset([Shape(head, "" if any(s.is_class for s in held) else described(held))])
+        return frozenset([_container_shape(head, parts, inner)])
+    return _named_shapes(tracer, node, module, inner)
+
+
+def _container_shape(head: str, parts: list[Any], inner: Callable[..., Shapes]) -> Shape:
+    if head == TUPLE:
+        is_fixed = len(parts) > 1 and not is_constant(parts[-1], ...)
+        return Shape(TUPLE, str(len(parts)) if is_fixed else "")
+    held = inner(next(iter(parts), None)) if head != "type" else _UNKNOWN
+    # One class of vLLM's may give way to another, but an object is no tuple and no string.
+    return Shape(head, OBJECTS if any(shape.is_class for shape in held) else described(held))
+
+
+def _named_shapes(
+    tracer: Tracing, node: ast.expr, module: Module, inner: Callable[..., Shapes]
+) -> Shapes:
+    name = last_name(node)
     path = dotted(node.value if isinstance(node, ast.Subscript) else node)
     symbol = tracer.index.name_in(module, path) if path else None
     if symbol and symbol.module and symbol.kind == "variable":
@@ -195,14 +213,20 @@ def _written_shapes(tracer: Tracing, node: ast.expr, module: Module) -> Shapes:
     elif type(node) in _DISPLAYS:
         shape = Shape(_DISPLAYS[type(node)])
     elif isinstance(node, ast.Call):
-        library, _, name = (dotted(node.func) or "").rpartition(".")
-        if name in ("field", "Field") and (default := keyword(node, "default")):
-            return _written_shapes(tracer, default, module)
-        if library in _ARRAYS and name in _TENSOR_MAKERS:
-            shape = Shape(_ARRAYS[library])
-        elif name in _HEADS or name in ("Queue", "deque"):
-            shape = Shape(_HEADS.get(name, name))
-        elif name[:1].isupper():
-            built = tracer.value(node, module_frame(module))
-            shape = _class_shape(tracer, built.symbol) if isinstance(built, Instance) else None
+        return _called_shapes(tracer, node, module)
+    return frozenset([shape]) if shape else _UNKNOWN
+
+
+def _called_shapes(tracer: Tracing, node: ast.Call, module: Module) -> Shapes:
+    shape = None
+    library, _, name = (dotted(node.func) or "").rpartition(".")
+    if name in ("field", "Field") and (default := keyword(node, "default")):
+        return _written_shapes(tracer, default, module)
+    if library in _ARRAYS and name in _TENSOR_MAKERS:
+        shape = Shape(_ARRAYS[library])
+    elif name in _HEADS or name in ("Queue", "deque"):
+        shape = Shape(_HEADS.get(name, name))
+    elif name[:1].isupper():
+        built = tracer.value(node, module_frame(module))
+        shape = _class_shape(tracer, built.symbol) if isinstance(built, Instance) else None
     return frozenset([shape]) if shape else _UNKNOWN

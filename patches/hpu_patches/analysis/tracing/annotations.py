@@ -1,6 +1,7 @@
 """The value that a type annotation promises."""
 
 import ast
+from collections.abc import Callable
 
 from hpu_patches.analysis import Index, Module, Symbol
 from hpu_patches.analysis.syntax import (
@@ -16,6 +17,7 @@ from hpu_patches.analysis.tracing.values import (
     Fixed,
     Instance,
     Items,
+    Returning,
     Value,
     class_of,
     guessed,
@@ -53,6 +55,11 @@ def annotated(
             return this
         path = dotted(node)
         return _named(index, index.name_in(module, path), depth) if path else None
+    return _subscripted(node, inner)
+
+
+def _subscripted(node: ast.Subscript, inner: Callable[[ast.expr], Value]) -> Value:
+    name = last_name(node)
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     if not parts:
         return None
@@ -62,15 +69,23 @@ def annotated(
         return some_of(map(inner, parts))
     if name in ("type", "Type"):
         return class_of(inner(parts[0]))
-    # People write `tuple[X]` for a tuple of any length.
-    if name in ("tuple", "Tuple") and len(parts) > 1 and not is_constant(parts[-1], ...):
-        is_open = any(isinstance(p, ast.Starred) or last_name(p) == "Unpack" for p in parts)
-        return None if is_open else Fixed(tuple(map(inner, parts)))
-    if name in _SEQUENCES or name in ("tuple", "Tuple"):
+    if name == "Callable":
+        return Returning(result) if (result := inner(parts[-1])) else None
+    if name in ("tuple", "Tuple"):
+        return _tuple(parts, inner)
+    if name in _SEQUENCES:
         return Items(inner(parts[0]), inner(parts[0]))
     if name in _MAPPINGS:
         return Items(inner(parts[0]), inner(parts[-1]))
     return inner(node.value)
+
+
+def _tuple(parts: list[ast.expr], inner: Callable[[ast.expr], Value]) -> Value:
+    # People write `tuple[X]` for a tuple of any length.
+    if len(parts) == 1 or is_constant(parts[-1], ...):
+        return Items(inner(parts[0]), inner(parts[0]))
+    is_open = any(isinstance(p, ast.Starred) or last_name(p) == "Unpack" for p in parts)
+    return None if is_open else Fixed(tuple(map(inner, parts)))
 
 
 def _named(index: Index, symbol: Symbol | None, depth: int) -> Value:

@@ -1,60 +1,91 @@
-"""The attributes that the plugin sets, however it spells that."""
+"""The names that the plugin sets, however it spells that. Every patch is found through this."""
 
 import ast
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from hpu_patches.analysis import Module, Symbol, facts
-from hpu_patches.analysis.frames import Frame, Guard, Site, end_of, start_of
+from hpu_patches.analysis.frames import Guard, Site, end_of, start_of
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
-from hpu_patches.analysis.scanner import frame_of, opened_by
-from hpu_patches.analysis.syntax import FUNCTIONS, dotted, is_constant, keyword, last_name, string
-from hpu_patches.analysis.tracing import literals, members
+from hpu_patches.analysis.scanner import opened_by
+from hpu_patches.analysis.syntax import (
+    FUNCTIONS,
+    arguments_of,
+    dotted,
+    is_constant,
+    keyword,
+    last_name,
+    receiver_of,
+    string,
+)
+from hpu_patches.analysis.tracing import literals, members, setters
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
-from hpu_patches.analysis.tracing.literals import Expression
-from hpu_patches.analysis.tracing.results import resolve_dotted
-from hpu_patches.analysis.tracing.values import Named, Value
-
-_SETTER_HINTS = ("setattr", ".register_", ".add_module", "patch.object", "extend_enum")
-# The owner, the name and the value. With no owner, the name is a dotted path that includes it.
-_Parts = tuple[ast.AST | None, ast.AST, ast.AST | None]
+from hpu_patches.analysis.tracing.evaluation import Evaluator, Expression, Scope
+from hpu_patches.analysis.tracing.patch_classes import patched_by
+from hpu_patches.analysis.tracing.reflection import resolve_dotted
+from hpu_patches.analysis.tracing.values import Method, Named, Value, holder_of
 
 
 class Assignment(NamedTuple):
-    """`owner.name = value`. A site in a loop over a literal makes one in each round."""
+    """`owner.name = value`. A site in a loop over a literal makes one in each round.
+
+    A name that could not be worked out is ANY_NAME. A module that is put into `sys.modules` has
+    the owner `setters.MODULES`.
+    """
 
     site: Site
     owner: Value
     name: str
     value: Value
     #: How the owner and the value are written, where they are.
-    owner_node: ast.AST | None
-    value_node: ast.AST | None
+    owner_node: ast.AST | None = None
+    written: Expression | None = None
+    #: The plugin's own function or class that does the setting, as the site spells it.
+    helper: str = ""
+    #: Its place among the site's assignments. Without a helper, that is its round.
+    number: int = 0
 
     @property
-    def key(self) -> tuple[Site, str, ast.AST | None]:
+    def key(self) -> tuple[Site, str, int]:
         """The same on every release."""
-        return self.site, self.name, self.owner_node
+        return self.site, self.name, self.number
+
+    @property
+    def value_node(self) -> ast.AST | None:
+        return self.written.node if self.written else None
 
     @property
     def is_on_self(self) -> bool:
         return dotted(self.owner_node) == "self"
 
-
-class _Helper(NamedTuple):
-    """A function around a setter: the parameters that it takes each part from."""
-
-    owner: str
-    name: str | None
-    value: str | None
+    @property
+    def is_of_module(self) -> bool:
+        return self.owner == setters.MODULES
 
 
 @remembered(())
 def assignments_of(tracer: Tracing, name: str) -> tuple[Assignment, ...]:
     """Every assignment that the plugin makes to an attribute of this name, and that can run."""
     return tuple(each_assignment(tracer, name))
+
+
+@remembered()
+def supplied_function(tracer: Tracing, owner: Symbol, name: str) -> Value:
+    """The one function that is set on a class, a base of it or a module, as a saved original is."""
+    lineage = tracer.index.mro(owner)
+    if not any(each.is_upstream for each in lineage):
+        return None
+    made = [m for m in assignments_of(tracer, name) if isinstance(m.owner, Named)]
+    for holder in lineage:
+        found = {(m.value, type(m.value_node)) for m in made if holder_of(m.owner) == holder}
+        if found:
+            (value, spelling), *others = found
+            is_function = isinstance(value, (Named, Method)) and value.symbol.kind == "function"
+            return value if is_function and not others and spelling is not ast.Call else None
+    return None
 
 
 def each_assignment(tracer: Tracing, name: str) -> Iterator[Assignment]:
@@ -81,29 +112,24 @@ def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
     """The assignments that one site makes."""
     node = site.node
     if isinstance(node, ast.Call):
-        may_set = len(node.args) > 1 or last_name(node) == "patch"
+        is_statement = isinstance(site.parent, (ast.Expr, ast.Assign))
+        may_set = facts.is_setter(node) or (is_statement and _may_name_something(site, node))
     else:
-        may_set = site.is_store or facts.may_be_placed(site)
+        may_set = site.is_store or facts.may_be_placed(site) or facts.may_be_patch(node)
     return _made_at(tracer, site) if may_set else ()
 
 
-def patched_by_class(tracer: Tracing, body: Frame) -> Named | None:
-    """The `Cls` of vLLM's that gets the methods of `class P(Patch[Cls])` or of `@patch(Cls)`."""
-    cls = body.node
-    if not isinstance(cls, ast.ClassDef) or body.parent is None:
-        return None
-    generic = (b for b in cls.bases if isinstance(b, ast.Subscript))
-    targets: list[ast.AST] = [b.slice for b in generic if "patch" in last_name(b).lower()]
-    for call in (each for each in cls.decorator_list if isinstance(each, ast.Call)):
-        helper, given = _helper_called(tracer, call, body.parent)
-        sets_members = helper and not any(map(string, given.values()))
-        targets += (
-            [given[helper.owner]] if helper and sets_members and helper.owner in given else []
-        )
-    for value in (tracer.value(target, body.parent) for target in targets):
-        if isinstance(value, Named) and value.symbol.kind == "class" and value.symbol.is_upstream:
-            return value
-    return None
+def _may_name_something(site: Site, call: ast.Call) -> bool:
+    """Whether a call may give a helper a name: in a string, a constant or a loop's variable."""
+    given = arguments_of(call)
+    if len(given) < 2:  # As in `Patch("vllm.a.b", ours).apply()`.
+        inner = receiver_of(call)
+        return isinstance(inner, ast.Call) and _may_name_something(site, inner)
+    is_named = any(
+        isinstance(part, ast.JoinedStr) or string(part) or (dotted(part) or "").isupper()
+        for part in given
+    )
+    return is_named or any(isinstance(guard.node, ast.For) for guard in site.guards)
 
 
 def candidates_beside(site: Site) -> list[Site]:
@@ -140,8 +166,8 @@ def is_switched_off(tracer: Tracing, guard: Guard) -> bool:
 def is_read_first(tracer: Tracing, assignment: Assignment) -> bool:
     """Whether the code reads the attribute before it sets it, and so needs it to exist."""
     site, name = assignment.site, assignment.name
-    if assignment.owner_node is None and not isinstance(site.node, ast.Call):
-        return True  # A decorator that is given a dotted name looks it up.
+    if assignment.helper:
+        return assignment.owner_node is None  # A decorator looks up a dotted name that it is given.
     if last_name(site.node) in ("object", "patch") and isinstance(site.node, ast.Call):
         return keyword(site.node, "create") is None  # `mock.patch` saves the original.
     if any(name in frame.probed for frame in site.frame.chain):
@@ -165,150 +191,117 @@ def is_read_first(tracer: Tracing, assignment: Assignment) -> bool:
 
 @remembered(())
 def _made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
-    if isinstance(site.node, FUNCTIONS) and (patched := patched_by_class(tracer, site.frame)):
-        method = defined_by(tracer, opened_by(site.frame.module, site.node))
-        given = Named(method) if method else None
-        return (Assignment(site, patched, site.node.name, given, site.frame.node, None),)
     if isinstance(site.node, (*FUNCTIONS, ast.ClassDef)):
-        return tuple(_by_decorators(tracer, site))
-    parts = _parts(tracer, site)
-    if parts is None:
-        return ()
-    made = []
-    for row in literals.rounds(tracer, [part or ast.Pass() for part in parts], site.frame):
-        owner, name, value = (e if part else None for e, part in zip(row, parts, strict=True))
-        if text := name and literals.text(tracer, *name):
-            made.append(_assignment(tracer, site, owner, text, value))
-    return tuple(made)
-
-
-def _assignment(
-    tracer: Tracing, site: Site, owner: Expression | None, name: str, value: Expression | None
-) -> Assignment:
-    if owner:
-        holder = tracer.value(*owner)
+        made = [*_by_patch_class(tracer, site)] or [*_by_decorators(tracer, site)]
+    elif parts := parts_at(site):
+        made = [_direct(tracer, site, parts, scope) for scope in literals.rounds(tracer, site)]
+    elif isinstance(site.node, ast.Call):
+        made = list(_by_helper(tracer, site, site.node))
     else:
-        path, _, name = name.rpartition(".")
-        holder = members.value_of(tracer, resolve_dotted(tracer.index, path)[1]) if path else None
-    given = tracer.value(*_unwrapped(value)) if value else None
-    return Assignment(site, holder, name, given, owner and owner.node, value and value.node)
+        return ()
+    # A loop that the assignment does not depend on only repeats it.
+    numbers = {each: number for number, each in enumerate(made)}
+    return tuple(each._replace(number=number) for each, number in numbers.items())
 
 
-def _unwrapped(value: Expression) -> Expression:
-    """The function inside `property(f)`, `MethodType(f, x)` or `f.__get__(x)`."""
-    node = value.node
-    if isinstance(node, ast.Call) and node.args:
-        if last_name(node) in ("MethodType", "cached_property", "property"):
-            return value._replace(node=node.args[0])
-        if isinstance(node.func, ast.Attribute) and node.func.attr == "__get__":
-            return value._replace(node=node.func.value)
-    return value
+def _direct(tracer: Tracing, site: Site, parts: setters.Parts, scope: Scope) -> Assignment:
+    owner, name, value = setters.effect_of(Evaluator(tracer), parts, scope)
+    owner_node = literals.written(parts.owner, scope).node if parts.owner else None
+    written = literals.written(parts.value, scope) if parts.value else None
+    return Assignment(site, owner, name or ANY_NAME, value, owner_node, written)
 
 
-def _parts(tracer: Tracing, site: Site) -> _Parts | None:
+def _by_helper(tracer: Tracing, site: Site, call: ast.Call) -> Iterator[Assignment]:
+    if not setters.is_helper(tracer, tracer.value(call.func, site.frame)):
+        return
+    for scope in literals.rounds(tracer, site):
+        for owner, name, value in setters.effects_of_call(tracer, call, scope):
+            yield Assignment(site, owner, name or ANY_NAME, value, call, helper=last_name(call))
+
+
+def _by_patch_class(tracer: Tracing, site: Site) -> Iterator[Assignment]:
+    """A method of such a class is assigned at its `def`, and any other member at the class."""
+    own = opened_by(site.frame.module, site.node)
+    body = own if own.is_class else site.frame
+    patched = patched_by(tracer, body) if facts.may_be_patch(body.node) else None
+    if patched is None:
+        return
+    helper = body.qualname.rpartition(".")[2]
+    made = Assignment(site, patched.target, "", None, body.node, None, helper)
+    if own.function:
+        method = defined_by(tracer, own)
+        yield made._replace(name=own.function.name, value=Named(method) if method else None)
+        return
+    for name, (*_, last) in body.locals.items():
+        if last.value and not last.path:
+            written = Expression(last.value, body)
+            yield made._replace(name=name, value=tracer.value(*written), written=written)
+
+
+def parts_at(site: Site) -> setters.Parts | None:
+    """How a site that sets a name by itself, without a helper, is written."""
     node = site.node
-    value = site.parent.value if isinstance(site.parent, (ast.Assign, ast.AnnAssign)) else None
-    if isinstance(site.parent, ast.Tuple) and node in site.parent.elts:  # a.x, b.y = f, g
-        values = getattr(getattr(site.statement, "value", None), "elts", ())
-        is_paired = site.parent in getattr(site.statement, "targets", ())
-        if is_paired and len(values) == len(site.parent.elts):
-            value = values[site.parent.elts.index(node)]
-    if isinstance(node, ast.Attribute):
-        is_bare = isinstance(site.parent, ast.AnnAssign) and value is None
-        return None if is_bare else (node.value, ast.Constant(node.attr), value)
+    if isinstance(node, ast.Call):
+        return setters.parts_of_call(node)
     if isinstance(node, ast.Subscript):
-        table = node.value
-        if isinstance(table, ast.Attribute) and table.attr == "__dict__":
-            return table.value, node.slice, value
-        is_vars = isinstance(table, ast.Call) and dotted(table.func) == "vars" and table.args
-        return (table.args[0], node.slice, value) if is_vars else None  # type: ignore[attr-defined]
-    if not isinstance(node, ast.Call):
+        return setters.parts_of_item(node, stored_at(site))
+    is_bare = isinstance(site.parent, ast.AnnAssign) and site.parent.value is None
+    if not isinstance(node, ast.Attribute) or is_bare:
         return None
-    if last_name(node) in facts.SETTERS:
-        return _setter_parts(node)
-    in_loop = any(isinstance(guard.node, ast.For) for guard in site.guards)
-    names_one = any((string(argument) or "").isidentifier() for argument in node.args)
-    is_statement = isinstance(site.parent, ast.Expr)
-    return (
-        _helper_parts(tracer, node, site.frame) if is_statement and (names_one or in_loop) else None
-    )
+    return setters.Parts(node.value, ast.Constant(node.attr), stored_at(site))
 
 
-def _setter_parts(call: ast.Call) -> _Parts | None:
-    name, given = last_name(call), [*call.args, keyword(call, "new"), None, None]
-    if not call.args or (
-        name == "object" and last_name(getattr(call.func, "value", None)) != "patch"
-    ):
-        return None
-    if name == "patch" or (name == "setattr" and len(call.args) == 2):
-        return None, call.args[0], given[1]
-    if name.startswith(("register_", "add_")) or (name == "__setattr__" and len(call.args) == 2):
-        owner = getattr(call.func, "value", None)
-        return (owner, call.args[0], given[1]) if owner else None
-    return (call.args[0], call.args[1], given[2]) if len(call.args) > 1 else None
-
-
-def _helper_parts(tracer: Tracing, call: ast.Call, frame: Frame) -> _Parts | None:
-    helper, given = _helper_called(tracer, call, frame)
-    if helper is None or helper.owner not in given or helper.name not in given:
-        return None
-    return given[helper.owner], given[helper.name], given.get(helper.value or "")
+def stored_at(site: Site) -> ast.expr | None:
+    """The expression that a target is given, also in `a.x, b.y = f, g`."""
+    parent, statement = site.parent, site.statement
+    if isinstance(parent, (ast.Assign, ast.AnnAssign)):
+        return parent.value
+    if isinstance(parent, ast.Tuple) and parent in getattr(statement, "targets", ()):
+        values = getattr(getattr(statement, "value", None), "elts", ())
+        return dict(zip(parent.elts, values, strict=False)).get(site.node)  # type: ignore[call-overload]
+    return None
 
 
 def _by_decorators(tracer: Tracing, site: Site) -> Iterator[Assignment]:
-    """`@patch(Cls)` or `@patch(Cls, "name")`, where the plugin's own `patch` calls a setter."""
-    for decorator in site.node.decorator_list:  # type: ignore[attr-defined]
-        if not isinstance(decorator, ast.Call):
-            continue
-        yield from _by_dotted_target(tracer, site, decorator)
-        helper, given = _helper_called(tracer, decorator, site.frame)
-        defined = helper and defined_by(tracer, opened_by(site.frame.module, site.node))
-        if helper and defined and helper.owner in given:
-            owner = given[helper.owner]
-            name = next(filter(None, map(string, given.values())), defined.name)
-            yield Assignment(
-                site, tracer.value(owner, site.frame), name, Named(defined), owner, None
-            )
+    """What a decorator sets is the definition below it, whatever it has wrapped that in."""
+    calls = [d for d in getattr(site.node, "decorator_list", ()) if isinstance(d, ast.Call)]
+    ours = defined_by(tracer, opened_by(site.frame.module, site.node)) if calls else None
+    for call in calls if ours else ():
+        assert ours is not None
+        made = Assignment(site, None, ANY_NAME, Named(ours), call, helper=last_name(call))
+        effects = setters.effects_of_decorator(tracer, call, ours, site.frame)
+        placed = [
+            made._replace(owner=owner, name=name or ANY_NAME)
+            for owner, name, _ in effects or ()
+            if isinstance(owner, Named) and owner.symbol != ours
+        ]
+        yield from placed or _by_dotted_target(tracer, made, call)
 
 
-def _by_dotted_target(tracer: Tracing, site: Site, decorator: ast.Call) -> Iterator[Assignment]:
-    """`@register("vllm.a.B.c")`, on a function whose first parameter is its target's."""
-    given = (*decorator.args, *(item.value for item in decorator.keywords))
-    path = next((text for text in map(string, given) if text and text.startswith("vllm.")), None)
-    if path is None or last_name(decorator) in facts.SETTERS:
+def _by_dotted_target(tracer: Tracing, made: Assignment, call: ast.Call) -> Iterator[Assignment]:
+    """`@later("vllm.a.B.c")`, where the decorator only notes its target, or cannot be read.
+
+    The strings are taken for the target if they name a function with the same first parameter.
+    """
+    frame, ours = made.site.frame, made.value.symbol  # type: ignore[union-attr]
+    given = arguments_of(call)
+    texts = [literals.text(tracer, part, frame) or "" for part in given]
+    texts = list(dropwhile(lambda text: not text.startswith("vllm."), texts))
+    callee = getattr(tracer.value(call.func, frame), "symbol", None)
+    is_mock = facts.is_setter(call) and not (callee and callee.module)
+    if not texts or is_mock or (callee and callee.is_upstream):
         return
-    ours = defined_by(tracer, opened_by(site.frame.module, site.node))
-    symbols = ours, resolve_dotted(tracer.index, path)[1]
-    first, second = (tracer.index.signature(symbol) if symbol else None for symbol in symbols)
-    if ours and first and second and first.names[:1] == second.names[:1]:
-        made = _assignment(tracer, site, None, path.replace(":", "."), None)
-        yield made._replace(value=Named(ours))
+    for parts in (texts[:1], texts[:2], texts[:3], [texts[0], ours.name]):
+        path = ".".join(parts).replace(":", ".")
+        if _starts_alike(tracer, ours, resolve_dotted(tracer.index, path)[1]):
+            owner, _, name = path.rpartition(".")
+            holder = members.value_of(tracer, resolve_dotted(tracer.index, owner)[1])
+            yield made._replace(owner=holder, name=name, owner_node=None)
+            return
+    yield made
 
 
-def _helper_called(
-    tracer: Tracing, call: ast.Call, frame: Frame
-) -> tuple[_Helper | None, dict[str, ast.AST]]:
-    callee = tracer.value(call.func, frame)
-    symbol = getattr(callee, "symbol", None)
-    helper = _helper(tracer, symbol) if symbol and symbol.kind == "function" else None
-    signature = tracer.index.signature(symbol) if symbol and helper else None
-    if signature is None:
-        return None, {}
-    names = [p.name for p in signature.positional][getattr(callee, "bound", False) :]
-    given: dict[str, ast.AST] = dict(zip(names, call.args, strict=False))
-    return helper, given | {item.arg: item.value for item in call.keywords if item.arg}
-
-
-@remembered()
-def _helper(tracer: Tracing, function: Symbol) -> _Helper | None:
-    frame = frame_of(function) if any(map(function.spells, _SETTER_HINTS)) else None
-    signature = tracer.index.signature(function) if frame else None
-    if frame is None or signature is None:
-        return None
-    for site in frame.sites:
-        is_setter = isinstance(site.node, ast.Call) and last_name(site.node) in facts.SETTERS
-        parts = _setter_parts(site.node) if is_setter else None  # type: ignore[arg-type]
-        owner, name, value = (dotted(part) for part in parts or (None, None, None))
-        if parts and owner in signature.names and not string(parts[1]):
-            return _Helper(owner or "", name, value)
-    return None
+def _starts_alike(tracer: Tracing, ours: Symbol, theirs: Symbol | None) -> bool:
+    is_alike = theirs is not None and theirs.kind == ours.kind
+    first, second = (tracer.index.signature(s) if s and is_alike else None for s in (ours, theirs))
+    return bool(first and second and first.names[:1] == second.names[:1])

@@ -2,7 +2,9 @@
 
 import ast
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from hpu_patches.analysis import Module, Symbol, facts
 from hpu_patches.analysis.facts import Role
@@ -16,6 +18,10 @@ from hpu_patches.analysis.view import Setting, View
 
 #: The modules that run, each with the qualified names of its definitions that do not.
 Live = Mapping[str, Collection[str]]
+
+
+# A name that may come from more assignments than this is unknown, which keeps time linear.
+_MAX_REACHING = 32
 
 
 class Tracing(ABC):
@@ -37,6 +43,10 @@ class Tracing(ABC):
     @abstractmethod
     def assigned(self, local: Local, frame: Frame) -> Value:
         """What one assignment puts into its name."""
+
+    @abstractmethod
+    def supplied(self, owner: Symbol, name: str) -> Value:
+        """The function that the plugin sets on a class or a module which lacks the name."""
 
     @abstractmethod
     def holds(self, guard: Guard) -> bool | None:
@@ -108,19 +118,32 @@ class Tracing(ABC):
             if not found or (home.is_class and home is not frame):
                 continue
             if home.parent is None:
-                varies = len(found) > 1 and any(local.origin == "value" for local in found)
-                if frame.functions or not (varies or found[0].origin == "element"):
+                if frame.functions or not _varies(found):
                     break
                 self.index.bindings(home.module, node.id)
-            if len(found) > 1:
-                found = [local for local in found if self.can_run(local.guards)]
-            if frame.functions and frame.functions[0] not in home.chain:
-                return home, found  # A closure may be called after any of them.
-            earlier = [local for local in found if local.start <= start_of(node)]
-            hiding = [at for at, local in enumerate(earlier) if node.lineno <= local.until]
+            # A closure may be called after any of them, and a loop may come round from a later one.
+            is_closure = frame.functions and frame.functions[0] not in home.chain
+            earlier = [] if is_closure else self._before(node, found)
             if earlier or not home.is_class:
-                return home, earlier[hiding[-1] if hiding else 0 :] or found
+                return home, earlier or self._running(found)
         return None, []
+
+    def _before(self, node: ast.Name, found: list[Local]) -> list[Local]:
+        """The assignments above a use, back to one that hides those above it."""
+        earlier: list[Local] = []
+        for at in reversed(range(bisect_right(found, start_of(node), key=attrgetter("start")))):
+            if len(earlier) == _MAX_REACHING:
+                return [Local("other", node), *earlier[::-1]]
+            if len(found) == 1 or self.can_run(found[at].guards):
+                earlier.append(found[at])
+                if node.lineno <= found[at].until:
+                    break
+        return earlier[::-1]
+
+    def _running(self, found: list[Local]) -> list[Local]:
+        if len(found) > _MAX_REACHING:
+            return [Local("other", found[0].node)]
+        return [local for local in found if len(found) == 1 or self.can_run(local.guards)]
 
     def bound_to(self, node: ast.Name, frame: Frame) -> tuple[Frame, list[Local]]:
         """Like `reaching`, but a global of the plugin's comes with all of its assignments."""
@@ -138,3 +161,8 @@ class Tracing(ABC):
         if promised is None and isinstance(node, ast.Name) and self.reaching(node, frame)[0]:
             return instance_of(self.value(node, frame))  # A class imported inside a function.
         return promised
+
+
+def _varies(found: list[Local]) -> bool:
+    is_repeated = len(found) > 1 and any(local.origin == "value" for local in found)
+    return is_repeated or found[0].origin == "element"

@@ -7,7 +7,7 @@ from hpu_patches.analysis import Symbol, facts
 from hpu_patches.analysis.frames import Frame, Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME, definition
-from hpu_patches.analysis.scanner import frame_of
+from hpu_patches.analysis.scanner import frame_of, opened_by
 from hpu_patches.analysis.symbols import unknown
 from hpu_patches.analysis.syntax import FUNCTIONS
 from hpu_patches.analysis.tracing.base import Tracing
@@ -103,3 +103,14 @@ def _referents(tracer: Tracing, word: str) -> dict[Symbol, list[Site]]:
             for symbol in dict.fromkeys(getattr(value, "symbol", None) for value in values):
                 found[symbol] += [site]
     return {symbol: sites for symbol, sites in found.items() if symbol}
+
+
+@remembered(())
+def classes_defining(tracer: Tracing, name: str) -> tuple[Symbol, ...]:
+    """The plugin's classes whose body binds a name."""
+    found = []
+    for site in tracer.own_sites("defines", name):
+        if isinstance(site.node, ast.ClassDef) and tracer.can_run(site.guards):
+            body = opened_by(site.frame.module, site.node)
+            found += [defined_by(tracer, body)] if name in body.locals else []
+    return tuple(filter(None, found))

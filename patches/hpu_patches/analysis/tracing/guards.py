@@ -15,6 +15,7 @@ from hpu_patches.analysis.syntax import last_name, statements
 from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.decisions import Decision
+from hpu_patches.analysis.tracing.evaluation import Scope
 from hpu_patches.analysis.tracing.values import Named
 
 Failure = Literal["ImportError", "AttributeError", "TypeError", "ValueError"]
@@ -47,7 +48,7 @@ def outcome(tracer: Tracing, test: ast.AST, frame: Frame) -> Outcome:
     if frame.module.is_upstream:
         return Outcome()
     decision = Decision(tracer)
-    result = decision.decide(test, frame)
+    result = decision.truth(test, Scope(frame, {}))
     if result is not None:
         return Outcome(result)
     names = (last_name(node) for node in ast.walk(test))

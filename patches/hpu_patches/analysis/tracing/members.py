@@ -7,7 +7,7 @@ from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.scanner import frame_of, module_frame
-from hpu_patches.analysis.syntax import first_parameter, is_constant, last_name
+from hpu_patches.analysis.syntax import dotted, first_parameter, last_name
 from hpu_patches.analysis.tracing.annotations import annotated
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.containers import yielded
@@ -53,10 +53,14 @@ def attribute(tracer: Tracing, owner: Value, name: str) -> Value:
     if name == "__class__" and isinstance(receiver, Instance):
         return Named(receiver.symbol, receiver.exact)
     found = tracer.lookup(owner, name)
-    if found is None or receiver.symbol.kind != "class":
+    if found is None or (found.kind == "unknown" and receiver.symbol.kind == "class"):
+        return _on_class(tracer.supplied(receiver.symbol, name), receiver)
+    if receiver.symbol.kind != "class":
         return value_of(tracer, found)
-    if found.kind == "unknown":
-        return None
+    return _member(tracer, receiver, found, name)
+
+
+def _member(tracer: Tracing, receiver: Named | Instance, found: Symbol, name: str) -> Value:
     if found.kind == "function" and not found.is_property:
         on_object = isinstance(receiver, Instance) and "staticmethod" not in found.decorators
         return Method(found, receiver, on_object or _takes_class(tracer, found))
@@ -64,14 +68,32 @@ def attribute(tracer: Tracing, owner: Value, name: str) -> Value:
         return returned(tracer, found, receiver) if isinstance(receiver, Instance) else None
     if found.kind == "class":
         return Named(found)
-    return _field(tracer, receiver.symbol, name)
+    held = _field(tracer, receiver.symbol, name)
+    return _on_class(held, receiver) if found.kind == "variable" else held
 
 
-def returned(tracer: Tracing, function: Symbol, receiver: Value = None) -> Value:
+def _on_class(value: Value, receiver: Named | Instance) -> Value:
+    """A value that is kept in a class. A function among those is bound when it is looked up."""
+    is_function = isinstance(value, (Named, Method)) and value.symbol.kind == "function"
+    if not is_function or receiver.symbol.kind != "class":
+        return value
+    assert isinstance(value, (Named, Method))
+    if value.symbol.is_property:
+        return None
+    decorators = value.symbol.decorators
+    on_object = isinstance(receiver, Instance) and "staticmethod" not in decorators
+    is_bound = on_object or "classmethod" in decorators or getattr(value, "bound", False)
+    return Method(value.symbol, receiver, is_bound, is_saved=True)
+
+
+def returned(
+    tracer: Tracing, function: Symbol, receiver: Value = None, *, is_original: bool = False
+) -> Value:
     node, module = function.function, function.module
     if node is None or module is None:
         return None
-    is_patched = any(e.action not in ("adapt", "uncompile") for e in tracer.index.patches(function))
+    keeping = ("adapt", "uncompile", *(["wrap", "edit"] if is_original else []))
+    is_patched = any(entry.action not in keeping for entry in tracer.index.patches(function))
     if is_patched and function.is_upstream:
         return None
     if node.returns and last_name(node.returns) != "Any":
@@ -134,22 +156,10 @@ def _held(tracer: Tracing, symbol: Symbol) -> Value:
 
 
 def _given(tracer: Tracing, symbol: Symbol, binding: Binding) -> Iterator[Value]:
-    module = symbol.module
-    assert module is not None
     if binding.kind != "attribute" or symbol.owner is None:
-        statement = module.statement(binding)
-        if not isinstance(statement, ast.Assign) or isinstance(statement.targets[0], ast.Tuple):
-            yield None
-        elif symbol.owner and not is_constant(statement.value, None):
-            # A function that is assigned in a class body is bound, which is not followed.
-            value = tracer.value(statement.value, module_frame(module))
-            is_callable = isinstance(value, (Named, Method)) and value.symbol.kind != "class"
-            yield None if is_callable else _overridable(value)
-        else:
-            yield tracer.value(statement.value, module_frame(module))
+        yield _given_in_body(tracer, symbol, binding)
         return
-    method = tracer.index.own_member(symbol.owner, binding.detail)
-    frame = frame_of(method) if method else None
+    frame = frame_of(tracer.index.own_member(symbol.owner, binding.detail))
     this = first_parameter(frame.function) if frame and frame.function else None
     assignments = frame.locals.get(f"{this}.{symbol.name}") if frame else None
     if frame is None or not assignments:
@@ -158,6 +168,20 @@ def _given(tracer: Tracing, symbol: Symbol, binding: Binding) -> Iterator[Value]
     for local in assignments:
         if len(assignments) == 1 or tracer.can_run(local.guards):
             yield _overridable(tracer.assigned(local, frame))
+
+
+def _given_in_body(tracer: Tracing, symbol: Symbol, binding: Binding) -> Value:
+    """What a statement of a module or of a class assigns."""
+    assert symbol.module is not None
+    statement = symbol.module.statement(binding)
+    if not isinstance(statement, ast.Assign) or isinstance(statement.targets[0], ast.Tuple):
+        return None
+    value = tracer.value(statement.value, module_frame(symbol.module))
+    if symbol.owner is None:
+        return value
+    # Only a plain function is known to be bound. `staticmethod(f)` traces to the same one.
+    is_function = isinstance(value, (Named, Method)) and value.symbol.kind != "class"
+    return None if is_function and not dotted(statement.value) else _overridable(value)
 
 
 def _overridable(value: Value) -> Value:

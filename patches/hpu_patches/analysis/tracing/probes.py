@@ -6,6 +6,7 @@ from typing import Any
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.records import is_record
 from hpu_patches.analysis.tracing.base import Tracing
+from hpu_patches.analysis.tracing.evaluation import UndecidedError
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value
 
 #: The functions that inspect their first argument, each with the name of its probe.
@@ -23,54 +24,43 @@ _FIELD_LISTS = {"__dataclass_fields__", "__struct_fields__", "_fields", "model_f
 LISTINGS = {"__annotations__", "__dict__", "__members__", *_FIELD_LISTS}
 
 
-class UndecidedError(Exception):
-    """A test cannot be worked out from the source."""
-
-    def __init__(self, concerns_release: bool = False) -> None:
-        self.concerns_release = concerns_release
-
-
-class Opaque:
-    """Something that can be inspected, but not computed with."""
-
-    def __init__(self, value: Value) -> None:
-        self.value = value
-
-    def __bool__(self) -> bool:
-        raise UndecidedError
-
-
 def probe(tracer: Tracing, how: str, subject: Value, *arguments: Any) -> Any:
     """The result of one inspection. Raises UndecidedError unless vLLM's source decides it."""
     if not isinstance(subject, (Named, Instance, Method)):
         raise UndecidedError
     symbol = subject.symbol
-    lineage = tracer.index.mro(symbol) if symbol.kind == "class" else [symbol]
+    lineage = tracer.index.mro(symbol)
     if not any(each.is_upstream for each in lineage):
         raise UndecidedError
     if how in ("hasattr", "getattr"):
         return _member(tracer, subject, lineage, how == "getattr", *arguments)
     if how in ("argspec", "takes", "signature", "co_varnames", "fields", *_FIELD_LISTS):
-        signature = tracer.index.signature(symbol)
-        if signature is None:
-            raise UndecidedError(True)
-        is_bound = how == "signature" and isinstance(subject, Method) and subject.bound
-        names = dict.fromkeys((signature.bound() if is_bound else signature).names)
-        if how == "takes":
-            return arguments[0] in names or signature.has("**")
-        if how == "argspec":
-            by_position = [parameter.name for parameter in signature.positional]
-            by_keyword = [name for name in names if name not in by_position]
-            return SimpleNamespace(
-                args=by_position, kwonlyargs=by_keyword, varkw=signature.has("**") or None
-            )
-        if how == "fields":
-            return tuple(SimpleNamespace(name=name) for name in names)
-        return SimpleNamespace(parameters=names) if how == "signature" else names
+        return _parameters(tracer, how, subject, *arguments)
     if isinstance(subject, Instance) and not is_record(lineage):
         raise UndecidedError
     scopes = lineage if how == "dir" or isinstance(subject, Instance) else [symbol]
     return dict.fromkeys(name for each in scopes for name in each.scope)
+
+
+def _parameters(
+    tracer: Tracing, how: str, subject: Named | Instance | Method, *arguments: Any
+) -> Any:
+    signature = tracer.index.signature(subject.symbol)
+    if signature is None:
+        raise UndecidedError(True)
+    is_bound = how == "signature" and isinstance(subject, Method) and subject.bound
+    names = dict.fromkeys((signature.bound() if is_bound else signature).names)
+    if how == "takes":
+        return arguments[0] in names or signature.has("**")
+    if how == "argspec":
+        by_position = [parameter.name for parameter in signature.positional]
+        by_keyword = [name for name in names if name not in by_position]
+        return SimpleNamespace(
+            args=by_position, kwonlyargs=by_keyword, varkw=signature.has("**") or None
+        )
+    if how == "fields":
+        return tuple(SimpleNamespace(name=name) for name in names)
+    return SimpleNamespace(parameters=names) if how == "signature" else names
 
 
 def _member(

@@ -1,14 +1,19 @@
 """The value of a call."""
 
 import ast
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from hpu_patches.analysis import Arguments, Index, Symbol
+from hpu_patches.analysis import Arguments
 from hpu_patches.analysis.frames import Frame
 from hpu_patches.analysis.syntax import keyword
-from hpu_patches.analysis.tracing import literals, members
+from hpu_patches.analysis.tracing import literals, members, reflection
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import super_in
+from hpu_patches.analysis.tracing.evaluation import Evaluator, Scope, UndecidedError
 from hpu_patches.analysis.tracing.values import (
     Fixed,
     Instance,
@@ -16,6 +21,7 @@ from hpu_patches.analysis.tracing.values import (
     Method,
     Named,
     Partial,
+    Returning,
     Value,
     class_of,
     element_of,
@@ -24,6 +30,7 @@ from hpu_patches.analysis.tracing.values import (
     options,
     some_of,
 )
+from hpu_patches.analysis.vllm_ways import LAYER_FINDER
 
 _SAME_AS_FIRST_ARGUMENT = {
     *("builtins.classmethod", "builtins.staticmethod", "copy.copy", "copy.deepcopy"),
@@ -39,27 +46,52 @@ _SAME_ELEMENTS = {
     *(f"builtins.{name}" for name in ("iter", "list", "reversed", "set", "sorted", "tuple")),
     *("builtins.frozenset", "collections.deque", "itertools.islice", "torch.nn.ModuleList"),
 }
+_MAX_HELPER_LINES = 30
 _EXTREMES = ("builtins.max", "builtins.min")
 
 
 def result_of_call(tracer: Tracing, call: ast.Call, frame: Frame) -> Value:
-    if isinstance(call.func, ast.Attribute):
-        container = tracer.value(call.func.value, frame)
+    function = call.func
+    if isinstance(function, ast.Attribute):
+        container = tracer.value(function.value, frame)
         if isinstance(container, Items):
-            return _container_method(container, call.func.attr)
-    elif isinstance(call.func, ast.Call) and call.args:  # noqa: SIM102
-        if foreign_path(tracer.value(call.func.func, frame)) in _PLAIN_DECORATORS:
-            return tracer.value(call.args[0], frame)
-    callee = tracer.value(call.func, frame)
+            return _container_method(container, function.attr)
+    is_made = isinstance(function, ast.Call) and call.args
+    if is_made and foreign_path(tracer.value(function.func, frame)) in _PLAIN_DECORATORS:  # type: ignore[attr-defined]
+        return tracer.value(call.args[0], frame)
+    callee = tracer.value(function, frame)
+    if reflection.is_lookup(callee):
+        value_of, text_of = (
+            partial(tracer.value, frame=frame),
+            partial(literals.text, tracer, frame=frame),
+        )
+        return reflection.looked_up(tracer, callee, call, value_of, text_of)
     if path := foreign_path(callee):
         return _foreign(tracer, path, call, frame)
-    if isinstance(callee, Named) and callee.symbol.name == "resolve_obj_by_qualname" and call.args:
-        name = literals.text(tracer, call.args[0], frame)
-        return members.value_of(tracer, resolve_dotted(tracer.index, name)[1]) if name else None
-    if isinstance(callee, Named) and callee.symbol.name == "get_layers_from_vllm_config":
+    if isinstance(callee, Named) and callee.symbol.name == LAYER_FINDER:
         wanted = call.args[1] if len(call.args) > 1 else keyword(call, "layer_type")
         return Items(None, instance_of(tracer.value(wanted, frame))) if wanted else None
-    return some_of(_result(tracer, option) for option in options(callee))
+    found = some_of(_result(tracer, option) for option in options(callee))
+    return found or _looked_up_by_helper(tracer, callee, call, frame)
+
+
+def _looked_up_by_helper(tracer: Tracing, callee: Value, call: ast.Call, frame: Frame) -> Value:
+    """A short helper around `getattr` or `import_module` gives what its arguments name."""
+    helper = callee.symbol if isinstance(callee, (Named, Method)) else None
+    if helper is None or helper.is_upstream or helper.kind != "function" or not helper.binding:
+        return None
+    is_short = helper.binding.end - helper.binding.line < _MAX_HELPER_LINES
+    if not (is_short and any(map(helper.spells, ("getattr(", "import_module(", "sys.modules")))):
+        return None
+    with suppress(UndecidedError):
+        return getattr(_Lookups(tracer).constant(call, Scope(frame, {})), "value", None)
+    return None
+
+
+class _Lookups(Evaluator):
+    def result(self, results: list[Any]) -> Any:
+        """Such a helper returns None where the name is missing."""
+        return super().result([result for result in results if result is not None])
 
 
 def called_on(tracer: Tracing, instance: Instance) -> Value:
@@ -70,27 +102,11 @@ def called_on(tracer: Tracing, instance: Instance) -> Value:
     return None
 
 
-def resolve_dotted(index: Index, path: str) -> tuple[str, Symbol | None]:
-    """Resolve `a.b.C.d` or `a.b:C.d`. Returns the target that was found, or the first missing."""
-    if ":" in path:
-        module, _, rest = path.partition(":")
-        names = rest.split(".")
-    else:
-        module, *names = path.split(".")
-        while names and index.module(f"{module}.{names[0]}"):
-            module = f"{module}.{names.pop(0)}"
-    target, symbol = module, index.module(module)
-    for name in names:
-        if symbol is None:
-            break
-        target += f"{'.' if ':' in target else ':'}{name}"
-        symbol = index.member(symbol, name)
-    return target, symbol
-
-
 def _result(tracer: Tracing, callee: Value) -> Value:
     if isinstance(callee, Partial):
         return _result(tracer, callee.function)
+    if isinstance(callee, Returning):
+        return callee.result
     if isinstance(callee, Instance):
         callee = called_on(tracer, callee)
     if isinstance(callee, Method):
@@ -98,7 +114,7 @@ def _result(tracer: Tracing, callee: Value) -> Value:
     if not isinstance(callee, Named):
         return None
     if callee.symbol.kind != "class":
-        return members.returned(tracer, callee.symbol)
+        return members.returned(tracer, callee.symbol, is_original=callee.is_original)
     is_replaced = any(entry.action == "replace" for entry in tracer.index.patches(callee.symbol))
     return instance_of(callee, exact=not is_replaced)
 
@@ -114,40 +130,38 @@ def _container_method(container: Items, name: str) -> Value:
 
 
 def _foreign(tracer: Tracing, path: str, call: ast.Call, frame: Frame) -> Value:
-    def argument(position: int) -> Value:
-        return tracer.value(call.args[position], frame) if position < len(call.args) else None
-
+    if path == "typing.cast":
+        return tracer.annotation(call.args[0], frame) if call.args else None
+    given = (tracer.value(argument, frame) for argument in call.args)
     if path == "builtins.super":
-        return super_in(tracer, frame, argument(0))
+        return super_in(tracer, frame, next(given, None))
     if not call.args:
         return None
     if path in _SAME_AS_FIRST_ARGUMENT:
-        return argument(0)
-    if path in _SAME_ELEMENTS:
-        return Items(element_of(argument(0)), element_of(argument(0)))
+        return next(given)
     if path in ("functools.partial", "functools.partialmethod"):
-        given = Arguments.of(call)
-        return argument(0) and Partial(argument(0), replace(given, positional=given.positional - 1))
-    if path == "builtins.next" or (path in _EXTREMES and len(call.args) == 1):
-        return element_of(argument(0))
-    if path == "builtins.filter":
-        return Items(element_of(argument(1)), None)
-    if path == "itertools.chain":
-        return Items(some_of(element_of(argument(n)) for n in range(len(call.args))), None)
-    if path == "itertools.chain.from_iterable":
-        return Items(element_of(element_of(argument(0))), None)
-    if path == "builtins.enumerate":
-        return Items(Fixed((None, element_of(argument(0)))), None)
-    if path == "builtins.zip" and not any(isinstance(item, ast.Starred) for item in call.args):
-        return Items(Fixed(tuple(element_of(argument(n)) for n in range(len(call.args)))), None)
+        shape, function = Arguments.of(call), next(given)
+        return function and Partial(function, replace(shape, positional=shape.positional - 1))
     if path == "builtins.type" and len(call.args) == 1:
-        return class_of(argument(0))
-    if path == "builtins.getattr" and len(call.args) > 1:
-        name = literals.text(tracer, call.args[1], frame)
-        return members.attribute(tracer, argument(0), name) if name else None
-    if path == "typing.cast":
-        return tracer.annotation(call.args[0], frame)
-    if path in ("importlib.import_module", "sys.modules.get"):
-        name = literals.text(tracer, call.args[0], frame)
-        return members.value_of(tracer, tracer.index.module(name)) if name else None
+        return class_of(next(given))
+    return _of_elements(path, call, map(element_of, given))
+
+
+def _of_elements(path: str, call: ast.Call, elements: Iterator[Value]) -> Value:
+    """The result of a function that goes through its arguments. `elements` has one for each."""
+    if path in _SAME_ELEMENTS:
+        each = next(elements)
+        return Items(each, each)
+    if path == "builtins.next" or (path in _EXTREMES and len(call.args) == 1):
+        return next(elements)
+    if path == "builtins.filter":
+        return Items(list(elements)[-1], None)
+    if path == "itertools.chain":
+        return Items(some_of(elements), None)
+    if path == "itertools.chain.from_iterable":
+        return Items(element_of(next(elements)), None)
+    if path == "builtins.enumerate":
+        return Items(Fixed((None, next(elements))), None)
+    if path == "builtins.zip" and not any(isinstance(item, ast.Starred) for item in call.args):
+        return Items(Fixed(tuple(elements)), None)
     return None

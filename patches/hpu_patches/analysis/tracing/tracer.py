@@ -2,11 +2,12 @@
 
 import ast
 
-from hpu_patches.analysis import Module
+from hpu_patches.analysis import Module, Symbol
 from hpu_patches.analysis.frames import Frame, Guard, Local, Narrowing, start_of
 from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.syntax import dotted, is_constant
-from hpu_patches.analysis.tracing import containers, guards, literals, members
+from hpu_patches.analysis.tracing import containers, guards, literals, members, reflection
+from hpu_patches.analysis.tracing.assignments import supplied_function
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
 from hpu_patches.analysis.tracing.parameters import parameter
@@ -45,6 +46,9 @@ class Tracer(Tracing):
     def assigned(self, local: Local, frame: Frame) -> Value:
         key = local.node, local.origin, local.path, local.source
         return self.memo.once(key, None, self._assigned, local, frame)
+
+    def supplied(self, owner: Symbol, name: str) -> Value:
+        return supplied_function(self, owner, name)
 
     def holds(self, guard: Guard) -> bool | None:
         return guards.holds(self, guard)
@@ -110,8 +114,7 @@ class Tracer(Tracing):
     def _subscript(self, node: ast.Subscript, frame: Frame) -> Value:
         container = self.value(node.value, frame)
         if foreign_path(container) == "sys.modules":
-            name = literals.text(self, node.slice, frame)
-            return members.value_of(self, self.index.module(name)) if name else None
+            return reflection.module_named(self, literals.text(self, node.slice, frame))
         if isinstance(container, Named) and container.symbol.kind == "class":
             is_enum = any(base.package == "enum" for base in self.index.mro(container.symbol))
             return Instance(container.symbol) if is_enum else container

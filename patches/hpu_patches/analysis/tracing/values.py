@@ -1,4 +1,8 @@
-"""What an expression can be traced to. None stands for "unknown"."""
+"""What an expression can be traced to. None stands for "unknown".
+
+A value is *proved*, by an import, an annotation or an assignment, unless `is_guess` says that it is
+*guessed*. A guess makes no error by itself.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +16,8 @@ class Named:
 
     symbol: Symbol
     exact: bool = True
+    #: Whether it is what a `wrap` is given, which runs the definition's own code.
+    is_original: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,15 @@ class Method:
     symbol: Symbol
     receiver: "Named | Instance"
     bound: bool
+    #: Whether the plugin has kept the function under another name, before patching it.
+    is_saved: bool = False
+
+
+@dataclass(frozen=True)
+class Returning:
+    """A callable of which only the result is known, as in `Callable[[int], Request]`."""
+
+    result: "Value"
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,7 @@ class OneOf:
     options: "tuple[Value, ...]"
 
 
-Value = Named | Instance | Method | Partial | Super | Items | Fixed | OneOf | None
+Value = Named | Instance | Method | Partial | Returning | Super | Items | Fixed | OneOf | None
 NOTHING = OneOf(())
 
 

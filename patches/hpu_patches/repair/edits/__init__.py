@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpu_patches.repair.advice import evidence_of, names_used
-from hpu_patches.repair.edits import calls, constructors, imports, names, overrides
+from hpu_patches.repair.edits import calls, constructors, imports, names, overrides, own_calls
 from hpu_patches.repair.edits.rewriter import rewritten
 from hpu_patches.repair.edits.source import Sources
 from hpu_patches.repair.successors import Lineage
@@ -24,6 +24,8 @@ class Edits:
     reviews: list[tuple[Path, int, str]]
     #: The findings that have a place at which no edit could be made.
     remaining: list[Finding]
+    #: The files that could not be edited at all, each with the cause.
+    refused: dict[Path, str]
 
 
 def edits_for(context: Context, lineage: Lineage, findings: Sequence[Finding]) -> Edits:
@@ -32,10 +34,16 @@ def edits_for(context: Context, lineage: Lineage, findings: Sequence[Finding]) -
     unfit = [item for item in evidence if isinstance(item, UnfitOverride)]
     # Overrides come first, since the other edits may use the parameters that they gain.
     done: dict[Evidence, bool] = {o: overrides.take_parameters(sources, o, unfit) for o in unfit}
+    for change in sources.refittings:
+        own_calls.refit(sources, change)
     done |= {item: _edit(sources, item, evidence) for item in evidence if item not in done}
     remaining = [f for f in findings if not (f.evidence and all(done[e] for e in f.evidence))]
-    files = {source.path: rewritten(source) for source in sources.changed()}
-    return Edits(files, sorted(set(sources.reviews)), remaining)
+    files = {}
+    for source in sources.changed():
+        with sources.handling(source.path):
+            files[source.path] = rewritten(source)
+    remaining += [f for f in findings if f.file in sources.refused and f not in remaining]
+    return Edits(files, sorted(set(sources.reviews)), remaining, sources.refused)
 
 
 def _edit(sources: Sources, item: Evidence, evidence: Sequence[Evidence]) -> bool:

@@ -5,7 +5,7 @@ from functools import partial
 
 import libcst as cst
 
-from hpu_patches.analysis import Signature
+from hpu_patches.analysis import Mismatch, Signature
 from hpu_patches.repair import keywords
 from hpu_patches.repair.edits import commas
 from hpu_patches.repair.edits.source import Source, Sources
@@ -26,32 +26,57 @@ def fit_call(sources: Sources, call: UnfitCall) -> bool:
     if named is None:
         return False
     written = {arg.keyword.value: arg for arg in node.args if arg.keyword} | named
-    positional = call.arguments.positional - len(named)
-    shape = replace(
-        call.arguments, positional=positional, keywords=(*named, *call.arguments.keywords)
-    )
-    translations = keywords.for_call(sources.lineage, replace(call, arguments=shape))
-    translation = translations[0] if translations else None
-    rename, drop = (translation.rename, translation.drop) if translation else ({}, [])
-    rest = translation.rest if translation else None
-    if not written.keys() >= {*rename, *drop} or (rest and any(rest[1:])):
+    translation = _translation(sources, call, list(named))
+    if translation and not _can_be_made(translation, written):
         return False
-    for name, arg in written.items():
-        if name in rename or name in named:
-            source.change(arg, partial(_as_keyword, rename.get(name, name)))
-        if translation and name in rename:
-            _review_rename(sources, source, arg, name, translation.of_renamed(name))
+    for name, arg in named.items():
+        source.change(arg, partial(as_keyword, name))
+    if translation is None:
+        return True
+    _translate(sources, source, node, translation, written)
+    return not translation.rest or _can_be_forwarded(
+        sources, source, node, translation.rest.missing
+    )
+
+
+def _translation(
+    sources: Sources, call: UnfitCall, named: list[str]
+) -> keywords.Translation | None:
+    """What else must happen to a call, once these positional arguments are passed by name."""
+    given = call.arguments
+    shape = replace(
+        given, positional=given.positional - len(named), keywords=(*named, *given.keywords)
+    )
+    return next(iter(keywords.for_call(sources.lineage, replace(call, arguments=shape))), None)
+
+
+def _can_be_made(translation: keywords.Translation, written: dict[str, cst.Arg]) -> bool:
+    rest = translation.rest or Mismatch()
+    is_spelled = written.keys() >= {*translation.rename, *translation.drop}
+    return is_spelled and not (rest.unexpected or rest.repeated or rest.surplus)
+
+
+def _translate(
+    sources: Sources,
+    source: Source,
+    node: cst.Call,
+    translation: keywords.Translation,
+    written: dict[str, cst.Arg],
+) -> None:
+    drop = translation.drop
+    for name, new in translation.rename.items():
+        source.change(written[name], partial(as_keyword, new))
+        _review_rename(sources, source, written[name], name, translation.of_renamed(name))
     for name in drop:
         sources.review(source, written[name], f"`{name}` is no longer passed.")
     if dropped := sorted((node.args.index(written[name]) for name in drop), reverse=True):
         # An override may have added an argument by now, but only after those that were there.
         source.changes[node].insert(0, partial(_without, dropped))
-    return rest is None or _can_be_forwarded(sources, source, node, rest.missing)
 
 
-def forward(source: Source, call: cst.Call, names: list[str]) -> None:
-    """Have a call pass on the parameters of these names."""
-    source.change(call, partial(_passing, names))
+def forward(source: Source, call: cst.Call, names: list[str], value: str | None = None) -> None:
+    """Have a call pass on the parameters of these names, or else pass `value` for each."""
+    source.change(call, partial(_passing, names, value))
 
 
 def _signature(sources: Sources, call: UnfitCall, *, is_old: bool) -> Signature | None:
@@ -105,7 +130,7 @@ def _can_be_forwarded(
     return True
 
 
-def _as_keyword(name: str, arg: cst.Arg) -> cst.Arg:
+def as_keyword(name: str, arg: cst.Arg) -> cst.Arg:
     return arg.with_changes(keyword=cst.Name(name), equal=arg.equal if arg.keyword else _EQUALS)
 
 
@@ -117,11 +142,11 @@ def _without(positions: list[int], call: cst.Call) -> cst.Call:
     return call.with_changes(args=args, whitespace_before_args=opening)
 
 
-def _passing(names: list[str], call: cst.Call) -> cst.Call:
+def _passing(names: list[str], value: str | None, call: cst.Call) -> cst.Call:
     args = list(call.args)
     for name in names:
         if not any(arg.keyword and arg.keyword.value == name for arg in args):
             position = next((at for at, arg in enumerate(args) if arg.star == "**"), len(args))
-            new = cst.Arg(cst.Name(name), cst.Name(name), _EQUALS)
+            new = cst.Arg(cst.Name(value or name), cst.Name(name), _EQUALS)
             args = commas.with_item(args, position, new, call.whitespace_before_args)
     return call.with_changes(args=args)

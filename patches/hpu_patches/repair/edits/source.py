@@ -1,18 +1,32 @@
 """A plugin's files as syntax trees that keep their layout, and the changes planned for them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import libcst as cst
 from libcst import metadata
 
-from hpu_patches.analysis import Symbol
+from hpu_patches.analysis import Signature, Symbol
+from hpu_patches.analysis.tracing.tracer import Tracer
+from hpu_patches.analysis.view import Setting
 from hpu_patches.repair.successors import Lineage, Successor
 from hpu_patches.rules.evidence import Spot
 
 Node = TypeVar("Node", bound=cst.CSTNode)
+
+
+class Refitting(NamedTuple):
+    """A function's parameters before and after the edit, without `self`."""
+
+    function: Symbol
+    was: Signature
+    now: Signature
+    renames: Mapping[str, str]
+    is_bound: bool
 
 
 class Source:
@@ -88,11 +102,32 @@ class Sources:
         self.reviews: list[tuple[Path, int, str]] = []
         #: The parameters that each function gains, by upstream's names.
         self.gained: dict[cst.FunctionDef, list[str]] = {}
+        self.refittings: list[Refitting] = []
+        #: The files that cannot be edited, each with the cause.
+        self.refused: dict[Path, str] = {}
         self._files: dict[Path, Source | None] = {}
+
+    @contextmanager
+    def handling(self, path: Path) -> Iterator[None]:
+        """Note why a file cannot be edited, and go on with the others."""
+        try:
+            yield
+        except RecursionError:
+            self.refused[path] = "it is nested too deeply, or joins too many strings"
+        except cst.ParserSyntaxError as error:
+            self.refused[path] = f"line {error.raw_line}: {error.message}"
+        except (OSError, ValueError, SyntaxError) as error:
+            self.refused[path] = str(error)
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer(Setting(list(self.index.packages.values())))
 
     def file(self, path: Path) -> Source | None:
         if path not in self._files:
-            self._files[path] = _read(path)
+            self._files[path] = None
+            with self.handling(path):
+                self._files[path] = _read(path)
         return self._files[path]
 
     def function(self, symbol: Symbol | None) -> tuple[Source, cst.FunctionDef] | None:
@@ -127,11 +162,9 @@ def dotted(node: cst.CSTNode | None) -> str | None:
     return None
 
 
-def _read(path: Path) -> Source | None:
-    try:
-        content = path.read_bytes()
-        module = cst.parse_module(content)
-        # A file that would not be written back as it is must not be touched.
-        return Source(path, module) if module.bytes == content else None
-    except (OSError, ValueError, SyntaxError, RecursionError, cst.ParserSyntaxError):
-        return None
+def _read(path: Path) -> Source:
+    content = path.read_bytes()
+    module = cst.parse_module(content)
+    if module.bytes != content:
+        raise ValueError("its layout would not be written back as it is")
+    return Source(path, module)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hpu_patches.analysis import Module
+from hpu_patches.analysis import Module, graph
 from hpu_patches.analysis.frames import Guard, Site, start_of
-from hpu_patches.analysis.mutations.meanings import Reader, loop_values
 from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.analysis.syntax import statements, string
+from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.manifest import Phase
 from hpu_patches.manifest.conditions import OFF, ON, Condition
@@ -185,26 +185,23 @@ def _holds(guard: Guard, predicates: Predicates) -> bool | None:
         outcome = predicates.truth(node, guard.frame)
         return None if outcome is None else outcome == guard.taken
     if guard.kind == "block":
-        is_unrolled = isinstance(node, ast.For) and loop_values(node, Reader(guard.frame))
+        is_unrolled = isinstance(node, ast.For) and literals.items(
+            predicates.tracer, node.iter, guard.frame
+        )
         breaks = any(isinstance(s, ast.Break) for s in statements(getattr(node, "body", [])))
         return True if is_unrolled and not breaks else None
     if isinstance(node, ast.Try) and all(isinstance(h.body[-1], ast.Raise) for h in node.handlers):
         return guard.kind == "try" or not guard.taken
-    if not _imports_only_vllm(getattr(node, "body", [])):
+    if not _imports_only_vllm(getattr(node, "body", []), guard.frame.module):
         return None
     predicates.asks_release = True
     return predicates.tracer.holds(guard)
 
 
-def _imports_only_vllm(body: Iterable[ast.stmt]) -> bool:
+def _imports_only_vllm(body: Iterable[ast.stmt], module: Module) -> bool:
     """Whether any other package is installed is not known."""
-    names = [
-        (node.module or "") if isinstance(node, ast.ImportFrom) else alias.name
-        for node in statements(body)
-        if isinstance(node, (ast.Import, ast.ImportFrom))
-        for alias in node.names
-    ]
-    return all(name.partition(".")[0] == "vllm" for name in names)
+    names = (name for node in statements(body) for name in graph.imports_of(node, module))
+    return all(graph.leads_into(name, "vllm") for name in names)
 
 
 def _describe(guard: Guard | None) -> str:

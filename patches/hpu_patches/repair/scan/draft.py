@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ from packaging.version import Version
 
 from hpu_patches.analysis import Index, Module, Package, Symbol
 from hpu_patches.analysis.mutations import Mutation, find_mutations
+from hpu_patches.analysis.relations.handovers import own_platforms
+from hpu_patches.analysis.relations.unresolved import Unresolved, unresolved_in
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.view import Setting
 from hpu_patches.manifest import Reference
@@ -51,6 +53,8 @@ class Draft:
     staying: dict[Mutation, str] = field(default_factory=dict)
     #: The modules to import before any entry is armed, for the sake of lines that stay in them.
     imported_first: list[str] = field(default_factory=list)
+    #: What may be a patch or the platform, and could not be followed.
+    unresolved: list[Unresolved] = field(default_factory=list)
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -77,25 +81,70 @@ class Draft:
 def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Release) -> Draft:
     """Draft the lines in `part`, a file or a folder. The rest of the plugin is only consulted."""
     packages = [vllm_package(release), *map(Package.of, sources)]
+    tracer, *later = (Tracer(Setting(packages, v)) for v in _this_and_later(release.version))
     index = Index(packages)
     modules = [module for package in packages[1:] for module in package.modules]
-    mutations = [mutation for module in modules for mutation in find_mutations(module, index)]
-    points = [
-        point for point in entry_points_of(sources) if _is_function(index.resolve(point.value))
-    ]
+    mutations = [mutation for module in modules for mutation in find_mutations(tracer, module)]
+    points = [p for p in entry_points_of(sources) if _is_function(index.resolve(p.value))]
+    draft = _empty_draft(modules, part, points, index)
+    draft.unresolved = [each for module in draft.modules for each in unresolved_in(tracer, module)]
+    platform = _find_platform(draft, tracer)
+    home = platform.cls.module if platform else None
+    startup = Startup(tracer, modules, mutations, points, home, Conditions(tracer, later))
+    mutations.sort(key=lambda mutation: startup.order.get(mutation.site, len(startup.order)))
+    early = [mutation for mutation in mutations if mutation.site in startup.order]
+    hazards = Hazards(index, modules, early, startup)
+
+    if platform and home in draft.modules:
+        _add_platform(draft, platform, Members(platform, index, startup.frames["register"]))
+    _add_mutations(draft, mutations, Entries(index), startup, hazards)
+    _settle_rivals(draft, early, hazards.identity)
+    _complete(draft.entries, release.version)
+    _vet(draft, modules, release)
+    _keep_order_of_rivals(draft, early, hazards.identity, startup)
+    _keep_statements_whole(draft)
+    return draft
+
+
+def _empty_draft(
+    modules: list[Module], part: Path, points: list[EntryPoint], index: Index
+) -> Draft:
     functions = {
         group: _functions([point for point in points if point.group == group], index)
         for group in (PLATFORM_GROUP, GENERAL_GROUP)
     }
-    registers = functions[PLATFORM_GROUP]
-    platform = find_platform(registers[0], index) if len(registers) == 1 else None
-    home = platform.cls.module if platform else None
-    tracer, *later = (Tracer(Setting(packages, v)) for v in _this_and_later(release.version))
-    startup = Startup(index, modules, mutations, points, home, Conditions(tracer, later))
-    mutations.sort(key=lambda mutation: startup.order.get(mutation.site, len(startup.order)))
-    early = [mutation for mutation in mutations if mutation.site in startup.order]
-    entries, hazards = Entries(index), Hazards(index, modules, early, startup)
+    drafted = [module for module in modules if module.path.is_relative_to(part)]
+    return Draft(drafted, functions, is_whole=len(drafted) == len(modules))
 
+
+def _find_platform(draft: Draft, tracer: Tracer) -> Platform | None:
+    """If the plugin has a platform that cannot be found, the draft says so."""
+    registers = draft.entry_points[PLATFORM_GROUP]
+    if len(registers) == 1 and (platform := find_platform(registers[0], tracer)):
+        return platform
+    why = "The platform is not drafted: "
+    for function in registers:
+        cause = "is one of several entry points" if registers[1:] else "returns no one class's name"
+        draft.unresolved += _unresolved_at(function, f"{why}`{function.name}` {cause}.")
+    for cls in [] if registers else own_platforms(tracer):
+        draft.unresolved += _unresolved_at(cls, f"{why}no entry point leads to {cls.name}.")
+    return None
+
+
+def _unresolved_at(symbol: Symbol, why: str) -> Iterator[Unresolved]:
+    if symbol.module and symbol.binding:
+        yield Unresolved(symbol.module.path, symbol.binding.line, why)
+
+
+def _add_platform(draft: Draft, platform: Platform, members: Members) -> None:
+    draft.platform = platform
+    for override in members.overrides():
+        draft.add(override, members.entry)
+
+
+def _add_mutations(
+    draft: Draft, mutations: list[Mutation], entries: Entries, startup: Startup, hazards: Hazards
+) -> None:
     def entry_for(mutation: Mutation) -> DraftEntry:
         circumstances = startup.circumstances(mutation)
         if why := mutation.why or circumstances.obstacle:
@@ -106,27 +155,18 @@ def draft_manifest(sources: Sequence[SourcePackage], part: Path, release: Releas
             raise StaysError(hazard)
         return entry
 
-    drafted = [module for module in modules if module.path.is_relative_to(part)]
-    draft = Draft(drafted, functions, is_whole=len(drafted) == len(modules))
-    if platform and home in draft.modules:
-        draft.platform, members = platform, Members(platform, index, startup.frames["register"])
-        for override in members.overrides():
-            draft.add(override, members.entry)
     for mutation in mutations:
         if mutation.module in draft.modules:
             draft.add(mutation, entry_for)
-    _settle_rivals(draft, early, hazards.identity)
-    _complete(draft.entries, release.version)
+
+
+def _vet(draft: Draft, modules: list[Module], release: Release) -> None:
     for entry, finding in objections(dump(draft.manifest), list(draft.entries), modules, release):
+        message = finding.message.rstrip(".")
         if finding.severity == "error":
-            draft.keep_in_source(
-                entry, f"the loader would refuse it: {finding.message.rstrip('.')}"
-            )
+            draft.keep_in_source(entry, f"the loader would refuse it: {message}")
         else:
-            entry.review.append(finding.message.rstrip("."))
-    _keep_order_of_rivals(draft, early, hazards.identity, startup)
-    _keep_statements_whole(draft)
-    return draft
+            entry.review.append(message)
 
 
 def _is_function(symbol: Symbol | None) -> bool:

@@ -10,11 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from hpu_patches.analysis import Index, Module
+from hpu_patches.analysis import Index, Module, graph
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.mutations import Mutation, reference_to
 from hpu_patches.analysis.mutations.meanings import Reader
-from hpu_patches.analysis.outline import import_bindings
 from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.repair.scan.entries import DraftEntry
 from hpu_patches.repair.scan.startup import Startup, scope_of
@@ -115,8 +114,8 @@ class Hazards:
         if site.frame.parent or not (impl and impl.module and target and target.kind == "function"):
             return False
         tops = (s.node for s in module_frame(impl.module).sites if not s.frame.functions)
-        names = (name for node in tops for name in _imported(node, impl.module))
-        return any(f"{name}.".startswith(f"{module.name}.") for name in names)
+        names = (name for node in tops for name in graph.imports_of(node, impl.module))
+        return any(graph.leads_into(name, module.name) for name in names)
 
     def _is_tested(self, mutation: Mutation, entry: DraftEntry) -> Iterator[str]:
         """A mark that says "patched already" would be there before the code that it guards ran."""
@@ -163,8 +162,8 @@ class Hazards:
         if mutation.kind == "module":
             sites = (site for module in modules for site in module_frame(module).sites)
             for site in sites:
-                names = _imported(site.node, site.frame.module)
-                yield from [site] * any(f"{name}.".startswith(f"{identity}.") for name in names)
+                names = graph.imports_of(site.node, site.frame.module)
+                yield from [site] * any(graph.leads_into(name, identity) for name in names)
             return
         spelled = str(mutation.target).replace(":", ".")
         for module in modules:
@@ -189,7 +188,7 @@ def _reads_by_name(module: Module) -> dict[str, list[tuple[Site, str]]]:
     found = defaultdict(list)
     for site in module_frame(module).sites:
         node = site.node
-        paths = _imported(node, module) if isinstance(node, ast.ImportFrom) else []
+        paths = [name.replace(":", ".") for name in graph.imports_of(node, module) if ":" in name]
         is_getattr = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr"
         if is_getattr or (isinstance(node, ast.Attribute) and not site.is_store):
             paths = [Reader(site.frame).path(node) or ""]
@@ -202,9 +201,3 @@ def _reads_by_name(module: Module) -> dict[str, list[tuple[Site, str]]]:
         for path in filter(None, paths):
             found[path.rpartition(".")[2]].append((site, path))
     return found
-
-
-def _imported(node: ast.AST, module: Module) -> list[str]:
-    if isinstance(node, ast.ImportFrom):
-        return [module.absolute(source).replace(":", ".") for _, source in import_bindings(node)]
-    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []

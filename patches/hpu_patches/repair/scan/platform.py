@@ -11,9 +11,10 @@ from typing import Any
 from hpu_patches.analysis import Index, Symbol
 from hpu_patches.analysis.frames import Frame, Site
 from hpu_patches.analysis.mutations import Mutation, reference_to
-from hpu_patches.analysis.mutations.meanings import Reader
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import FUNCTIONS, Function, effective_body, is_constant, last_name
+from hpu_patches.analysis.tracing import literals
+from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.manifest import Reference
 from hpu_patches.repair.scan.circumstances import Circumstances
 from hpu_patches.repair.scan.entries import NOT_JSON, DraftEntry, StaysError, json_value
@@ -39,14 +40,13 @@ class Platform:
         )
 
 
-def find_platform(function: Symbol, index: Index) -> Platform | None:
+def find_platform(function: Symbol, tracer: Tracer) -> Platform | None:
     """None unless the entry point returns one class's name, or else None."""
     frame = frame_of(function)
     if frame is None or frame.function is None:
         return None
     results = [r for site in frame.returns for r in _results(getattr(site.node, "value", None))]
-    meanings = [Reader(frame).meaning(result) for result in results]
-    names = {None if m.doubtful else getattr(m.literal, "value", None) for m in meanings}
+    index, names = tracer.index, {literals.text(tracer, result, frame) for result in results}
     if len(names) != 1 or not isinstance(name := names.pop(), str):
         return None
     cls = index.resolve(str(reference_to(name, index)))

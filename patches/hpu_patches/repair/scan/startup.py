@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from hpu_patches.analysis import Index, Module
+from hpu_patches.analysis import Module, graph
 from hpu_patches.analysis.frames import Frame, Position, Site, end_of, start_of
-from hpu_patches.analysis.mutations import Mutation, reference_to
-from hpu_patches.analysis.mutations.meanings import Reader, assignments, rounds
-from hpu_patches.analysis.outline import import_bindings
+from hpu_patches.analysis.mutations import Mutation
 from hpu_patches.analysis.scanner import frame_of, module_frame, opened_by
 from hpu_patches.analysis.syntax import FUNCTIONS, last_name
+from hpu_patches.analysis.tracing import literals
+from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.manifest import Phase, Reference
 from hpu_patches.repair.scan.circumstances import Circumstances, Conditions, any_of
 from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP, EntryPoint
@@ -21,7 +21,7 @@ from hpu_patches.sources.entry_points import GENERAL_GROUP, PLATFORM_GROUP, Entr
 _GENERAL_PHASE = Reference("vllm.plugins", "load_general_plugins")
 
 
-class Step(NamedTuple):
+class Stop(NamedTuple):
     """A site that holds mutations, or that runs other modules or functions of the plugin's."""
 
     site: Site
@@ -36,16 +36,16 @@ class Startup:
 
     def __init__(
         self,
-        index: Index,
+        tracer: Tracer,
         modules: Sequence[Module],
         mutations: Sequence[Mutation],
         entry_points: Sequence[EntryPoint],
         platform: Module | None,
         conditions: Conditions,
     ) -> None:
-        self._index, self._conditions = index, conditions
+        self._tracer, self._index, self._conditions = tracer, tracer.index, conditions
         self._mutating = {mutation.site for mutation in mutations}
-        self._steps = cache(self._find_steps)
+        self._stops = cache(self._find_stops)
         self._ways: dict[Site, list[Circumstances]] = defaultdict(list)
         self._entered: dict[Frame, set[object]] = defaultdict(set)
         #: The sites of the mutations that start-up may reach, in the order in which it does.
@@ -53,15 +53,22 @@ class Startup:
         #: The modules and functions that may run in each phase. Each has the positions in it from
         #: which on so many of `order` have run.
         self.frames: dict[Phase, dict[Frame, dict[Position, int]]] = defaultdict(dict)
-        tops = [module_frame(module) for module in modules if not module.fault]
-        functions = [frame for top in tops for frame in _functions_in(top)]
         for point in sorted(entry_points, key=lambda point: point.group != PLATFORM_GROUP):
             self._enter_at(point)
             for frame in self._imported(platform.name) if platform else ():
                 self._enter(frame, Circumstances("register"), {})
-        steps = (step for frame in (*tops, *functions) for step in self._steps(frame))
-        referenced = {frame for step in steps for frame in step.leads_to}
-        for frame in () if entry_points else _possible_entry_points(tops, functions, referenced):
+        self._enter_the_rest(modules, mutations, has_entry_points=bool(entry_points))
+
+    def _enter_the_rest(
+        self, modules: Sequence[Module], mutations: Sequence[Mutation], *, has_entry_points: bool
+    ) -> None:
+        tops = [module_frame(module) for module in modules if not module.fault]
+        functions = [frame for top in tops for frame in _functions_in(top)]
+        stops = (stop for frame in (*tops, *functions) for stop in self._stops(frame))
+        referenced = {frame for stop in stops for frame in stop.leads_to}
+        for frame in (
+            () if has_entry_points else _possible_entry_points(tops, functions, referenced)
+        ):
             notes = (f"done only when `{frame.qualname}` runs",) if frame.function else ()
             self._enter(frame, Circumstances(review=notes), {})
         for hook in (mutation for mutation in mutations if mutation.target == _GENERAL_PHASE):
@@ -93,7 +100,9 @@ class Startup:
 
     def _enter_through(self, hook: Mutation) -> None:
         """A function in the place of vLLM's `load_general_plugins` runs in that phase."""
-        function = hook.expression and self._callee(hook.expression, Reader(hook.site.frame))
+        function = hook.expression and graph.frame_called(
+            self._index, hook.expression, hook.site.frame
+        )
         for way in list(self._ways[hook.site]):
             if function and way.phase == "register":
                 self._enter(function, replace(way, phase="load_general_plugins"), {})
@@ -106,7 +115,7 @@ class Startup:
         progress = {(0, 0): len(self.order)}
         if not (way.is_late or way.never):
             self.frames[way.phase].setdefault(frame, progress)
-        for site, leads_to in self._steps(frame):
+        for site, leads_to in self._stops(frame):
             inner = way.then(self._conditions.of(site, arguments))
             if site in self._mutating:
                 self._ways[site].append(inner)
@@ -116,46 +125,31 @@ class Startup:
                 self._enter(callee, inner, _arguments(site.node, callee))
             progress[end_of(site.statement)] = len(self.order)
 
-    def _find_steps(self, frame: Frame) -> list[Step]:
+    def _find_stops(self, frame: Frame) -> list[Stop]:
         own = (site for site in frame.sites if site.frame.functions[:1] == frame.functions[:1])
-        steps = (Step(site, list(self._leads_to(site))) for site in own)
-        return [step for step in steps if step.leads_to or step.site in self._mutating]
+        stops = (Stop(site, list(self._leads_to(site))) for site in own)
+        return [stop for stop in stops if stop.leads_to or stop.site in self._mutating]
 
     def _leads_to(self, site: Site) -> Iterator[Frame]:
-        node, module = site.node, site.frame.module
-        names = []
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names = [module.absolute(s).replace(":", ".") for _, s in import_bindings(node)]
-        elif isinstance(node, ast.Call) and last_name(node) == "import_module":
-            names = [reader.path(node) or "" for reader in rounds(site)]
+        node, names = site.node, graph.imported_names(site)
+        if isinstance(node, ast.Call) and last_name(node) == "import_module" and node.args:
+            texts = literals.texts(self._tracer, node.args[0], site)
+            names = list(map(site.frame.module.absolute, texts))
         elif isinstance(node, ast.Call):
-            callees = filter(None, (self._callee(node.func, reader) for reader in rounds(site)))
+            called = (
+                literals.written(node.func, each) for each in literals.rounds(self._tracer, site)
+            )
+            callees = filter(None, (graph.frame_called(self._index, *each) for each in called))
             # Calling a generator or a coroutine runs none of it.
             yield from (f for f in callees if type(f.node) is ast.FunctionDef and not f.yields)
-        for frame in (frame for name in names for frame in self._imported(name)):
-            # A module's own packages have been imported before it.
-            if not f"{module.name}.".startswith(f"{frame.module.name}."):
-                yield frame
+        # A module's own packages have been imported before it.
+        frames = (frame for name in names for frame in self._imported(name))
+        yield from (
+            f for f in frames if not graph.leads_into(site.frame.module.name, f.module.name)
+        )
 
     def _imported(self, name: str) -> Iterator[Frame]:
-        parts = name.split(".")
-        package = self._index.packages.get(parts[0]) if parts[0] != "vllm" else None
-        for length in range(1, len(parts) + 1) if package else ():
-            if package and (module := package.module(".".join(parts[:length]))):
-                yield module_frame(module)
-
-    def _callee(self, function: ast.expr, reader: Reader) -> Frame | None:
-        if isinstance(function, ast.Name):
-            home, reaching = assignments(function, reader.frame)
-            if len(reaching) == 1 and reaching[0].origin == "def":
-                return opened_by(home.module, reaching[0].node)
-        path = reader.path(function) or "vllm"
-        if path.partition(".")[0] not in self._index.packages.keys() - {"vllm"}:
-            return None
-        symbol = self._index.resolve(str(reference_to(path, self._index)))
-        return frame_of(symbol) if symbol and not symbol.is_upstream else None
+        return map(module_frame, graph.own_modules(self._index, name))
 
 
 def scope_of(site: Site) -> Frame:

@@ -25,17 +25,25 @@ def judged(old_index: Index, new_index: Index, old: Symbol, found: Successor) ->
     if _use(old) != _use(new):
         return found.capped(Confidence.POSSIBLE, f"that is {_use(new)}")
     if not types_agree(declared_type(old), declared_type(new), new.module.scope):
-        what = "result" if _use(new) == "a function" else "type"
-        return found.capped(Confidence.POSSIBLE, f"its {what} differs")
+        return found.capped(Confidence.POSSIBLE, f"its {_kind_of_type(new)} differs")
     if (lengths := _tuple_lengths(old)) and lengths.isdisjoint(_tuple_lengths(new) or lengths):
         return found.capped(Confidence.POSSIBLE, "it returns another number of values")
+    if has_become_abstract(old_index, new_index, old, new):
+        found = found.capped(Confidence.LIKELY, "it is abstract")
     if old.kind == "class":
         found = _with_interface(new_index, old, new, found)
-    was, now = old_index.signature(old), new_index.signature(new)
+    return _with_parameters(
+        old_index.signature(old), new_index.signature(new), old.name == new.name, found
+    )
+
+
+def _with_parameters(
+    was: Signature | None, now: Signature | None, is_namesake: bool, found: Successor
+) -> Successor:
     if was is None or now is None or _takes_every_call(was, now):
         return found
     # Under its own name it is the same thing, changed, and the rules will check the calls to it.
-    is_close = old.name == new.name or not _needs_more(was, now)
+    is_close = is_namesake or not _needs_more(was, now)
     limit = Confidence.LIKELY if is_close else Confidence.POSSIBLE
     return found.capped(limit, "its parameters differ")
 
@@ -58,6 +66,39 @@ def _with_interface(index: Index, old: Symbol, new: Symbol, found: Successor) ->
     if is_reshaped or (lost and asks_more):
         return found.capped(Confidence.POSSIBLE, "its members differ")
     return found.capped(Confidence.LIKELY, "its members differ") if lost or asks_more else found
+
+
+def has_become_abstract(old_index: Index, new_index: Index, old: Symbol, new: Symbol) -> bool:
+    """Whether a class that could be built is compared with one that cannot."""
+    are_classes = old.kind == new.kind == "class"
+    return are_classes and _is_abstract(new_index, new) and not _is_abstract(old_index, old)
+
+
+def _is_abstract(index: Index, cls: Symbol) -> bool:
+    scopes = (base.scope for base in index.mro(cls))
+    names = (
+        n
+        for scope in scopes
+        for n, found in scope.items()
+        if "abstractmethod" in found[0].decorators
+    )
+    return any((member := index.member(cls, name)) and member.is_abstract for name in names)
+
+
+def of_same_type(old: Symbol | None, new: Symbol | None, found: Successor) -> Successor:
+    """A type may have changed in one release, and the name have moved in another."""
+    if (
+        old
+        and new
+        and new.module
+        and not types_agree(declared_type(old), declared_type(new), new.module.scope)
+    ):
+        return found.capped(Confidence.LIKELY, f"its {_kind_of_type(new)} differs")
+    return found
+
+
+def _kind_of_type(symbol: Symbol) -> str:
+    return "result" if _use(symbol) == "a function" else "type"
 
 
 def declared_type(symbol: Symbol) -> str | None:

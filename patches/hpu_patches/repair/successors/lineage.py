@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from hpu_patches.analysis import Signature, Symbol
+from hpu_patches.analysis import Index, Signature, Symbol
 from hpu_patches.repair.successors.definitions import of_definition
-from hpu_patches.repair.successors.fit import judged
+from hpu_patches.repair.successors.fit import judged, of_same_type
 from hpu_patches.repair.successors.members import of_member
 from hpu_patches.repair.successors.model import Confidence, Successor, sure
 from hpu_patches.repair.successors.pairing import pair_up
@@ -40,24 +40,16 @@ class Lineage:
                 after.capped(found.confidence, found.doubt),
                 is_drop_in=found.is_drop_in and after.is_drop_in,
             )
-        return found
+        if found.target in (None, target):
+            return found
+        return of_same_type(self.old.resolve(target), self.new.resolve(found.target or ""), found)
 
     def of_parameters(self, function: str, last: Symbol) -> dict[str, Successor]:
         """What has become of each parameter that `last` has lost since it was `function`.
 
         One that was simply dropped has a successor without candidates.
         """
-        symbols = [self.old.resolve(function)]
-        for count, step in enumerate(self._steps[:-1], 1):
-            moved = step.new.resolve(function) or step.new.resolve(last.target)
-            target = None if moved else self.first(count).of(function).target
-            symbols.append(step.new.resolve(target) if target else moved)
-        indexes = [self.old, *(step.new for step in self._steps)]
-        stages = [
-            (index, symbol, signature)
-            for index, symbol in zip(indexes, [*symbols, last], strict=True)
-            if symbol and symbol.module and (signature := index.signature(symbol))
-        ]
+        stages = self._stages(function, last)
         if len(stages) < 2 or stages[0][0] is not self.old or stages[-1][0] is not self.new:
             return {}
         names = {name: sure(name) for name in stages[0][2].names}
@@ -65,6 +57,20 @@ class Lineage:
             own = next((s for s in self._steps if (s.old, s.new) == (old, new)), None)
             names = _renamed(own or Step(old, new, False), names, was, now, symbol)
         return {name: found for name, found in names.items() if name not in stages[-1][2].names}
+
+    def _stages(self, function: str, last: Symbol) -> list[tuple[Index, Symbol, Signature]]:
+        """A function in each release on the way that has it."""
+        symbols = [self.old.resolve(function)]
+        for count, step in enumerate(self._steps[:-1], 1):
+            moved = step.new.resolve(function) or step.new.resolve(last.target)
+            target = None if moved else self.first(count).of(function).target
+            symbols.append(step.new.resolve(target) if target else moved)
+        indexes = [self.old, *(step.new for step in self._steps)]
+        return [
+            (index, symbol, signature)
+            for index, symbol in zip(indexes, [*symbols, last], strict=True)
+            if symbol and symbol.module and (signature := index.signature(symbol))
+        ]
 
     def _carried(self, lost: Successor, position: int) -> Successor:
         """Candidates are only worth naming under the names that they have in the end."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from hpu_patches.analysis import Index, Parameter, Symbol
 from hpu_patches.repair.successors.fit import declared_type
 from hpu_patches.repair.successors.model import Successor, likely, sure
-from hpu_patches.repair.successors.names import changes_meaning, kinship
+from hpu_patches.repair.successors.names import KINDRED, changes_meaning, kinship
 from hpu_patches.repair.successors.pairing import pair_up
 from hpu_patches.repair.successors.ranking import assigned_value, best_of
 from hpu_patches.repair.successors.step import Step, is_defined
@@ -63,9 +63,9 @@ def _of_attribute(step: Step, old: Symbol, came: dict[str, Symbol]) -> Successor
     kin = kinship(old.name, new.name)
     # `None`, `0` and `{}` are what many attributes start as.
     is_telling = any(isinstance(node, ast.Name) for node in ast.walk(old.node.value))  # type: ignore[union-attr]
-    if is_telling and kin >= 0.5 and (step.is_single or kin == 1):
+    if is_telling and kin >= KINDRED and (step.is_single or kin == 1):
         return sure(new.target)
-    is_kindred = kin == 1 or (kin >= 0.5 and step.took_over(old.name, new.name))
+    is_kindred = kin == 1 or (kin >= KINDRED and step.took_over(old.name, new.name))
     if step.is_single and (is_telling or is_kindred):
         return likely(new.target)
     return Successor((new.target,))

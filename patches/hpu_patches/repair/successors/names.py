@@ -12,6 +12,8 @@ _MEANING_WORDS = {
     *("bytes", "cls", "cpu", "disable", "fn", "gb", "gpu", "index", "mask", "max", "min", "ms"),
     *("no", "non", "not", "np", "num", "offset", "ptr", "ref", "skip", "without"),
 }
+#: From this `kinship` on, two names are related: they share half of the shorter one's words.
+KINDRED = 0.5
 _SYNONYMS = {"count": "num", "len": "num", "n": "num", "disabled": "disable", "idx": "index"}
 
 

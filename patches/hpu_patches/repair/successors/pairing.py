@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hpu_patches.analysis import Parameter
 from hpu_patches.repair.successors.fit import is_telling, types_agree
 from hpu_patches.repair.successors.model import Confidence, Successor
-from hpu_patches.repair.successors.names import changes_meaning, ends_alike, kinship
+from hpu_patches.repair.successors.names import KINDRED, changes_meaning, ends_alike, kinship
 
 #: Whether the code that used the first name now uses the second.
 TookOver = Callable[[str, str], bool]
@@ -94,7 +94,7 @@ def _pair(
     has_own_type = bool(
         pairs_in_gap and agrees and all(is_telling(p.annotation) for p in (old, new))
     )
-    if not (kin >= 0.5 or (kin and pairs_in_gap) or has_own_type or is_alone):
+    if not (kin >= KINDRED or (kin and pairs_in_gap) or has_own_type or is_alone):
         return None
     confidence, doubt = Confidence.POSSIBLE, ""
     if not agrees:
@@ -109,6 +109,6 @@ def _pair(
         confidence = Confidence.SURE
     elif is_alone and took_over(old.name, new.name):
         confidence = Confidence.SURE if kin else _without_kinship(old)
-    elif kin == 1 or (pairs_in_gap and kin >= 0.5 and ends_alike(old.name, new.name)):
+    elif kin == 1 or (pairs_in_gap and kin >= KINDRED and ends_alike(old.name, new.name)):
         confidence = Confidence.LIKELY
     return _Pair(confidence, kin, old.name, new.name, doubt)

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from hpu_patches.analysis import Symbol
+from hpu_patches.repair.successors.fit import has_become_abstract
 from hpu_patches.repair.successors.model import Confidence, Successor
-from hpu_patches.repair.successors.names import changes_meaning, kinship
+from hpu_patches.repair.successors.names import KINDRED, changes_meaning, kinship
 from hpu_patches.repair.successors.step import Step, content, likeness
 
 # Likeness from which a definition is the old one. Two unrelated classes of one kind, such as two
@@ -22,6 +23,9 @@ _FEW_IDENTIFIERS = 8
 # How far the best must lead the next. A name is worth that much, so it settles a tie.
 _MARGIN = 0.1
 _MAX_CANDIDATES = 3
+# That vLLM's own users have turned to a rival counts for more than its name does.
+_IMPORT_WEIGHT = 1.5
+_ANY_KINSHIP = 0.1
 
 
 class _Rating(NamedTuple):
@@ -58,7 +62,7 @@ def _split_off(step: Step, old: Symbol, best: Symbol, rivals: list[Symbol]) -> l
     is_copy = likeness(old, best) >= _UNDER_ANY_NAME and len(content(old)) >= _FEW_IDENTIFIERS
     if old.kind != "function" or is_copy or old.name.lstrip("_") == best.name.lstrip("_"):
         return []
-    kin = max(kinship(old.name, best.name), 0.5)
+    kin = max(kinship(old.name, best.name), KINDRED)
     return [
         rival.target
         for rival in rivals
@@ -72,27 +76,33 @@ def _rate(step: Step, old: Symbol, new: Symbol, is_imported: bool) -> _Rating | 
     if old.kind != new.kind:
         return _Rating(0, Confidence.POSSIBLE, new.target) if is_namesake else None
     kin, earlier = kinship(old.name, new.name), step.earlier(new)
-    if earlier and not is_namesake and kin < 0.5:
+    if earlier and not is_namesake and kin < KINDRED:
         return None
-    alike, doubt = likeness(old, new), ""
-    if old.kind == "variable":
-        confidence, doubt = _of_variable(step, old, new, is_namesake, is_imported)
-    elif earlier:
-        confidence = _of_older(old, earlier, new, is_namesake, is_imported)
-    elif is_namesake:
-        is_same = alike >= _UNDER_ITS_NAME or is_imported
-        confidence = Confidence.SURE if is_same else Confidence.POSSIBLE
-    else:
-        confidence = _of_renamed(step, old, new, is_imported)
-    is_near = (
-        (not earlier or old.name in new.name)
-        and alike >= _WORTH_NAMING
-        and kin >= (0.5 if old.kind == "variable" else 0.1)
-    )
+    confidence, doubt = _confidence(step, old, new, is_namesake, is_imported)
+    alike = likeness(old, new)
+    least_kin = KINDRED if old.kind == "variable" else _ANY_KINSHIP
+    is_near = (not earlier or old.name in new.name) and alike >= _WORTH_NAMING and kin >= least_kin
     if not (confidence or is_namesake or is_near):
         return None
-    score = alike + _MARGIN * (kin + is_namesake + 1.5 * is_imported)
+    score = alike + _MARGIN * (kin + is_namesake + _IMPORT_WEIGHT * is_imported)
     return _Rating(score, confidence, new.target, doubt)
+
+
+def _confidence(
+    step: Step, old: Symbol, new: Symbol, is_namesake: bool, is_imported: bool
+) -> tuple[Confidence, str]:
+    if old.kind == "variable":
+        return _of_variable(step, old, new, is_namesake, is_imported)
+    if earlier := step.earlier(new):
+        return _of_older(old, earlier, new, is_namesake, is_imported), ""
+    if is_namesake:
+        is_same = likeness(old, new) >= _UNDER_ITS_NAME or is_imported
+        return Confidence.SURE if is_same else Confidence.POSSIBLE, ""
+    confidence = _of_renamed(step, old, new, is_imported)
+    # A base that was split off holds most of the old text, and cannot take its place.
+    if confidence and has_become_abstract(step.old, step.new, old, new):
+        return Confidence.POSSIBLE, "it is abstract"
+    return confidence, ""
 
 
 def _of_variable(
@@ -103,7 +113,7 @@ def _of_variable(
         return Confidence.SURE if is_new or is_imported else Confidence.POSSIBLE, ""
     if is_namesake and is_imported:
         return Confidence.LIKELY, "its value differs"
-    is_renamed = is_equal and is_new and kinship(old.name, new.name) >= 0.5
+    is_renamed = is_equal and is_new and kinship(old.name, new.name) >= KINDRED
     if is_renamed and step.is_single and not changes_meaning(old.name, new.name):
         return Confidence.LIKELY, ""
     return Confidence.POSSIBLE, ""
@@ -127,15 +137,19 @@ def _of_renamed(step: Step, old: Symbol, new: Symbol, is_imported: bool) -> Conf
         return Confidence.POSSIBLE
     is_adopted = is_imported or (kin > 0 and step.took_over(old.name, new.name))
     if len(content(old)) < _FEW_IDENTIFIERS:
-        if alike == 1 and kin >= 0.5:
-            return Confidence.SURE if is_adopted else Confidence.LIKELY
-        return (
-            Confidence.LIKELY
-            if is_adopted and alike >= _UNDER_A_KINDRED_NAME and kin
-            else Confidence.POSSIBLE
-        )
-    if alike >= (_UNDER_A_KINDRED_NAME if kin >= 0.5 else _UNDER_ANY_NAME):
+        return _of_small(alike, kin, is_adopted)
+    if alike >= (_UNDER_A_KINDRED_NAME if kin >= KINDRED else _UNDER_ANY_NAME):
         return Confidence.SURE if step.is_single or kin == 1 else Confidence.LIKELY
-    if is_adopted and step.is_single and kin >= 0.5 and alike >= _WORTH_NAMING:
+    if is_adopted and step.is_single and kin >= KINDRED and alike >= _WORTH_NAMING:
         return Confidence.LIKELY
     return Confidence.POSSIBLE
+
+
+def _of_small(alike: float, kin: float, is_adopted: bool) -> Confidence:
+    if alike == 1 and kin >= KINDRED:
+        return Confidence.SURE if is_adopted else Confidence.LIKELY
+    return (
+        Confidence.LIKELY
+        if is_adopted and alike >= _UNDER_A_KINDRED_NAME and kin
+        else Confidence.POSSIBLE
+    )

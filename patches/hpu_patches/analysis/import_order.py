@@ -4,34 +4,33 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hpu_patches.analysis import Index, Module, Symbol
-from hpu_patches.analysis.outline import import_bindings
+from hpu_patches.analysis import Index, Module, Symbol, graph
 from hpu_patches.analysis.syntax import FUNCTIONS, blocks, dotted, last_name
 from hpu_patches.analysis.vllm_ways import CURRENT_PLATFORM
 
 _MAX_CALL_DEPTH = 3
 
 
-class Step(NamedTuple):
+class Link(NamedTuple):
     """A line that needs `name`, a `module` or a `module:member`, and the calls that lead to it."""
 
     module: Module
     line: int
     name: str
-    calls: tuple["Step", ...] = ()
+    calls: tuple["Link", ...] = ()
 
 
-class ImportGraph:
+class ImportOrder:
     def __init__(self, index: Index) -> None:
         self._index = index
 
-    def chain_to_platform(self, name: str, loaded: set[str]) -> list[Step] | None:
+    def chain_to_platform(self, name: str, loaded: set[str]) -> list[Link] | None:
         """Import `name` in Python's order, up to the first line that asks for the platform.
 
         Returns the lines that lead there, or None. Each module that is entered joins `loaded`.
         """
-        stack: list[Iterator[Step]] = [self._enter(name, loaded)]
-        chain: list[Step] = []
+        stack: list[Iterator[Link]] = [self._enter(name, loaded)]
+        chain: list[Link] = []
         while stack:
             step = next(stack[-1], None)
             del chain[len(stack) - 1 :]
@@ -44,10 +43,9 @@ class ImportGraph:
             stack.append(self._enter(step.name, loaded))
         return None
 
-    def _enter(self, name: str, loaded: set[str]) -> Iterator[Step]:
+    def _enter(self, name: str, loaded: set[str]) -> Iterator[Link]:
         module, _, member = name.partition(":")
-        parts = module.split(".")
-        needed = [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
+        needed = graph.packages_on_the_way(module)
         # A member may be a submodule, or come from one through a lazy `__getattr__`.
         if member.isidentifier() and (found := self._index.resolve(name)) and found.module:
             needed.append(found.module.name)
@@ -57,26 +55,21 @@ class ImportGraph:
                 if (found := self._index.module(module_name)) and found.module:
                     yield from self._steps(found.module)
 
-    def _steps(self, module: Module) -> list[Step]:
-        return self._index.memo.once((ImportGraph, module), [], self._find_steps, module)
+    def _steps(self, module: Module) -> list[Link]:
+        return self._index.memo.once((ImportOrder, module), [], self._find_steps, module)
 
-    def _find_steps(self, module: Module) -> list[Step]:
+    def _find_steps(self, module: Module) -> list[Link]:
         if not module.is_upstream:
             self._index.memo.reads.note("file", module.name)
         return list(self._run(module.top_level().body, module, 0))
 
-    def _run(self, body: list[ast.stmt], module: Module, depth: int) -> Iterator[Step]:
+    def _run(self, body: list[ast.stmt], module: Module, depth: int) -> Iterator[Link]:
         for node in body:
             if isinstance(node, ast.ClassDef) and module.is_upstream and not node.col_offset:
                 node = _with_body(node, module)
-            if isinstance(node, ast.Import):
-                yield from (Step(module, node.lineno, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                for _, source in import_bindings(node):
-                    yield Step(module, node.lineno, module.absolute(source))
-            else:
-                for expression in _evaluated(node):
-                    yield from self._evaluate(expression, module, depth)
+            yield from (Link(module, node.lineno, name) for name in graph.imports_of(node, module))
+            for expression in _evaluated(node):
+                yield from self._evaluate(expression, module, depth)
             # Which way a called function goes depends on its arguments, so its branches are left.
             if depth and isinstance(node, ast.If):
                 if any(isinstance(inner, ast.Return) for inner in ast.walk(node)):
@@ -85,17 +78,17 @@ class ImportGraph:
                 for block in _run_blocks(node):
                     yield from self._run(block, module, depth)
 
-    def _evaluate(self, expression: ast.AST, module: Module, depth: int) -> Iterator[Step]:
+    def _evaluate(self, expression: ast.AST, module: Module, depth: int) -> Iterator[Link]:
         pending = [expression]
         while pending:
             node = pending.pop()
             if isinstance(node, ast.Attribute) and node.attr == "current_platform":
                 if last_name(node.value) == "platforms":
-                    yield Step(module, node.lineno, CURRENT_PLATFORM)
+                    yield Link(module, node.lineno, CURRENT_PLATFORM)
             elif isinstance(node, ast.Call) and depth < _MAX_CALL_DEPTH:
                 called = self._called(node, module)
                 if called and called.module and called.function:
-                    call = Step(module, node.lineno, called.target)
+                    call = Link(module, node.lineno, called.target)
                     for step in self._run(called.function.body, called.module, depth + 1):
                         yield step._replace(calls=(call, *step.calls))
             if not isinstance(node, ast.Lambda):
