@@ -99,16 +99,6 @@ patches:
       REVIEW: Check that `CompressedTensorsWNA16MoEMethod` does what
       `CompressedTensorsWNA16MarlinMoEMethod` did.
 
-  - id: adapt-hpu-async-scheduler-update-request-with-output
-    target: vllm_gaudi.v1.core.sched.hpu_async_scheduler:HPUAsyncScheduler._update_request_with_output
-    action: adapt
-    drop: [is_stale]
-    vllm: ">=0.27.0"
-    phase: register
-    reason: >-
-      vLLM 0.27.0 also passes `is_stale`. REVIEW: Check that nothing depends on `is_stale`,
-      which this drops.
-
   - id: adapt-hpumla-attention-forward-impl
     target: vllm_gaudi.attention.oot_mla:HPUMLAAttention.forward_impl
     action: adapt
@@ -403,6 +393,18 @@ patches:
       `fly_entropy_threshold` and `fly_entropy_top_k`, which this drops.
 
   # The entries from here on were not generated. Each rests on a reading of both sides' code.
+
+  - id: synchronous-scheduling
+    target: vllm_gaudi.platform:HpuPlatform.check_and_update_config
+    action: edit
+    edits:
+      - old: vllm_config.scheduler_config.async_scheduling and vllm_config.speculative_config is None
+        new: "False"
+    vllm: ">=0.27.0"
+    phase: register
+    reason: >-
+      The plugin's asynchronous scheduler does not know `is_stale`, by which vLLM marks the output
+      of a request that it has preempted.
 
   - id: no-calculated-kv-scales
     target: vllm.model_executor.layers.attention.attention:Attention.calculate_kv_scales
