@@ -34,6 +34,8 @@ class Option(NamedTuple):
     table: str = ""
     #: The values that vLLM's annotation lists, if it is a `Literal`.
     choices: tuple[object, ...] = ()
+    #: The part of the configuration that has the field.
+    section: object = None
 
     @property
     def unserved_choice(self) -> bool:
@@ -102,7 +104,7 @@ def config_options(section: object, table: str = CONFIG) -> Iterator[Option]:
         value, inner = getattr(section, field.name), f"{table}.{field.name}"
         if inner not in tables():
             verdict, choices = verdict_on(table, field.name), choices_of(type(section), field.name)
-            yield Option(field.name, value, _default(field), verdict, table, choices)
+            yield Option(field.name, value, _default(field), verdict, table, choices, section)
         elif value is not None:
             yield from config_options(value, inner)
 

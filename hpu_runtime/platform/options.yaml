@@ -4,7 +4,8 @@
 #   served    It takes effect, in vLLM's code or in ours. `values.yaml` and `review.py` refuse
 #             some values.
 #   unused    It has nothing to act on: vLLM derives it, or it only tunes what is refused.
-#   ignored   It has no effect here, and no answer depends on it. Setting it gives a warning.
+#   ignored   No answer depends on it. Setting it gives a warning, and a field is put back to its
+#             default, so that none of vLLM's code acts on it.
 #   refused   Setting it stops start-up, or fails the request.
 #
 # A field that is not here is refused unless it has its default. A section without a table of its
@@ -14,12 +15,12 @@ config:
   served: >
     ec_events_config instance_id kv_events_config logging_config performance_mode quant_config
     reasoning_config shutdown_timeout structured_outputs_config watchdog_config
-  unused: ec_manager_config
   ignored:
     recurrent layers have one implementation: mamba_config
     the HPU runtime has no settings there: additional_config
     layers are compiled unless --enforce-eager is given: optimization_level
   refused:
+    another manager for the encoder cache: ec_manager_config
     diffusion decoding: diffusion_config
     encoder cache transfer: ec_transfer_config
     copying weights from other engines: model_share_config
@@ -33,13 +34,13 @@ config.model_config:
     enforce_eager generation_config hf_config_path hf_overrides hf_token io_processor_plugin
     logprobs_mode masked_token_ids max_logprobs max_model_len model model_class_overrides
     model_impl model_weights override_generation_config quantization quantization_config
-    renderer_num_workers
+    renderer_num_workers sleep_preserve_parameter_names
     enable_prompt_embeds enable_sleep_mode logits_processors pooler_config allowed_local_media_path
     allowed_media_domains return_sampling_mask revision runner seed served_model_name skip_tokenizer_init
     spec_target_max_model_len tokenizer tokenizer_mode tokenizer_revision trust_remote_code
   unused: >
     disable_cascade_attn enable_nccl_comm_suspend logits_processor_pattern sleep_mode_backend
-    sleep_mode_offload_cudagraph sleep_preserve_parameter_names
+    sleep_mode_offload_cudagraph
   ignored:
     it belongs to other hardware: enable_cumem_allocator override_attention_dtype
     a card computes the sampler's noise in fp32: use_fp64_gumbel
@@ -82,9 +83,9 @@ config.profiler_config:
   served: "*"
 
 config.aux_output_config:
-  unused: compact_layers max_bytes object_key_prefix object_store object_store_extra_config
+  unused: compact_layers max_bytes object_store object_store_extra_config
   refused:
-    returning the routed experts: enable_return_routed_experts
+    returning the routed experts: enable_return_routed_experts object_key_prefix
 
 config.cache_config:
   served: >
@@ -97,10 +98,9 @@ config.cache_config:
   unused: >
     cpu_kvcache_space_bytes cpu_offload_params is_attention_free mamba_page_size_padded
     replayssm_buffer_len skip_page_size_padded swa_bounded_replay swap_space
-  ignored:
-    the KV cache is allocated once: enable_extensible_kv_cache
-    a recurrent layer stores its whole state in each step: use_replayssm
   refused:
+    a KV cache that grows after start-up: enable_extensible_kv_cache
+    replaying a recurrent layer's inputs: use_replayssm
     skipping the prefill of layers that share a KV cache: kv_sharing_fast_prefill
     scales for the KV cache that follow from the first request: calculate_kv_scales
     offloading weights to the host: cpu_offload_gb
@@ -128,20 +128,20 @@ config.parallel_config:
     worker_extension_cls data_parallel_backend data_parallel_coordinator_startup_timeout_seconds
     data_parallel_external_lb data_parallel_hybrid_lb data_parallel_master_ip
     data_parallel_master_port data_parallel_rank data_parallel_rank_local data_parallel_rpc_port
-    data_parallel_size data_parallel_size_local
+    data_parallel_size data_parallel_size_local all2all_backend dp_sync_interval
   unused: >
-    all2all_backend all2all_timeout_seconds cp_kv_cache_interleave_size
+    all2all_timeout_seconds cp_kv_cache_interleave_size
     dbo_decode_token_threshold dbo_prefill_token_threshold dbo_schedule dcp_comm_backend
     dcp_kv_cache_interleave_size dcp_q_replicate disable_custom_all_reduce
-    disable_nccl_for_dp_synchronization dp_sync_interval elastic_ep_max_dp_size eplb_config
+    disable_nccl_for_dp_synchronization elastic_ep_max_dp_size eplb_config
     fault_tolerance_config is_moe_model mori_ep_v2 sd_worker_cls
   ignored:
-    it belongs to other hardware: enable_hc_sp ray_workers_use_nsight
-    a step is split by its buckets alone: ubatch_size
+    it belongs to other hardware: enable_hc_sp
     every rank samples the whole batch: enable_batch_sharded_sampling
   refused:
     context parallelism: decode_context_parallel_size prefill_context_parallel_size
-    dual-batch overlap: enable_dbo
+    dual-batch overlap: enable_dbo ubatch_size
+    NVIDIA's profiler: ray_workers_use_nsight
     elastic or fault-tolerant parallelism: enable_elastic_ep enable_fault_tolerance
     expert load balancing: enable_eplb
 
@@ -153,8 +153,8 @@ config.scheduler_config:
     max_num_partial_prefills max_num_queued_reqs max_num_queued_tokens max_num_scheduled_tokens
     max_num_seqs policy pp_microbatch_min_tokens prefill_schedule_interval runner_type scheduler_cls
     disable_hybrid_kv_cache_manager scheduler_reserve_full_isl stream_interval watermark
-    async_scheduling async_scheduling_depth disable_chunked_mm_input
-  unused: encoder_cache_size is_multimodal_model prefill_hold_max_wait prefill_hold_ttft_weight
+    async_scheduling async_scheduling_depth disable_chunked_mm_input encoder_cache_size
+  unused: is_multimodal_model prefill_hold_max_wait prefill_hold_ttft_weight
   refused:
     holding prefills back across data-parallel ranks: enable_prefill_hold
 
@@ -225,8 +225,7 @@ config.observability_config:
   served: >
     collect_detailed_traces custom_histogram_buckets enable_logging_iteration_details
     enable_mfu_metrics kv_cache_metrics kv_cache_metrics_sample otlp_traces_endpoint
-    per_request_spec_decode_metrics show_hidden_metrics_for_version
-  unused: enable_mm_processor_stats
+    per_request_spec_decode_metrics show_hidden_metrics_for_version enable_mm_processor_stats
   ignored:
     it belongs to other hardware: >
       cudagraph_metrics enable_layerwise_nvtx_tracing jit_monitor_mode jit_monitor_verbose
@@ -244,7 +243,7 @@ config.speculative_config:
     suffix_decoding_corpus_tokens suffix_decoding_max_cached_requests
     suffix_decoding_max_spec_factor suffix_decoding_max_tree_depth suffix_decoding_min_token_prob
     synthetic_acceptance_length synthetic_acceptance_rate synthetic_acceptance_rates
-    target_model_config target_parallel_config use_heterogeneous_vocab xpress_topc
+    target_model_config target_parallel_config xpress_topc
   ignored:
     a drafter runs as its target does: >
       disable_by_batch_size disable_padded_drafter_batch enforce_eager moe_backend
@@ -254,6 +253,7 @@ config.speculative_config:
       draft_lm_head_quantization draft_sample_method draft_temperature_scale
       enable_adaptive_verification prefill_skip_draft_verification
       num_speculative_tokens_per_batch_size parallel_drafting rejection_sample_method
+    a drafter with another vocabulary: use_heterogeneous_vocab
 
 config.kv_transfer_config:
   served: >
@@ -282,10 +282,10 @@ sampling:
 environment:
   served: >
     VLLM_CACHE_ROOT VLLM_COMPUTE_NANS_IN_LOGITS VLLM_LOGGING_LEVEL VLLM_MAX_BAD_WORDS_TOTAL_TOKENS
-    VLLM_MAX_NUM_BAD_WORDS VLLM_RAISE_ON_LOGIT_NANS
+    VLLM_MAX_NUM_BAD_WORDS VLLM_RAISE_ON_LOGIT_NANS VLLM_VIDEO_LOADER_BACKEND
   unused: >
     VLLM_ADAPTIVE_VERIFICATION_PROFILE_CONTEXT_LEN VLLM_DBO_COMM_SMS VLLM_RANDOMIZE_DP_DUMMY_INPUTS
-    VLLM_CUDAGRAPH_WARMUP_ONCE_PER_REGIME VLLM_USE_BREAKABLE_CUDAGRAPH VLLM_VIDEO_LOADER_BACKEND
+    VLLM_CUDAGRAPH_WARMUP_ONCE_PER_REGIME VLLM_USE_BREAKABLE_CUDAGRAPH
   ignored:
     it belongs to other hardware: >
       VLLM_CPU_CI_ENV VLLM_CPU_NUM_OF_RESERVED_CPU VLLM_CPU_OMP_THREADS_BIND VLLM_DEBUG_WORKSPACE

@@ -45,6 +45,9 @@ def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
         for option in given:
             if option.verdict.kind == "ignored" and option.asks_for_something:
                 logger.warning("%s is ignored: %s.", option, option.verdict.reason)
+                # Others' code may read `additional_config`, and vLLM's own does not need it.
+                if option.section is not None and option.name != "additional_config":
+                    setattr(option.section, option.name, option.default)
         if self.scheduler_config.async_scheduling and not features.ASYNCHRONOUS:
             logger.warning("async_scheduling=True is ignored: it needs vLLM 0.26 or later.")
     original(self)
@@ -91,6 +94,8 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
             yield f"{option.verdict.reason} ({option})"
     if config.cache_config.cache_dtype not in (*_CACHE_DTYPES, str(config.model_config.dtype)[6:]):
         yield f"a KV cache in {config.cache_config.cache_dtype}"
+    if config.lora_config and config.model_config.is_encoder_decoder:
+        yield "LoRA on an encoder-decoder model"
     if config.parallel_config.use_ray and _executor_name(config) == "RayDistributedExecutor":
         yield "vLLM's first Ray executor (leave VLLM_USE_RAY_V2_EXECUTOR_BACKEND unset)"
     if config.profiler_config.profiler not in (None, "torch"):
@@ -161,5 +166,7 @@ def _transfer_faults(config: VllmConfig) -> Iterator[str]:
     elif transfer is not None and transfer.kv_connector != "OffloadingConnector":
         yield f"the KV connector {transfer.kv_connector} (use OffloadingConnector or NixlConnector)"
     extra = transfer.kv_connector_extra_config if transfer is not None else {}
+    if extra.get("bidirectional_kv_xfer"):
+        yield "sending a decoder's blocks back to the prefiller (bidirectional_kv_xfer)"
     if extra.get("spec_name", "CPUOffloadingSpec") != "CPUOffloadingSpec":
         yield f"KV offloading with {extra['spec_name']}"

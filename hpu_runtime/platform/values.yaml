@@ -45,6 +45,12 @@ config.cache_config.mamba_ssm_cache_dtype:
 config.cache_config.mamba_cache_mode:
   served: align all none
 
+config.parallel_config.all2all_backend:
+  served: allgather_reducescatter auto naive
+  refused: >
+    alltoall_batched deepep_high_throughput deepep_low_latency deepep_v2 flashinfer_all2allv
+    flashinfer_nvlink_one_sided flashinfer_nvlink_two_sided mooncake_ep moonep mori
+    mori_high_throughput mori_low_latency nixl_ep passthrough pplx
 config.parallel_config.data_parallel_backend:
   any: review.py lists the served ones.
 config.parallel_config.distributed_executor_backend:

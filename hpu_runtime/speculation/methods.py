@@ -1,5 +1,7 @@
 """Picks the drafter that the configuration names."""
 
+import copy
+
 from vllm.config import VllmConfig
 
 from hpu_runtime.compat import features
@@ -15,6 +17,9 @@ def load_drafter(config: VllmConfig, target: Model, compiler: Compiler) -> Draft
         from hpu_runtime.speculation.ngram import NgramDrafter
 
         return NgramDrafter(config.speculative_config)
+    if own := config.speculative_config.draft_load_config:
+        config = copy.copy(config)
+        config.load_config = own
     if config.speculative_config.method == "draft_model":
         from hpu_runtime.speculation.draft_model import DraftModel
 
