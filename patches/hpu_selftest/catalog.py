@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hpu_selftest.checks import inputs, operation, sampling
+from hpu_selftest.checks import changes, inputs, mishaps, operation, sampling, transfer
+from hpu_selftest.checks.sessions import turns
 from hpu_selftest.checks.states import (
     State,
     batched,
@@ -17,6 +18,7 @@ from hpu_selftest.checks.states import (
     past_window,
     preempted,
     reloaded,
+    repeated,
     together,
     twins,
 )
@@ -92,7 +94,7 @@ def _quick(scene: Scene, check: str = "together") -> Scene:
 
 def _text() -> Iterator[Scene]:
     yield _quick(_decoder("text", "llama", SERVING))
-    yield _decoder("text", "qwen3", SERVING)
+    yield _decoder("text", "qwen3", (*SERVING, changes.reset_by_force, turns))
     yield _decoder("text", "qwen2", BRIEFLY)
     yield _decoder("text", "gpt2", BRIEFLY)
     scaling = {"rope_type": "llama3", "factor": 4.0, "original_max_position_embeddings": 64}
@@ -101,8 +103,13 @@ def _text() -> Iterator[Scene]:
     yield _decoder("text", "bfloat16", BRIEFLY, "qwen3", dtype="bfloat16")
     yield _decoder("text", "synchronous", (batched, together), "qwen3", async_scheduling=False)
     yield _decoder("text", "compiled", BRIEFLY, "qwen3", **COMPILED)
+    briefly = crossed(inputs.plain, *BRIEFLY)
+    yield Scene("text", "weightless-norms", briefly, peculiar.weightless_norms)
+    yield Scene(
+        "text", "two-way-prompt", crossed(inputs.plain, cold), peculiar.two_way_prompt, WHOLE
+    )
     # As under `vllm serve`, requests and answers are serialized between two processes.
-    apart = _decoder("text", "own-process", BRIEFLY, "qwen3")
+    apart = _decoder("text", "own-process", (*BRIEFLY, mishaps.absurd), "qwen3")
     yield replace(apart, variables={"VLLM_ENABLE_V1_MULTIPROCESSING": "1"})
 
 
@@ -135,8 +142,8 @@ def _mla() -> Iterator[Scene]:
 
 
 def _hybrid() -> Iterator[Scene]:
-    yield _quick(_decoder("hybrid", "mamba", SERVING, "granitemoehybrid", _LONG))
-    yield _decoder("hybrid", "delta-rule", SERVING, "qwen3_next", _LONG)
+    yield _quick(_decoder("hybrid", "mamba", (*SERVING, turns), "granitemoehybrid", _LONG))
+    yield _decoder("hybrid", "delta-rule", (*SERVING, turns), "qwen3_next", _LONG)
 
 
 def _quantized() -> Iterator[Scene]:
@@ -150,6 +157,10 @@ def _quantized() -> Iterator[Scene]:
     yield scene("fp8-channels", "qwen3", partial(quantized.compressed, "FP8_DYNAMIC"))
     yield scene("awq", "qwen3_moe", quantized.awq)
     yield scene("gptq", "qwen3", quantized.gptq)
+    yield scene("gptq-some-experts", "qwen3_moe", quantized.gptq_of_some_experts)
+    # vLLM pads this vocabulary, and a packed head holds its tokens in runs of eight.
+    yield scene("gptq-head", "qwen3", quantized.gptq_head, vocab_size=304)
+    yield scene("w4a16-head", "qwen3", quantized.compressed_head)
     yield scene("w4a16", "qwen3", partial(quantized.compressed, "W4A16", group_size=32))
     yield scene("mxfp4", "gpt_oss", quantized.gpt_oss)
     yield _decoder("quantized", "fp8-cache", BRIEFLY, "qwen3", kv_cache_dtype="fp8")
@@ -172,7 +183,8 @@ def _draft_model(subject: Subject) -> dict[str, Any]:
 
 
 def _speculation() -> Iterator[Scene]:
-    checks = crossed(inputs.plain, operation.drafted, operation.drafted_at_random, *SERVING)
+    drafting = (operation.drafted, operation.drafted_at_random)
+    checks = crossed(inputs.plain, *drafting, *SERVING, changes.reset_by_force, turns)
     ngram = {"speculative_config": NGRAM}
     yield Scene("speculation", "ngram", checks, peculiar.repetitive, ngram, quick="drafted")
     yield Scene("speculation", "draft-model", checks, peculiar.repetitive, _draft_model)
@@ -180,7 +192,7 @@ def _speculation() -> Iterator[Scene]:
 
 def _lora() -> Iterator[Scene]:
     """Three adapters take turns in two slots."""
-    checks = crossed(inputs.adapted, twins, *SERVING, reloaded)
+    checks = crossed(inputs.adapted, twins, *SERVING, changes.replaced, reloaded)
     yield Scene("lora", "qwen3", checks, partial(adapters.adapted, "qwen3"), LORA, quick="together")
     briefly = crossed(inputs.adapted, twins, together)
     yield Scene("lora", "llama", briefly, partial(adapters.adapted, "llama"), LORA)
@@ -188,6 +200,11 @@ def _lora() -> Iterator[Scene]:
     layers = ["qkv_proj", "o_proj", "gate_up_proj", "down_proj", *ends]
     build = partial(adapters.adapted, "qwen3", more=ends)
     yield Scene("lora", "vocabulary", briefly, build, {**LORA, "lora_target_modules": layers})
+    yield Scene("lora", "tied-head", briefly, adapters.tied, {**LORA, "lora_target_modules": ends})
+    yield Scene("lora", "fused", briefly, adapters.fused, LORA)
+    yield Scene("lora", "patterns", briefly, adapters.patterned, LORA)
+    checks = crossed(inputs.adapted, mishaps.whole_or_refused)
+    yield Scene("lora", "unusual", checks, adapters.unusual, LORA)
 
 
 def _images() -> Iterator[Scene]:
@@ -195,7 +212,7 @@ def _images() -> Iterator[Scene]:
         checks, build = crossed(inputs.pictured, *states), partial(images.seer, model_type)
         return Scene("images", model_type.replace("_", "-"), checks, build, IMAGES)
 
-    yield _quick(scene("qwen2_5_vl", twins, *SERVING, reloaded))
+    yield _quick(scene("qwen2_5_vl", twins, *SERVING, turns, reloaded))
     yield scene("gemma3", twins, past_window, together)
     yield scene("llava", twins, together)
     yield scene("qwen3_vl", twins, together)
@@ -208,7 +225,8 @@ def _speech() -> Iterator[Scene]:
 
 def _embeddings() -> Iterator[Scene]:
     build = partial(decoder, "qwen3")
-    checks = crossed(inputs.embedded, twins, *SERVING, reloaded)
+    checks = crossed(inputs.plain, turns)
+    checks |= crossed(inputs.embedded, twins, *SERVING, mishaps.absurd, reloaded)
     yield Scene("embeddings", "whole", checks, build, EMBEDDINGS, quick="together")
     checks = crossed(inputs.partly_embedded, twins, cached, together)
     yield Scene("embeddings", "among-tokens", checks, build, EMBEDDINGS)
@@ -230,6 +248,13 @@ def _pooling() -> Iterator[Scene]:
     for name, mean in (("mean", True), ("first-token", False)):
         build = partial(poolers.sentence_encoder, mean=mean)
         yield Scene("pooling", name, crossed(embed, cold, batched), build, WHOLE)
+    for name, method, caches in (
+        ("mean", "MEAN", {"enable_prefix_caching": True}),
+        ("first", "CLS", OFFLOADING),
+    ):
+        build = partial(poolers.pooled_decoder, pooling=name)
+        options = {**WHOLE, **pools, **caches, "pooler_config": {"seq_pooling_type": method}}
+        yield Scene("pooling", f"decoder-{name}", crossed(embed, repeated), build, options)
     checks = crossed(classify, cold, together)
     yield Scene("pooling", "decoder-classes", checks, partial(poolers.classifier, "qwen2"))
     checks = crossed(classify, cold, batched)
@@ -237,7 +262,7 @@ def _pooling() -> Iterator[Scene]:
 
 
 def _offloading() -> Iterator[Scene]:
-    states = (operation.evicted, preempted, cancelled, together)
+    states = (operation.evicted, preempted, cancelled, together, changes.reset_by_force, reloaded)
     yield _quick(_decoder("offloading", "qwen3", states, **OFFLOADING), "evicted")
     yield _decoder("offloading", "mla", states[:1], "deepseek_v3", **OFFLOADING)
     checks, build = (
@@ -249,12 +274,14 @@ def _offloading() -> Iterator[Scene]:
 
 def _reload() -> Iterator[Scene]:
     yield _quick(_decoder("reload", "qwen3", (reloaded,)), "reloaded")
-    yield _decoder("reload", "llama", (reloaded,))
+    yield _decoder("reload", "llama", (changes.half_reloaded, reloaded))
+    yield _decoder("reload", "gpt-oss", (reloaded,), "gpt_oss")
     yield _decoder("reload", "mla-and-experts", (reloaded,), "deepseek_v3")
     yield _decoder("reload", "hybrid", (reloaded,), "granitemoehybrid", _LONG)
     awq = partial(quantized.quantized, "qwen3", quantized.awq)
     yield Scene("reload", "quantized", crossed(inputs.plain, reloaded), awq)
-    sleeping = (operation.slept, operation.slept_and_reloaded)
+    mistimed = (changes.reloaded_asleep, changes.woken_without_weights)
+    sleeping = (operation.slept, *mistimed, operation.slept_and_reloaded)
     yield _decoder("reload", "sleep", sleeping, "qwen3", enable_sleep_mode=True)
 
 
@@ -268,3 +295,21 @@ def _parallel() -> Iterator[Scene]:
         yield replace(
             _decoder("parallel", name, BRIEFLY, family, None, **options, **local), devices=2
         )
+    yield Scene(
+        "parallel",
+        "failure",
+        {"one-rank": mishaps.failing_rank},
+        partial(decoder, "qwen3"),
+        {"tensor_parallel_size": 2, **local},
+        {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": str(mishaps.PATIENCE_SECONDS)},
+        devices=2,
+    )
+    yield Scene(
+        "parallel",
+        "nixl",
+        crossed(inputs.plain, transfer.handed_over),
+        transfer.subject,
+        transfer.options("kv_consumer"),
+        transfer.variables(),
+        devices=2,
+    )

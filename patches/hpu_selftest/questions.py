@@ -62,6 +62,8 @@ class Answer:
     pooled: torch.Tensor | None = None
     #: How many of the prompt's tokens came from a cache.
     cached: int = 0
+    #: With this, another engine can fetch the prompt's blocks.
+    ticket: dict[str, Any] | None = None
 
 
 def answers_in(result: Any, question: Question) -> list[Answer]:
@@ -80,6 +82,7 @@ def answers_in(result: Any, question: Question) -> list[Answer]:
             text=output.text,
             finish_reason=output.finish_reason,
             cached=cached,
+            ticket=result.kv_transfer_params,
         )
         for output in result.outputs
     ]

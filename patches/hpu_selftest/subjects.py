@@ -48,6 +48,8 @@ class Subject:
     chooses: bool = False
     #: Whether the checkpoint lets a platform round the inputs of linear layers to eight bits.
     rounds_inputs: bool = False
+    #: Whether each token of a prompt also sees those after it.
+    two_way_prompt: bool = False
     #: How the model pools a prompt into one vector.
     pooling: Literal["last", "first", "mean"] = "last"
     labels: int = 1

@@ -40,7 +40,7 @@ def test_quick_passes_each_area_that_the_release_has():
 def test_a_whole_run_reaches_every_state():
     run = selftest()
     assert not run.with_status("wrong", "crashed", "skipped")
-    assert list(run.with_status("refused")) == ["lora/qwen3/reloaded"]
+    assert list(run.with_status("refused")) == ["text/two-way-prompt/cold"]
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from itertools import count
@@ -120,8 +120,16 @@ class Engine:
             cache="8" in self.config.cache_config.cache_dtype,
         )
 
-    def ask(self, questions: Sequence[Question]) -> list[Answer]:
-        """Runs the engine until all are answered or cancelled. The cancelled get no answer."""
+    def ask(
+        self,
+        questions: Sequence[Question],
+        before_step: Callable[[int], object] = lambda step: None,
+        adapter: Any = None,
+    ) -> list[Answer]:
+        """Runs the engine until all are answered or cancelled. The cancelled get no answer.
+
+        `adapter` is a LoRARequest that takes the place of the questions' own.
+        """
         front = self.llm.llm_engine
         named = {str(next(self._numbers)): question for question in questions}
         results: dict[str, Any] = {}
@@ -129,9 +137,10 @@ class Engine:
         for step in count():
             for name, question in named.items():
                 if question.arrives == step:
-                    self._add(name, question)
+                    self._add(name, question, adapter)
                 if question.cancelled == step:
                     front.abort_request([name])
+            before_step(step)
             if front.has_unfinished_requests():
                 results |= {result.request_id: result for result in front.step() if result.finished}
             elif step >= last_arrival:
@@ -159,16 +168,15 @@ class Engine:
     def metric(self, name: str) -> float:
         return sum(each.value for each in self.llm.get_metrics() if each.name == f"vllm:{name}")
 
-    def _add(self, name: str, question: Question) -> None:
+    def _add(self, name: str, question: Question, adapter: Any) -> None:
         from vllm.lora.request import LoRARequest
 
-        adapter = None
-        if question.adapter is not None:
+        if adapter is None and question.adapter is not None:
             number = 1 + self.subject.adapters.index(question.adapter)
             adapter = LoRARequest(f"adapter-{number}", number, question.adapter)
         with refusals():
             self.llm.llm_engine.add_request(
-                name, _prompt_of(question), _params_of(question), lora_request=adapter
+                name, prompt_of(question), params_of(question), lora_request=adapter
             )
 
 
@@ -178,7 +186,7 @@ def _require_unit(subject: Subject, block: int) -> None:
         raise LargerBlocks(block)
 
 
-def _prompt_of(question: Question) -> dict[str, Any]:
+def prompt_of(question: Question) -> dict[str, Any]:
     if question.embeddings is not None:
         prompt: dict[str, Any] = {"prompt_embeds": question.embeddings}
         if question.is_token is not None:
@@ -197,7 +205,7 @@ def _prompt_of(question: Question) -> dict[str, Any]:
     return prompt
 
 
-def _params_of(question: Question) -> Any:
+def params_of(question: Question) -> Any:
     from vllm import PoolingParams, SamplingParams
     from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 

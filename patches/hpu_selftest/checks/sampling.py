@@ -160,6 +160,22 @@ def structured_output(engine: Engine) -> Answers | Verdict:
     return Answers([first, last])
 
 
+def grammar_end(engine: Engine) -> Verdict:
+    """A chat model ends a turn with a token of its own, which a finished grammar must allow."""
+    (stop,), end = _letters(engine, "#"), engine.llm.get_tokenizer().eos_token_id
+    question = Question(_letters(engine, "go")).sampled(
+        structured_outputs={"regex": "(call;)+"},
+        stop_token_ids=[stop],
+        logit_bias={stop: 100.0, end: -100.0},
+        ignore_eos=False,
+        max_tokens=30,
+    )
+    (answer,) = engine.ask([question])
+    if answer.finish_reason != "stop":
+        return Verdict("wrong", f"The grammar never allowed the stop token: {answer.text!r}.")
+    return Verdict("passed", "A finished grammar allows the request's stop token.")
+
+
 def beside_overflow(engine: Engine) -> Answers:
     """A request whose logits are NaN may get anything. Its neighbours and successors may not."""
     subject = engine.subject
@@ -177,4 +193,5 @@ CHECKS: dict[str, Check] = {
     "seeds": seeds,
     "stop-strings": stop_strings,
     "structured-output": structured_output,
+    "grammar-end": grammar_end,
 }

@@ -66,6 +66,13 @@ def cached(engine: Engine, prompts: Prompts) -> Answers:
     return Answers(answers, missed=None if hit else "no prefix came from the cache")
 
 
+def repeated(engine: Engine, prompts: Prompts) -> Answers:
+    """For an answer that needs the states of all its tokens, which no cache holds."""
+    stem = prompts.tokens(2 * prompts.unit + 9)
+    kin = [stem, stem, stem[: prompts.unit + 1], stem + prompts.tokens(20)]
+    return Answers(engine.ask_in_turn([prompts.of(tokens) for tokens in kin]))
+
+
 def chunked(engine: Engine, prompts: Prompts) -> Answers:
     """Alone, the first leaves one token for its second chunk."""
     unit, scheduler = prompts.unit, engine.config.scheduler_config

@@ -102,6 +102,9 @@ class Model:
                 question.sound, sampling_rate=SAMPLING_RATE, return_tensors="pt"
             )
             return {"input_features": heard.input_features, "decoder_input_ids": tokens}
+        if self._subject.two_way_prompt:
+            in_prompt = torch.arange(tokens.shape[1])[None] < len(question.tokens)
+            return {"input_ids": tokens, "token_type_ids": in_prompt.long()}
         if question.embeddings is None:
             return {"input_ids": tokens}
         rows = self._module.get_input_embeddings()(tokens)

@@ -23,7 +23,8 @@ def edited(
         return logits
     rows = []
     for count, row in enumerate(logits):
-        history, scores = torch.tensor([[*prompt, *tokens[:count]]]), row[None].clone()
+        history = torch.tensor([[*prompt, *tokens[:count]]], dtype=torch.long)
+        scores = row[None].clone()
         for processor in processors:
             scores = processor(history, scores)
         rows.append(scores)

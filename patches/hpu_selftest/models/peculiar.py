@@ -1,11 +1,11 @@
-"""Decoders whose weights are changed to bring about something that random ones never do."""
+"""Decoders that bring about something which those of the common families never do."""
 
 from pathlib import Path
 
 import torch
 
 from hpu_selftest.models.families import random_family
-from hpu_selftest.models.text import EOS, exact_in_bfloat16, save_model, subject_of
+from hpu_selftest.models.text import EOS, exact_in_bfloat16, random_model, save_model, subject_of
 from hpu_selftest.subjects import Subject
 
 #: The token on which an `overflowing` model overflows.
@@ -41,3 +41,15 @@ def repetitive(folder: Path) -> Subject:
         weight.mul_(1 + 0.1 * torch.randn_like(weight))
     drafter = save_model(model, folder / "drafter")
     return subject_of(model, path, alphabet=_FEW, drafter=drafter)
+
+
+def weightless_norms(folder: Path) -> Subject:
+    model = exact_in_bfloat16(random_model("nanochat"))
+    return subject_of(model, save_model(model, folder))
+
+
+def two_way_prompt(folder: Path) -> Subject:
+    """Its prompt's tokens all see each other, in a class of attention that looks like any other."""
+    sizes = {"head_dim": 16, "num_key_value_heads": 4, "H_cycles": 1, "L_cycles": 1}
+    model = exact_in_bfloat16(random_model("hrm_text", prefix_lm=True, **sizes))
+    return subject_of(model, save_model(model, folder), two_way_prompt=True)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 
+from hpu_selftest.models.families import random_family
 from hpu_selftest.models.text import (
     exact_in_bfloat16,
     randomized,
@@ -38,6 +39,11 @@ def sentence_encoder(folder: Path, mean: bool) -> Subject:
     modes = {"pooling_mode_cls_token": not mean, "pooling_mode_mean_tokens": mean}
     (folder / "1_Pooling" / "config.json").write_text(json.dumps(modes))
     return subject_of(model, path, kind="encoder", pooling="mean" if mean else "first")
+
+
+def pooled_decoder(folder: Path, pooling: str) -> Subject:
+    model = exact_in_bfloat16(random_family("qwen3"))
+    return subject_of(model, save_model(model, folder), pooling=pooling)
 
 
 def classifier(model_type: str, folder: Path) -> Subject:

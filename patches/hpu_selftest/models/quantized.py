@@ -228,6 +228,27 @@ def compressed(
     return Layout(config, convert)
 
 
+def _with_head(layout: Layout) -> PartialLayout:
+    """The head is quantized too. GPTQ has a flag for that, and compressed-tensors a list."""
+    change: dict[str, Any] = {"ignore": []} if "ignore" in layout.config else {"lm_head": True}
+    layers = re.compile(r"(_proj|lm_head)\.weight$")
+    return PartialLayout({**layout.config, **change}, layout.convert, layers)
+
+
+def gptq_head() -> PartialLayout:
+    return _with_head(gptq())
+
+
+def compressed_head() -> PartialLayout:
+    return _with_head(compressed("W4A16", group_size=32))
+
+
+def gptq_of_some_experts() -> PartialLayout:
+    """Only the tensors tell that the later layers' experts were left as they are."""
+    layers = re.compile(r"(layers\.0\.mlp\.experts\..*|self_attn\..)_proj\.weight$")
+    return PartialLayout(*gptq(), layers)
+
+
 def gpt_oss() -> PartialLayout:
     """Random MXFP4 codes, which transformers itself dequantizes."""
     from transformers.integrations.mxfp4 import convert_moe_packed_tensors

@@ -1,0 +1,65 @@
+"""Prompts that one engine computes, and hands to another through NIXL on the loopback device."""
+
+import os
+import socket
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hpu_selftest.checks.engine import Engine
+from hpu_selftest.checks.states import Prompts
+from hpu_selftest.judging.answers import Answers
+from hpu_selftest.models.families import decoder
+from hpu_selftest.models.text import Unavailable
+from hpu_selftest.subjects import Subject
+
+
+def subject(folder: Path) -> Subject:
+    if find_spec("nixl") is None:
+        raise Unavailable("nixl is not installed")
+    return decoder("qwen3", folder)
+
+
+def options(role: str) -> dict[str, Any]:
+    transfer = {"kv_connector": "NixlConnector", "kv_role": role, "kv_buffer_device": "cpu"}
+    return {"kv_transfer_config": transfer}
+
+
+def variables() -> dict[str, str]:
+    """For one engine, which listens on a port of its own."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        host, port = free.getsockname()
+    channel = {"VLLM_NIXL_SIDE_CHANNEL_HOST": host, "VLLM_NIXL_SIDE_CHANNEL_PORT": str(port)}
+    return {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo", **channel}
+
+
+def handed_over(engine: Engine, prompts: Prompts) -> Answers:
+    """The prefiller's chunks end inside blocks, and in one batch each ends somewhere else."""
+    unit = prompts.unit
+    questions = prompts.fresh(3 * unit + 5, 9, 2 * unit - 1, unit + 40)
+    ask = {"kv_transfer_params": {"do_remote_decode": True}}
+    prefiller = _second_engine(engine)
+    try:
+        prefilled = prefiller.ask([x.sampled(max_tokens=1, extra_args=ask) for x in questions])
+        answers = engine.ask(
+            [
+                question.sampled(extra_args={"kv_transfer_params": answer.ticket})
+                for question, answer in zip(questions, prefilled, strict=True)
+            ]
+        )
+    finally:
+        prefiller.llm.llm_engine.engine_core.shutdown()
+    came = engine.metric("external_prefix_cache_hits")
+    return Answers(answers, missed=None if came else "no block came from the prefiller")
+
+
+def _second_engine(first: Engine) -> Engine:
+    """It runs in a process of its own, on the next device."""
+    from vllm.platforms import current_platform
+
+    chooser = current_platform.device_control_env_var
+    device = os.environ.get(chooser, "0,1").split(",")[1]
+    os.environ.update({**variables(), chooser: device, "VLLM_ENABLE_V1_MULTIPROCESSING": "1"})
+    dtype = first.config.model_config.dtype
+    return Engine.start(first.subject, {**options("kv_producer"), "dtype": dtype})
