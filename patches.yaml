@@ -572,14 +572,14 @@ patches:
     proof: tests/hpu_runtime/inputs/test_lora.py::test_experts_are_left_alone
 
   - id: lora-failure-collected
-    target: vllm.v1.executor.abstract:Executor.add_lora
+    target: vllm.v1.engine.core:EngineCore.add_lora
     action: replace
-    impl: hpu_runtime.platform.adapters:add_on_every_worker
+    impl: hpu_runtime.engine.adapters:add_lora
     vllm: ">=0.26"
     phase: load_general_plugins
     reason: >-
       When one worker raises, the other workers' replies stay unread, and are taken for those of the
-      next call.
+      next call. Requests that are running would also mix an adapter's old weights with its new ones.
     proof: tests/hpu_runtime/inputs/test_lora.py::test_adapter_that_does_not_fit_is_refused
 
   - id: lora-failure-is-400
@@ -602,7 +602,285 @@ patches:
       why.
     proof: tests/hpu_runtime/inputs/test_lora.py::test_adapter_that_does_not_fit_is_refused
 
-  # ---- KV offloading ----
+  - id: lora-loaded-before-async-request
+    target: vllm.v1.engine.async_llm:AsyncLLM.add_request
+    action: wrap
+    impl: hpu_runtime.platform.adapters:load_first_async
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: As lora-loaded-before-request. A request's load_inplace would also go unheeded.
+    proof: tests/hpu_runtime/engine/test_async.py::test_a_request_loads_its_adapter
+
+  - id: lora-contents-in-hash
+    target: vllm.v1.engine.core:EngineCore.add_request
+    action: wrap
+    impl: hpu_runtime.engine.adapters:add_request
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      A block's hash holds an adapter's name and path, so one that is loaded again would find the
+      blocks of its old weights.
+    proof: tests/hpu_runtime/engine/test_adapters.py::test_an_adapter_is_loaded_again_from_its_folder
+
+  - id: lora-head-of-any-vocabulary
+    target: vllm.lora.layers.logits_processor:LogitsProcessorWithLoRA.create_lora_weights
+    action: edit
+    edits:
+      - old: self.base_layer.vocab_size > 258048
+        new: "False"
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The limit is that of a GPU's kernel, and Gemma 3's vocabulary is beyond it.
+    proof: tests/hpu_runtime/inputs/test_lora_forms.py::test_head_of_a_large_vocabulary
+
+  # ---- State that must not outlive its source ----
+
+  - id: forced-reset-always-succeeds
+    target: vllm.v1.core.sched.scheduler:Scheduler.reset_prefix_cache
+    action: wrap
+    impl: hpu_runtime.engine.resets:reset_prefix_cache
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It raises if a session between turns or a transfer holds a block, and leaves the old blocks to
+      be found. Sleep and reloading rely on it.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_waiting_session_starts_again_after_a_reload
+
+  - id: reload-drops-caches
+    target: vllm.v1.engine.core:EngineCore.collective_rpc
+    action: wrap
+    impl: hpu_runtime.engine.weights:collective_rpc
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      The scheduler does not learn of new weights, so it would serve the old ones' blocks and
+      images.
+    proof: tests/hpu_runtime/worker/test_reloading.py::test_no_cache_outlives_the_weights
+
+  - id: deep-sleep-noted
+    target: vllm.v1.engine.llm_engine:LLMEngine.sleep
+    action: wrap
+    impl: hpu_runtime.platform.sleep:sleep
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The front end must know that the weights may be gone.
+    proof: tests/hpu_runtime/worker/test_reloading.py::test_requests_are_refused_until_lost_weights_are_back
+
+  - id: deep-sleep-noted-async
+    target: vllm.v1.engine.async_llm:AsyncLLM.sleep
+    action: wrap
+    impl: hpu_runtime.platform.sleep:sleep_async
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The front end must know that the weights may be gone.
+    proof: tests/hpu_runtime/engine/test_async.py::test_requests_are_refused_after_a_deep_sleep
+
+  - id: lost-weights-refused
+    target: vllm.v1.engine.llm_engine:LLMEngine.add_request
+    action: wrap
+    impl: hpu_runtime.platform.sleep:add_request
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: After sleep(2), vLLM takes requests before the weights are loaded again.
+    proof: tests/hpu_runtime/worker/test_reloading.py::test_requests_are_refused_until_lost_weights_are_back
+
+  - id: lost-weights-refused-async
+    target: vllm.v1.engine.async_llm:AsyncLLM.add_request
+    action: wrap
+    impl: hpu_runtime.platform.sleep:add_request_async
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: After sleep(2), vLLM takes requests before the weights are loaded again.
+    proof: tests/hpu_runtime/engine/test_async.py::test_requests_are_refused_after_a_deep_sleep
+
+  - id: sessions-of-hybrids-wait
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: wrap
+    impl: hpu_runtime.engine.sessions:wait_for_tokens_with_states
+    vllm: ">=0.33"
+    phase: load_general_plugins
+    reason: >-
+      When a turn ends on a stop token, vLLM takes back the step in flight, which a recurrent state
+      has taken in by then.
+    proof: tests/hpu_runtime/engine/test_sessions.py::test_turns_that_end_on_a_stop_token[mamba]
+
+  - id: sessions-wait
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: wrap
+    impl: hpu_runtime.engine.sessions:wait_for_tokens
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: >-
+      The step in flight when a turn ends on a stop token is counted for the next turn, or ends the
+      engine.
+    proof: tests/hpu_runtime/engine/test_sessions.py::test_turns_that_end_on_a_stop_token[mamba]
+
+  - id: sessions-drop-late-drafts
+    target: vllm.v1.core.sched.scheduler:Scheduler._update_request_with_output
+    action: wrap
+    impl: hpu_runtime.engine.sessions:end_turn_before_0_33
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: Drafts that were accepted after a turn's stop token still count as computed.
+    proof: tests/hpu_runtime/engine/test_sessions.py::test_a_turn_ends_among_accepted_drafts
+
+  - id: sessions-begin-turns-whole
+    target: vllm.v1.core.sched.scheduler:Scheduler._update_request_as_session
+    action: wrap
+    impl: hpu_runtime.engine.sessions:begin_turn_before_0_35
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: >-
+      A new turn may outgrow the context. In some of these releases it also keeps the last turn's
+      max_tokens and the hash of its dropped token, or loses the tokens of a preempted session.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_session_outgrows_the_context
+
+  - id: sessions-too-long-fail
+    target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
+    action: wrap
+    impl: hpu_runtime.engine.sessions:update_before_0_35
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: The client of a session that has outgrown the context must be told.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_session_outgrows_the_context
+
+  - id: sessions-queued-once
+    target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
+    action: wrap
+    impl: hpu_runtime.engine.sessions:queue_once_before_0_33
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: >-
+      A session whose turn ends while it is preempted drops out of the queue, or is in it twice.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_turn_ends_while_preempted
+
+  - id: sessions-wait-in-two-queues
+    target: hpu_runtime.compat.steps:dequeue
+    action: replace
+    impl: hpu_runtime.compat.steps:dequeue_before_0_31
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: The scheduler has other queues.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_turn_ends_while_preempted
+
+  - id: stale-steps-dropped
+    target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
+    action: wrap
+    impl: hpu_runtime.compat.steps:update_without_stale_in_0_26
+    vllm: ">=0.26,<0.27"
+    phase: load_general_plugins
+    reason: >-
+      After a forced reset, vLLM counts the tokens in flight and discards that many steps. With
+      drafts that drops tokens from the middle of an answer.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[drafts]
+
+  - id: stale-steps-counted
+    target: hpu_runtime.compat.steps:drop_in_flight
+    action: replace
+    impl: hpu_runtime.compat.steps:drop_in_flight_in_0_26
+    vllm: ">=0.26,<0.27"
+    phase: load_general_plugins
+    reason: A request has no count of its stale steps.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[drafts]
+
+  - id: restarted-tokens-sent-again
+    target: hpu_runtime.compat.steps:drop_in_flight
+    action: replace
+    impl: hpu_runtime.compat.steps:drop_in_flight_before_0_34
+    vllm: ">=0.27,<0.34"
+    phase: load_general_plugins
+    reason: A resumed request's tokens are sent only if it was not in the last step.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[drafts]
+
+  # ---- Failures ----
+
+  - id: worker-failure-has-cause
+    target: vllm.v1.engine.core:EngineCore.log_error_detail
+    action: wrap
+    impl: hpu_runtime.engine.failures:with_cause
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: When a worker ends, the engine sees only a closed queue.
+    proof: tests/hpu_runtime/worker/test_failures.py::test_a_failure_on_one_rank_ends_the_engine[layer]
+
+  - id: server-notes-shutdown
+    target: vllm.v1.engine.async_llm:AsyncLLM.shutdown
+    action: wrap
+    impl: hpu_runtime.mends.exit_status:note_shutdown
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: An engine that was asked to stop looks like one that has died.
+    proof: tests/hpu_runtime/mends/test_shutdown.py::test_sigterm_under_load
+
+  - id: server-fails-with-engine
+    target: vllm.entrypoints.launchers.launcher:serve_http
+    action: wrap
+    impl: hpu_runtime.mends.exit_status:serve_http
+    vllm: ">=0.29"
+    phase: load_general_plugins
+    reason: A server whose engine has died exits with the status 0.
+    proof: tests/hpu_runtime/worker/test_failures.py::test_the_server_exits_with_an_error
+
+  - id: server-fails-with-engine-before-move
+    target: vllm.entrypoints.launcher:serve_http
+    action: wrap
+    impl: hpu_runtime.mends.exit_status:serve_http
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: The same, in the function's earlier module.
+    proof: tests/hpu_runtime/worker/test_failures.py::test_the_server_exits_with_an_error
+
+  # ---- KV offloading and NIXL ----
+
+  - id: nixl-offers-prompt-blocks
+    target: vllm.distributed.kv_transfer.kv_connector.v1.nixl.pull_scheduler:NixlPullConnectorScheduler.request_finished
+    action: wrap
+    impl: hpu_runtime.connectors.nixl:offer_prompt_blocks
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      A ticket also lists the blocks of drafts and of the prefiller's own tokens, and a decoder
+      takes the last ones for the prompt's.
+    proof: tests/hpu_runtime/connectors/test_tickets.py::test_a_ticket_has_the_prompt_alone
+
+  - id: offload-load-after-reset
+    target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler.build_connector_meta
+    action: edit
+    edits:
+      - old: assert self._jobs[any_jid].is_store
+        new: |
+          if not self._jobs[any_jid].is_store:
+              continue
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: >-
+      After a forced reset, a request may start a load in the step that announces its preemption.
+      That fails an assertion.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[offloading]
+
+  - id: offload-reset-twice
+    target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler.reset_cache
+    action: edit
+    edits:
+      - old: assert not self._current_batch_jobs_to_flush
+        new: ""
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: A second reset before the next step fails an assertion, and a reload is one already.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[offloading]
+
+  - id: offload-session-table-whole
+    target: vllm.distributed.kv_transfer.kv_connector.utils:yield_req_data
+    action: edit
+    edits:
+      - old: req_data.block_ids, False
+        new: req_data.block_ids, True
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: >-
+      A session's next turn brings its whole block table, which is appended to the one that the
+      connector has. The host then stores the wrong blocks.
+    proof: tests/hpu_runtime/engine/test_sessions.py::test_offloaded_turns
 
   - id: offload-host-cache
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.worker:OffloadingConnectorWorker.register_kv_caches
@@ -780,6 +1058,41 @@ patches:
       A finished request is stored up to its last token, which was never computed, and in 0.26 so is
       all of a cancelled one. That poisons the host's cache, or fails an assertion.
     proof: tests/hpu_runtime/connectors/test_offloading.py::test_only_computed_tokens_are_stored
+
+  - id: grammar-ends-with-any-stop-token
+    target: vllm.v1.structured_output:StructuredOutputManager._create_grammar
+    action: wrap
+    impl: hpu_runtime.mends.grammar_ends:create_grammar
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: >-
+      A finished grammar allows only the tokenizer's end token, which many chat models never write.
+      Later releases mend that for xgrammar alone.
+    proof: tests/hpu_runtime/mends/test_grammar_ends.py::test_any_stop_token_ends_a_grammar[guidance]
+
+  - id: grammar-ends-before-static
+    target: vllm.v1.structured_output:StructuredOutputManager._create_grammar
+    action: wrap
+    impl: hpu_runtime.mends.grammar_ends:create_grammar_before_0_35
+    vllm: ">=0.14,<0.35"
+    phase: load_general_plugins
+    reason: The same, while the function is a method.
+    proof: tests/hpu_runtime/mends/test_grammar_ends.py::test_any_stop_token_ends_a_grammar[guidance]
+
+  - id: model-end-tokens-stop
+    target: vllm.sampling_params:SamplingParams.update_from_generation_config
+    action: edit
+    edits:
+      - old: self.stop_token_ids = list(eos_ids)
+        new: |
+          self.stop_token_ids = list(eos_ids)
+          self._stop_token_ids_set = frozenset(eos_ids)
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: >-
+      The set that the scheduler reads is made again only when a request is sent to another process.
+      An engine in the caller's process writes on past the model's own end tokens.
+    proof: tests/hpu_runtime/mends/test_grammar_ends.py::test_any_stop_token_ends_a_grammar[xgrammar]
 
   - id: shutdown-fails-open-requests
     target: vllm.v1.engine.async_llm:AsyncLLM.shutdown
@@ -1165,7 +1478,7 @@ patches:
     proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
 
   - id: media-updates-absent
-    target: hpu_runtime.compat.media:input_updates
+    target: hpu_runtime.compat.multimodal:input_updates
     action: noop
     vllm: ">=0.26,<0.33"
     phase: load_general_plugins
@@ -1211,7 +1524,7 @@ patches:
   - id: mamba-projection-whole
     target: hpu_runtime.compat.recurrent:projection_is_split
     action: noop
-    vllm: ">=0.26,<0.36"
+    vllm: "<0.36"
     phase: load_general_plugins
     reason: Mamba 2's input projection is always one layer.
     proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_mamba
@@ -1252,14 +1565,22 @@ patches:
     reason: A connector reports a failed load by its blocks alone.
     proof: tests/hpu_runtime/connectors/test_offloading.py::test_evicted_prefix_comes_back
 
-  - id: weights-listed-by-default-loader
-    target: hpu_runtime.compat.loading:all_weights
+  - id: lora-mapper-unstacked
+    target: hpu_runtime.compat.lora:renames_of
     action: replace
-    impl: hpu_runtime.compat.loading:all_weights_of_default_loader
-    vllm: ">=0.26,<0.34"
+    impl: hpu_runtime.compat.lora:renames_of_before_0_29
+    vllm: ">=0.26,<0.29"
     phase: load_general_plugins
-    reason: Only the default loader can list a checkpoint's weights.
-    proof: tests/hpu_runtime/worker/test_operation.py::test_reloading_needs_a_checkpoint
+    reason: The method had another name.
+    proof: tests/hpu_runtime/inputs/test_lora.py::test_transformers_backend
+
+  - id: preserved-parameters-absent
+    target: hpu_runtime.compat.config:preserved_parameters
+    action: noop
+    vllm: "<0.31"
+    phase: load_general_plugins
+    reason: ModelConfig has no sleep_preserve_parameter_names.
+    proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
   # ---- Features that older releases lack, which start-up then refuses ----
 
@@ -1453,6 +1774,15 @@ patches:
     phase: register
     reason: Their asynchronous scheduler is not tested, so they run one step at a time.
     proof: tests/hpu_runtime/platform/test_features.py::test_asynchronous_scheduling
+
+  - id: sessions-unavailable
+    target: hpu_runtime.compat.features:SESSIONS
+    action: set
+    value: false
+    vllm: "<0.26"
+    phase: register
+    reason: The faults of streaming input are not mended in these releases.
+    proof: tests/hpu_runtime/platform/test_features.py::test_streaming_input
 
   - id: ray-unavailable
     target: hpu_runtime.compat.features:RAY
@@ -1861,6 +2191,7 @@ retired:
   platform-get-current-memory-usage: vLLM calls it only for its own GPU worker.
   speculation-absent: Use speculation-unavailable.
   weight-offload-in-cache-config: The table of options knows the field in both of its places.
+  weights-listed-by-default-loader: A reload uses the loader as start-up does.
 
 # For overlays that were written against an earlier release. `null` has no equal in today's code.
 moved:
@@ -1869,6 +2200,8 @@ moved:
   hpu_runtime.attention.kernels:fused: hpu_runtime.attention.sdpa:fused
   hpu_runtime.attention.layer:bind_cache: hpu_runtime.compat.cache:bind_cache
   hpu_runtime.attention.layer:cache_of: hpu_runtime.compat.cache:cache_of
+  hpu_runtime.compat.loading: null
+  hpu_runtime.compat.media:input_updates: hpu_runtime.compat.multimodal:input_updates
   hpu_runtime.offload.host_cache: hpu_runtime.connectors.host_cache
   hpu_runtime.offload.host_cache:host_chunks: null
   hpu_runtime.ops.fp8: hpu_runtime.quantization.fp8
@@ -1878,6 +2211,7 @@ moved:
   hpu_runtime.ops.moe_runner:entry_of: hpu_runtime.compat.experts:entry_of
   hpu_runtime.platform.accelerator: null
   hpu_runtime.platform.accelerator:synchronize: hpu_runtime.platform.device:synchronize
+  hpu_runtime.platform.adapters:add_on_every_worker: null
   hpu_runtime.platform.config:apply_config_platform_defaults: null
   hpu_runtime.platform.config:choose_block_size: null
   hpu_runtime.platform.device:get_current_memory_usage: null

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from hpu_runtime.batch import requests
+from hpu_runtime.batch.keepers import RequestKeeper
 from hpu_runtime.compat import multimodal
 
 if TYPE_CHECKING:
@@ -20,11 +21,14 @@ def spans_of(features: Iterable[MultiModalFeatureSpec]) -> list[tuple[int, int]]
     return [span for each in visual for span in each.mm_position.extract_embeds_range()]
 
 
-class Spans(requests.Follower):
+class Spans(RequestKeeper):
     """Every stage of a pipeline needs them, also those that have no encoder."""
 
     def admit(self, request: requests.Request, data: NewRequestData) -> None:
-        request.spans = spans_of(data.mm_features)
+        request.spans = spans_of(request.media)
+
+    def release(self, request_id: str) -> None:
+        """They are kept in the request."""
 
 
 def uncut(spans: Sequence[tuple[int, int]], start: int, end: int) -> int:

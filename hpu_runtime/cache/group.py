@@ -6,9 +6,12 @@ from contextlib import contextmanager
 
 import torch
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+from vllm.v1.core.sched.output import NewRequestData
 
 from hpu_runtime.attention.metadata import PADDING_BLOCK, Current, Metadata
+from hpu_runtime.batch.keepers import Keeper
 from hpu_runtime.batch.passes import Pass
+from hpu_runtime.batch.requests import Request
 from hpu_runtime.transfer import padded, upload
 
 #: What the groups have built for a pass so far, for those that differ only in their tables.
@@ -32,9 +35,15 @@ class CacheGroup(ABC):
     def metadata(self, batch: Pass, built: Built) -> Metadata:
         """Where the pass's tokens read and write."""
 
+    def rewind(self, request: Request) -> None:  # noqa: B027
+        """A token's place in a block is simply written again."""
 
-class Caches:
-    """`pools` is their memory, with a row, or *page*, for each of vLLM's blocks."""
+
+class Caches(Keeper):
+    """`pools` is their memory, with a row, or *page*, for each of vLLM's blocks.
+
+    The scheduler decides which pages are valid, so most events are for `hpu_runtime.engine`.
+    """
 
     def __init__(
         self, groups: Sequence[CacheGroup], pools: list[torch.Tensor], block_size: int
@@ -42,6 +51,25 @@ class Caches:
         self.groups = groups
         self.pools = pools
         self.block_size = block_size  # Of the blocks that attention gathers. A page may hold more.
+
+    def admit(self, request: Request, data: NewRequestData) -> None:
+        """The request holds its own block tables."""
+
+    def release(self, request_id: str) -> None:
+        """The scheduler frees its blocks."""
+
+    def rewind(self, request: Request) -> None:
+        for group in self.groups:
+            group.rewind(request)
+
+    def adapter_replaced(self, adapter_id: int) -> None:
+        """The scheduler no longer finds the old adapter's blocks."""
+
+    def weights_changed(self) -> None:
+        """The scheduler forgets every block."""
+
+    def sleep(self) -> None:
+        """The scheduler forgets every block."""
 
     def copy(self, pairs: Sequence[tuple[int, int]]) -> None:
         """Copy pages, from the first of each pair to the second."""

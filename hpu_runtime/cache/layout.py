@@ -30,6 +30,16 @@ from hpu_runtime.transfer import DEVICE
 
 Layers = Mapping[str, AttentionLayerBase]
 
+# A subclass says which tokens it sees in its metadata builder, which never runs here.
+_KNOWN_ATTENTION = {
+    "Attention",
+    "ChunkedLocalAttention",
+    "CrossAttention",
+    "DeepseekV32IndexerCache",
+    "EncoderOnlyAttention",
+    "MLAAttention",
+}
+
 
 class Table(NamedTuple):
     """The layers that write through one block table, and the tokens of each of its pages."""
@@ -63,6 +73,10 @@ def cached_layers(config: VllmConfig) -> Layers:
             raise ValueError(
                 f"hpu-patches does not support the state that {name}, a {type(layer).__name__}, "
                 "keeps: only those of attention, Mamba 2 and Qwen's gated delta rule."
+            )
+        if not isinstance(layer, Recurrent) and type(layer).__name__ not in _KNOWN_ATTENTION:
+            raise ValueError(
+                f"hpu-patches does not support the attention of {name}, a {type(layer).__name__}."
             )
     if len(set(map(is_encoder, layers.values()))) > 1:
         raise ValueError("hpu-patches does not support models that mix encoder and decoder layers.")

@@ -11,6 +11,7 @@ from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 
 from hpu_runtime.attention.metadata import PADDING_BLOCK, Metadata
 from hpu_runtime.batch.passes import Pass
+from hpu_runtime.batch.requests import Request
 from hpu_runtime.cache.group import Built, CacheGroup
 from hpu_runtime.recurrent.state import StateMetadata
 from hpu_runtime.transfer import padded, upload
@@ -22,6 +23,13 @@ class StateGroup(CacheGroup):
     ) -> None:
         super().__init__(layers, table)
         self._page_tokens = page_tokens
+
+    def rewind(self, request: Request) -> None:
+        """`hpu_runtime.engine.sessions` keeps the scheduler from asking for this."""
+        raise RuntimeError(
+            f"The scheduler took tokens of request {request.id} back, which its recurrent state "
+            "has already taken in."
+        )
 
     def metadata(self, batch: Pass, built: Built) -> Metadata:
         sources, targets, size = [], [], self._page_tokens

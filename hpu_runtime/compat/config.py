@@ -41,6 +41,11 @@ def masked_tokens(model: ModelConfig) -> list[int] | None:
     return model.masked_token_ids
 
 
+def preserved_parameters(model: ModelConfig) -> list[str] | None:
+    """Patterns for the names of the parameters that a deep sleep keeps."""
+    return model.sleep_preserve_parameter_names
+
+
 def quantizes_on_load(model: ModelConfig) -> bool | None:
     return model.quantization_config is not None
 

@@ -24,3 +24,4 @@ NIXL = True
 SLEEP = True  # And reloading weights, which its second level needs.
 PROFILER = True
 ASYNCHRONOUS = True
+SESSIONS = True  # Streaming input.

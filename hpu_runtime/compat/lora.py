@@ -2,6 +2,16 @@
 
 import numpy as np
 import torch
+from vllm.model_executor.models.utils import WeightsMapper
+
+
+def renames_of(mapper: WeightsMapper) -> WeightsMapper:
+    """The part of a model's mapper that renames tensors, without the part that fuses them."""
+    return mapper.get_rename_mapper()
+
+
+def renames_of_before_0_29(mapper: WeightsMapper) -> WeightsMapper:
+    return mapper.get_unstacked_mapper()
 
 
 def embedding_indices(slots: np.ndarray, vocab_size: int) -> np.ndarray:

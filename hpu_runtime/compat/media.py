@@ -4,14 +4,6 @@ import torch
 from vllm.config import VllmConfig
 from vllm.multimodal.encoder_budget import MultiModalBudget
 from vllm.multimodal.inputs import MultiModalKwargsItem
-from vllm.v1.core.sched.output import SchedulerOutput
-
-
-def input_updates(
-    step: SchedulerOutput,
-) -> dict[str, dict[int, MultiModalKwargsItem | None]] | None:
-    """For each request, the inputs by number that a worker may drop, or gets again."""
-    return step.encoder_input_updates
 
 
 def largest_item(

@@ -8,6 +8,8 @@ from hpu_runtime.compat import features
 
 if TYPE_CHECKING:
     from vllm.config import ModelConfig
+    from vllm.multimodal.inputs import MultiModalKwargsItem
+    from vllm.v1.core.sched.output import SchedulerOutput
 
 
 def takes_media(model: ModelConfig) -> bool:
@@ -24,6 +26,13 @@ def takes_media_before_0_31(model: ModelConfig) -> bool:
 def has_spans(model: ModelConfig) -> bool:
     """Whether its prompts can have images whose tokens see each other in both directions."""
     return features.MULTIMODAL and model.is_mm_prefix_lm and takes_media(model)
+
+
+def input_updates(
+    step: SchedulerOutput,
+) -> dict[str, dict[int, MultiModalKwargsItem | None]] | None:
+    """For each request, the inputs by number that a worker may drop, or gets again."""
+    return step.encoder_input_updates
 
 
 def second_segment(compressed: tuple[int, int]) -> slice:

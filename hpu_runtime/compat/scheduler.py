@@ -16,6 +16,8 @@ class Arrivals(NamedTuple):
     new: list[tuple[NewRequestData, list[int]]]
     #: Known requests that start again, with all their tokens if the scheduler sent them.
     resumed: dict[str, list[int] | None]
+    #: Whether a new one may later be among those, so that its worker must remember it.
+    resumes_in_place: bool = False
 
 
 def first_embedded(new: NewRequestData) -> int:
@@ -49,6 +51,7 @@ def arrivals_before_0_34(step: SchedulerOutput) -> Arrivals:
     return Arrivals(
         list(map(_with_tokens, step.scheduled_new_reqs)),
         {id_: cached.all_token_ids.get(id_) for id_ in cached.resumed_req_ids},
+        resumes_in_place=True,
     )
 
 

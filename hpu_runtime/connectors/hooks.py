@@ -16,8 +16,10 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
 from vllm.v1.outputs import KVConnectorOutput
 
+from hpu_runtime.batch.requests import Request
 from hpu_runtime.compat import cache
 from hpu_runtime.compat import connector as compat
+from hpu_runtime.connectors import nixl
 from hpu_runtime.connectors.staging import Staging
 
 
@@ -29,7 +31,8 @@ class Hooks:
         ensure_kv_transfer_initialized(config, layout)
         self._config = config
         self._connector = get_kv_transfer_group()
-        if config.kv_transfer_config.kv_connector == "NixlConnector":
+        self._is_nixl = config.kv_transfer_config.kv_connector == "NixlConnector"
+        if self._is_nixl:
             formats = {name: layer.impl.format for name, layer in layers.items()}
             staging = Staging(caches, formats, layout.num_blocks)
             self._connector.register_kv_caches(staging.caches)
@@ -50,8 +53,14 @@ class Hooks:
         with set_forward_context(None, self._config):
             self._connector.start_load_kv(get_forward_context())
 
-    def after_forward(self, step: SchedulerOutput) -> KVConnectorOutput:
+    def after_forward(
+        self, step: SchedulerOutput, live: Mapping[str, Request], admitted: set[str]
+    ) -> KVConnectorOutput:
         """Hand over what the passes wrote, and collect the transfers that have ended."""
+        if self._is_nixl:
+            scheduled = (live[id_] for id_ in step.num_scheduled_tokens)
+            block_size = self._config.cache_config.block_size
+            nixl.save_what_was_written(step.kv_connector_metadata, scheduled, admitted, block_size)
         connector = self._connector
         output = compat.finish_transfers(connector, step.finished_req_ids)
         output.invalid_block_ids = connector.get_block_ids_with_load_errors()

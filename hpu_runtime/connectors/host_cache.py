@@ -73,8 +73,10 @@ class HostCache(OffloadingWorker):
         host_spec: CPULoadStoreSpec,
     ) -> bool:
         start = time.perf_counter()
-        for device_blocks, host_blocks in self._batches(device_spec, host_spec):
-            copy(device_blocks, host_blocks)
+        # While the engine sleeps the cache has no memory, and the scheduler has dropped the job.
+        if self._device[0].untyped_storage().nbytes():
+            for device_blocks, host_blocks in self._batches(device_spec, host_spec):
+                copy(device_blocks, host_blocks)
         size = len(device_spec.block_ids) * self._block_bytes
         self._finished.append(TransferResult(job, True, size, time.perf_counter() - start))
         return True

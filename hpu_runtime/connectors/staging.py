@@ -42,6 +42,8 @@ class Staging:
         target_blocks: Sequence[int],
         direction: Literal["h2d", "d2h"],
     ) -> None:
+        if not next(iter(self.caches.values())).untyped_storage().nbytes():
+            return  # The engine sleeps, and the scheduler counts the load as failed.
         for first in range(0, len(source_blocks), _BLOCKS_AT_ONCE):
             these, those = (
                 list(x[first : first + _BLOCKS_AT_ONCE]) for x in (source_blocks, target_blocks)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from vllm.config import VllmConfig
 from vllm.model_executor.models.interfaces import supports_transcription
-from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
+from vllm.v1.core.sched.output import NewRequestData
 from vllm.v1.outputs import ModelRunnerOutput
 
 from hpu_runtime.batch.passes import Pass
@@ -44,9 +44,6 @@ class Generation(Head):
     def release(self, request_id: str) -> None:
         self._sampler.release(request_id)
         self._prompts.release(request_id)
-
-    def begin(self, step: SchedulerOutput) -> None:
-        self._sampler.processors.begin(step)
 
     def attach(self, planner: Planner) -> None:
         super().attach(planner)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from vllm.v1.outputs import ModelRunnerOutput
 
+from hpu_runtime.batch.keepers import RequestKeeper
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
-from hpu_runtime.batch.requests import Follower
 
 
 class Pending:
@@ -35,7 +35,7 @@ class Pending:
         return self.output
 
 
-class Head(Follower, ABC):
+class Head(RequestKeeper, ABC):
     #: What vLLM may ask of the model, such as "generate".
     tasks: tuple[str, ...]
     #: Whether vLLM asks for a step's output in a second call, which brings the grammars.

@@ -30,8 +30,6 @@ class PromptLogprobs:
         """The logprobs of the prompts that `chunks` finish. Those of the others wait here."""
         finished = {}
         for request, start, length, first_row, ends_prompt in chunks:
-            if start == 0:  # Also after a preemption, which starts the prompt again.
-                self.release(request.id)
             pieces = self._pieces.setdefault(request.id, [])
             for done in range(0, length, most_rows):
                 rows = min(most_rows, length - done)

@@ -1,1 +1,1 @@
-"""Providers of a model's arguments. Each kind of input is one, and a pass gets all of theirs."""
+"""A model's arguments for each pass. `inputs.py` shows how the kinds of input fit together."""

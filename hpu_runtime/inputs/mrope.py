@@ -4,13 +4,12 @@ import numpy as np
 from vllm.model_executor.models.interfaces import SupportsMRoPE
 from vllm.v1.core.sched.output import NewRequestData
 
+from hpu_runtime.batch.keepers import RequestKeeper
 from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.batch.requests import Request
-from hpu_runtime.inputs.provider import Arguments, Provider
-from hpu_runtime.transfer import upload
 
 
-class AxisPositions(Provider):
+class AxisPositions(RequestKeeper):
     def __init__(self, module: SupportsMRoPE) -> None:
         self._module = module
         self._axes = len(module.get_mrope_input_positions([0], [])[0])
@@ -19,20 +18,20 @@ class AxisPositions(Provider):
 
     def admit(self, request: Request, data: NewRequestData) -> None:
         features = [each for each in data.mm_features if each.modality != "prompt_embeds"]
-        if features and request.id not in self._known:
+        if features:
             prompt, shift = self._module.get_mrope_input_positions(data.prompt_token_ids, features)
             self._known[request.id] = prompt.numpy(), int(shift)
 
     def release(self, request_id: str) -> None:
         self._known.pop(request_id, None)
 
-    def prepare(self, batch: Pass, arguments: Arguments) -> None:
+    def positions(self, batch: Pass) -> np.ndarray:
         positions = np.tile(batch.positions, (self._axes, 1))
         for index, chunk in enumerate(batch.chunks):
             if chunk.request.id in self._known:
                 first = index * batch.shape.query
                 self._place(positions[:, first : first + len(chunk.tokens)], chunk)
-        arguments["positions"] = upload(positions)
+        return positions
 
     def _place(self, positions: np.ndarray, chunk: Chunk) -> None:
         prompt, shift = self._known[chunk.request.id]

@@ -1,16 +1,17 @@
 """The token types by which a cross-encoder tells a query from a document."""
 
 import numpy as np
+import torch
 from vllm.v1.core.sched.output import NewRequestData
 
+from hpu_runtime.batch.keepers import RequestKeeper
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.compat import multimodal
-from hpu_runtime.inputs.provider import Arguments, Provider
 from hpu_runtime.transfer import upload
 
 
-class TokenTypes(Provider):
+class TokenTypes(RequestKeeper):
     def __init__(self) -> None:
         self._types: dict[str, np.ndarray] = {}
 
@@ -21,8 +22,8 @@ class TokenTypes(Provider):
             types[multimodal.second_segment(compressed)] = 1
 
     def release(self, request_id: str) -> None:
-        self._types.pop(request_id, None)
+        del self._types[request_id]
 
-    def prepare(self, batch: Pass, arguments: Arguments) -> None:
+    def of(self, batch: Pass) -> torch.Tensor:
         types = [self._types[chunk.request.id][chunk.start : chunk.end] for chunk in batch.chunks]
-        arguments["token_type_ids"] = upload(batch.spread(types, 0))
+        return upload(batch.spread(types, 0))

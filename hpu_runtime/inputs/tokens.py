@@ -1,20 +1,15 @@
-"""Token ids and their positions."""
+"""A pass's token ids."""
 
 import torch
 
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.requests import FIRST_AWAITED
 from hpu_runtime.compiler import Compiler
-from hpu_runtime.inputs.provider import Arguments, Provider
 from hpu_runtime.transfer import DEVICE, upload
 
 
-class Tokens(Provider):
-    def prepare(self, batch: Pass, arguments: Arguments) -> None:
-        arguments["input_ids"] = self._ids(batch)
-        arguments["positions"] = upload(batch.positions)
-
-    def _ids(self, batch: Pass) -> torch.Tensor:
+class Tokens:
+    def ids(self, batch: Pass) -> torch.Tensor:
         return upload(batch.tokens())
 
 
@@ -31,9 +26,9 @@ class HeldTokens(Tokens):
     def hold(self, tokens: torch.Tensor) -> None:
         self._hold(self._held, tokens)
 
-    def _ids(self, batch: Pass) -> torch.Tensor:
+    def ids(self, batch: Pass) -> torch.Tensor:
         if not batch.shape.decode:
-            return super()._ids(batch)
+            return super().ids(batch)
         return self._look_up(upload(batch.marked_tokens()), self._held)
 
 

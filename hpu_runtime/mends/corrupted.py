@@ -5,11 +5,10 @@ from collections.abc import Callable
 from vllm.logger import init_logger
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.core.sched.scheduler import Scheduler
-from vllm.v1.engine import EngineCoreOutputs, FinishReason
+from vllm.v1.engine import EngineCoreOutputs
 from vllm.v1.outputs import ModelRunnerOutput
-from vllm.v1.request import RequestStatus
 
-from hpu_runtime.compat import outputs as compat
+from hpu_runtime.engine.failures import fail_request
 
 logger = init_logger("vllm.hpu")
 
@@ -30,11 +29,10 @@ def update_from_output(
             if not corrupted.get(output.request_id):
                 continue
             logger.error(
-                "Request %s has failed: the model overflowed on it, or its options leave no token "
-                "to sample. If the model's dtype is float16, try bfloat16.",
+                "Request %s has failed: the model overflowed on it, its options leave no token to "
+                "sample, or the weights were not reloaded after sleep(2). If the model's dtype is "
+                "float16, try bfloat16.",
                 output.request_id,
             )
-            output.finish_reason = FinishReason.ERROR
-            compat.drop_tokens(output)
-            self.finish_requests(output.request_id, RequestStatus.FINISHED_ERROR)
+            fail_request(self, output)
     return by_client

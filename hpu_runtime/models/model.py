@@ -13,7 +13,7 @@ from vllm.sequence import IntermediateTensors
 from hpu_runtime.attention.metadata import Metadata
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.compiler import Compiler
-from hpu_runtime.inputs.provider import Arguments
+from hpu_runtime.inputs.record import ModelInputs
 from hpu_runtime.models.layers import Layers, attention_layers
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Model:
         self._logits = compiler(_logits)
         self._ranks = config.parallel_config.data_parallel_size
 
-    def forward(self, batch: Pass, metadata: dict[str, Metadata], arguments: Arguments) -> Output:
+    def forward(self, batch: Pass, metadata: dict[str, Metadata], inputs: ModelInputs) -> Output:
         tokens = batch.shape.batch * batch.shape.query
         self._compiler.let_vary(metadata)
         # Given these counts, vLLM does not exchange them again.
@@ -48,7 +48,7 @@ class Model:
         ):
             # Its expert layers would read them on the host, in the middle of a graph.
             get_forward_context().dp_metadata = None
-            return self.module(**arguments)
+            return self.module(**inputs.keywords())
 
     def logits(self, hidden: torch.Tensor) -> torch.Tensor:
         return self._logits(self.module, hidden)

@@ -43,6 +43,8 @@ def faults(request: EngineCoreRequest, config: VllmConfig) -> Iterator[str]:
                 f"Prompt embeddings must be floats of [tokens, {width}], "
                 f"not {rows.dtype} of {list(rows.shape)}."
             )
+        elif not rows.to(model.dtype).isfinite().all():
+            yield f"Prompt embeddings must be finite in {model.dtype}."
         if request.sampling_params and request.sampling_params.prompt_logprobs is not None:
             yield "A prompt that is given as embeddings has no tokens for prompt_logprobs."
     if model.is_encoder_decoder:
@@ -59,3 +61,18 @@ def faults(request: EngineCoreRequest, config: VllmConfig) -> Iterator[str]:
                     f"pass has at most {most}. See --max-num-batched-tokens and "
                     "--long-prefill-token-threshold."
                 )
+
+
+def session_faults(request: EngineCoreRequest) -> Iterator[str]:
+    """For a turn of streaming input. vLLM would carry none of these over to the session."""
+    if not features.SESSIONS:
+        yield "hpu-patches does not support streaming input before vLLM 0.26."
+    params = request.sampling_params
+    for name, value in (
+        ("prompt_embeds", request.prompt_embeds),
+        ("prompt_logprobs", params.prompt_logprobs),
+        ("structured_outputs", params.structured_outputs),
+        ("kv_transfer_params", (params.extra_args or {}).get("kv_transfer_params")),
+    ):
+        if value is not None:
+            yield f"hpu-patches does not support {name} with streaming input."

@@ -5,17 +5,18 @@ In the worker, an exception would end the server for everyone.
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from vllm.exceptions import VLLMValidationError
 
-from hpu_runtime.compat import config
+from hpu_runtime.compat import config, features
 from hpu_runtime.platform import options
 
 if TYPE_CHECKING:
-    from vllm.config import ModelConfig
+    from vllm.config import ModelConfig, VllmConfig
     from vllm.pooling_params import PoolingParams
     from vllm.sampling_params import SamplingParams
     from vllm.v1.engine import EngineCoreRequest
@@ -67,12 +68,53 @@ def check_against_vocabulary(
     request = original(self, *args, **kwargs)
     params, vocab_size = request.sampling_params, self.model_config.get_vocab_size()
     _require_known("The prompt", prompts.text_tokens(request), vocab_size)
-    if fault := next(prompts.faults(request, self.vllm_config), None):
+    if fault := next(_faults(request, self.vllm_config, bool(kwargs.get("resumable"))), None):
         raise RequestRefused(fault)
     if params is not None:
         _require_known("logprob_token_ids", config.logprob_tokens(params) or (), vocab_size)
         _require_a_choice(params, self.model_config)
+    _avoid_caches(request, self.model_config)
     return request
+
+
+def _faults(request: EngineCoreRequest, engine: VllmConfig, is_turn: bool) -> Iterator[str]:
+    from hpu_runtime.platform import prompts, tickets
+
+    params = request.sampling_params or request.pooling_params
+    given = {name: getattr(params, name) for name in params.__struct_fields__}
+    for name, value in {**given, "priority": request.priority}.items():
+        if not _fits_in_a_message(value):
+            yield f"{name.lstrip('_')} has a number that does not fit in 64 bits."
+    yield from prompts.faults(request, engine)
+    yield from tickets.faults(request, engine)
+    if is_turn:
+        yield from prompts.session_faults(request)
+
+
+def _fits_in_a_message(value: object) -> bool:
+    """Whether it can be sent to the engine's process."""
+    if isinstance(value, int):
+        return -(2**63) <= value < 2**64
+    if dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    return not isinstance(value, list | tuple | set) or all(map(_fits_in_a_message, value))
+
+
+def _avoid_caches(request: EngineCoreRequest, model: ModelConfig) -> None:
+    """A cached token has no hidden state, so a request that needs them all computes them all."""
+    from hpu_runtime.platform import tickets
+
+    pooling, sampling = request.pooling_params, request.sampling_params
+    if features.POOLING and pooling is not None:
+        by_prompt = pooling.task in ("embed", "classify", "score")
+        if not (by_prompt and model.pooler_config.seq_pooling_type == "LAST"):
+            pooling.skip_reading_prefix_cache = True
+    has_ticket = (tickets.transfer_of(request) or {}).get("do_remote_prefill")
+    if has_ticket and sampling.prompt_logprobs is not None:
+        # The prefiller frees the blocks when their lease ends.
+        sampling.extra_args = {**sampling.extra_args, "kv_transfer_params": None}
 
 
 def _require_known(what: str, tokens: Iterable[int], vocab_size: int) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from torch import nn
+from vllm.config import get_current_vllm_config
 from vllm.model_executor.layers.attention.mla_attention import MLAAttention
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.linear import LinearBase
@@ -14,6 +15,7 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
     ParallelLMHead,
     VocabParallelEmbedding,
 )
+from vllm.transformers_utils.config import get_safetensors_params_metadata
 
 from hpu_runtime.quantization import mxfp4
 from hpu_runtime.quantization.formats import floats, integers
@@ -34,6 +36,8 @@ def get_quant_method(original: Original, self: Config, layer: nn.Module, prefix:
         return compressed_tensors.CompressedTensorsKVCacheMethod(self)
     if isinstance(layer, RoutedExperts):
         scheme = _scheme_of_experts(self, layer, prefix)
+    elif isinstance(layer, ParallelLMHead):
+        scheme = _scheme_of_head(self, layer, prefix)
     elif isinstance(layer, LinearBase | VocabParallelEmbedding):
         scheme = self.get_scheme_dict(layer, prefix)
     else:
@@ -43,6 +47,20 @@ def get_quant_method(original: Original, self: Config, layer: nn.Module, prefix:
     if isinstance(layer, VocabParallelEmbedding) and not isinstance(layer, ParallelLMHead):
         raise unsupported("compressed-tensors with quantized embeddings")
     return method_for(_format(scheme), layer, prefix)
+
+
+def _scheme_of_head(config: Config, layer: ParallelLMHead, prefix: str) -> Mapping | None:
+    """To its maker the head is a `Linear`, which vLLM's class does not match.
+
+    Some checkpoints leave it unquantized without listing it as ignored, so their tensors decide.
+    """
+    named = config.get_scheme_dict(layer, prefix)
+    as_linear = config.get_scheme_dict(nn.Linear(1, 1, device="meta"), prefix)
+    if named or not as_linear:
+        return named
+    model = get_current_vllm_config().model_config
+    stored = get_safetensors_params_metadata(model.model, revision=model.revision)
+    return as_linear if any(name.endswith("lm_head.weight_scale") for name in stored) else None
 
 
 def _scheme_of_experts(config: Config, layer: RoutedExperts, prefix: str) -> Mapping | None:

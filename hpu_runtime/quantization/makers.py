@@ -5,6 +5,8 @@ vLLM still reads the checkpoint's configuration, and decides which layers are le
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -21,6 +23,7 @@ from hpu_runtime.quantization import mxfp4
 from hpu_runtime.quantization.experts import HPUExpertsMethod
 from hpu_runtime.quantization.formats import floats, integers
 from hpu_runtime.quantization.formats.format import Format, unsupported
+from hpu_runtime.quantization.head import HPUHeadMethod
 from hpu_runtime.quantization.linear import HPULinearMethod
 
 if TYPE_CHECKING:
@@ -42,7 +45,9 @@ def method_for(format: Format | None, layer: nn.Module, prefix: str) -> Method:
     if isinstance(layer, RoutedExperts):
         return HPUExpertsMethod(format, layer.moe_config, prefix) if format else None
     if format is not None:
-        return HPULinearMethod(format, prefix)
+        return (HPUHeadMethod if isinstance(layer, ParallelLMHead) else HPULinearMethod)(
+            format, prefix
+        )
     return UnquantizedLinearMethod() if isinstance(layer, LinearBase) else None
 
 
@@ -77,11 +82,28 @@ def gptq(original: Original, self: AutoGPTQConfig, layer: nn.Module, prefix: str
         return method_for(format, layer, prefix)
 
     if not isinstance(layer, RoutedExperts):
+        if isinstance(layer, ParallelLMHead) and self.lm_head_quantized:
+            # The list of quantized layers may be one of a block's, which cannot name the head.
+            self = copy.copy(self)
+            self.modules_in_block_to_quantize = [prefix]
         return gptq_utils.get_linear_quant_method(self, layer, prefix, build)
     listed = self.modules_in_block_to_quantize
-    if listed and not any("experts" in name for name in listed):
+    if listed and not _lists_experts(listed, prefix):
         return None
     return get_moe_quant_method(self, layer, prefix, build)
+
+
+def _lists_experts(listed: list[str], prefix: str) -> bool:
+    """Whether GPTQ's list has a layer's experts. A name in it may be relative to any block."""
+    block = re.match(r".*?\.\d+\.", prefix)
+    for name in listed:
+        place, experts, _ = name.partition("experts")
+        # A checkpoint may call the module around the experts otherwise than vLLM does.
+        its_block = re.search(r"\.\d+\.", place)
+        in_block = its_block is None or (block is not None and block[0].endswith(its_block[0]))
+        if experts and not place.endswith("shared_") and in_block:
+            return True
+    return False
 
 
 def modelopt(

@@ -12,7 +12,9 @@ import torch
 import torch.distributed
 from vllm.config import VllmConfig
 from vllm.distributed import get_pp_group
+from vllm.v1.core.sched.output import NewRequestData
 
+from hpu_runtime.batch.keepers import Keeper
 from hpu_runtime.batch.plan import Draw
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.compiler import Compiler
@@ -24,14 +26,32 @@ from hpu_runtime.transfer import upload
 _TAG = 1
 
 
-class Handover:
+class Handover(Keeper):
     """Through the host: a step waits for its tokens before it ends."""
 
     #: Whether a step's output may still be on the device when the step ends.
     defers = False
 
     def __init__(self) -> None:
-        self.provider = Tokens()
+        self.tokens = Tokens()
+
+    def admit(self, request: Request, data: NewRequestData) -> None:
+        """It comes with all of its tokens."""
+
+    def release(self, request_id: str) -> None:
+        """An awaited token goes to the `Request` that drew it, and not to a later one of its id."""
+
+    def rewind(self, request: Request) -> None:
+        """It comes with all of its tokens."""
+
+    def adapter_replaced(self, adapter_id: int) -> None:
+        """Sampled tokens stay valid."""
+
+    def weights_changed(self) -> None:
+        """Sampled tokens stay valid."""
+
+    def sleep(self) -> None:
+        self.settle()
 
     def before_passes(self, requests: Iterable[Request]) -> None:
         """These requests' latest tokens are needed on the host or on the device."""
@@ -50,10 +70,10 @@ class OnDevice(Handover):
     """The host waits for a step's tokens only once the next step's passes are queued."""
 
     defers = True
-    provider: HeldTokens
+    tokens: HeldTokens
 
     def __init__(self, rows: int, compiler: Compiler) -> None:
-        self.provider = HeldTokens(rows, compiler)
+        self.tokens = HeldTokens(rows, compiler)
         self._unread: Pending | None = None
 
     def settle(self) -> None:
@@ -63,13 +83,13 @@ class OnDevice(Handover):
 
     def after_head(self, draws: list[Draw], pending: Pending) -> None:
         if pending.tokens is not None:
-            self.provider.hold(pending.tokens)
+            self.tokens.hold(pending.tokens)
             for row, (request, _) in enumerate(draws):
                 request.await_token(row)
             self._unread = pending
 
     def warm_up(self, rows: int) -> None:
-        self.provider.hold(upload(np.zeros(rows, np.int64)))
+        self.tokens.hold(upload(np.zeros(rows, np.int64)))
 
 
 class _Message(NamedTuple):

@@ -1,4 +1,4 @@
-"""Runs the scheduler's steps: forward passes, then the head, then drafts for the next step."""
+"""Runs the scheduler's steps: the encoder, forward passes, the head, and the next drafts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, cast
@@ -13,15 +13,14 @@ from hpu_runtime.batch import lockstep
 from hpu_runtime.batch.buckets import Buckets, Limits
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.batch.plan import Plan, Planner
-from hpu_runtime.batch.requests import Requests
+from hpu_runtime.batch.roster import Roster
 from hpu_runtime.batch.spans import Spans
 from hpu_runtime.cache import layout
 from hpu_runtime.compat import cache, features, multimodal, outputs, scheduler
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.generation import Generation
 from hpu_runtime.heads.head import Head, Pending
-from hpu_runtime.inputs.choice import adapters_for, providers_for
-from hpu_runtime.inputs.provider import prepare
+from hpu_runtime.inputs.inputs import Inputs, adapters_for
 from hpu_runtime.models.model import Model
 from hpu_runtime.runner.handover import handover_for
 from hpu_runtime.runner.monitor import Monitor
@@ -48,16 +47,11 @@ class Runner:
         self.models = [self.model, *(self.drafter.models if self.drafter else ())]
         self.cached_layers = layout.cached_layers(config)
         self.handover = handover_for(config, self.compiler)
-        self.providers = [
-            *filter(None, [adapters]),
-            self.handover.provider,
-            *providers_for(module, config, self.compiler),
-        ]
+        self.inputs = Inputs(module, config, self.compiler, self.handover.tokens, adapters)
         blind = self.drafter is not None and config.scheduler_config.async_scheduling
         self.drafts = BlindLedger() if blind else Ledger()
         self.head = self._load_head()
-        spans = [Spans()] if multimodal.has_spans(config.model_config) else []
-        self.requests = Requests([*spans, *self.providers, self.head, self.drafts])
+        self.requests = Roster()
         self.monitor = Monitor()
         self._executed: _Executed | None = None
         # vLLM may yet raise the configuration's, until a block holds a recurrent layer's state.
@@ -95,16 +89,30 @@ class Runner:
         self.head.attach(self.planner)
         if self.drafter is not None:
             self.drafter.attach(self.planner, self.caches)
+        self.requests.keepers = [
+            *([Spans()] if multimodal.has_spans(self.config.model_config) else ()),
+            *self.inputs.keepers,
+            self.caches,
+            self.head,
+            self.drafts,
+            self.handover,
+        ]
 
-    def execute(self, step: SchedulerOutput) -> None:
-        """Run the step's forward passes. `finish` must follow if it has any tokens."""
+    def execute(self, step: SchedulerOutput) -> set[str]:
+        """Run the step's forward passes. `finish` must follow if it has any tokens.
+
+        Returns the requests that the step has admitted.
+        """
         admitted = self.requests.update(step, self.handover.settle)
         self.caches.copy(cache.page_copies(step) or ())
+        self.inputs.encode(step)  # A step without tokens may still free an encoder's outputs.
         if step.total_num_scheduled_tokens:
+            self.inputs.activate_adapters(step)
             live, counts = self.requests.live, step.num_scheduled_tokens
             self.handover.before_passes(map(live.__getitem__, counts))
             plan = self.planner.plan(counts, self.drafts.of_step(step, live), live, admitted)
             self._executed = _Executed(step, plan, self.forward(self.in_step(plan.passes)))
+        return admitted
 
     def in_step(self, passes: list[Pass]) -> list[Pass]:
         return lockstep.agree(passes) if self.buckets.limits.lockstep else passes
@@ -114,7 +122,7 @@ class Runner:
         results = []
         for batch in passes:
             with self.caches.serving(batch) as metadata:
-                output = self.model.forward(batch, metadata, prepare(self.providers, batch))
+                output = self.model.forward(batch, metadata, self.inputs.of(batch))
             self.monitor.ran(batch)
             if not self.pipeline.is_last_rank:
                 self.pipeline.send_tensor_dict(cast(IntermediateTensors, output).tensors)

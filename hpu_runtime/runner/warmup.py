@@ -62,9 +62,8 @@ def run_largest(runner: Runner) -> None:
 
 
 def _rehearse_inputs(runner: Runner, largest_only: bool) -> None:
-    for provider in runner.providers:
-        for job in provider.rehearsals(largest_only):
-            job()
+    for job in runner.inputs.rehearsals(largest_only):
+        job()
 
 
 def _tokens(shape: Shape) -> tuple[int, int]:

@@ -49,4 +49,4 @@ class DraftModel(ModelledDrafter):
         self.rows.store(rows, self._run(batch, tokens))
 
     def _run(self, batch: Pass, tokens: torch.Tensor) -> torch.Tensor:
-        return cast(torch.Tensor, self.forward(batch, tokens, intermediate_tensors=None))
+        return cast(torch.Tensor, self.forward(batch, tokens))

@@ -1,18 +1,25 @@
 """Keeps drafts from the step that makes them to the step that verifies them."""
 
-from vllm.v1.core.sched.output import SchedulerOutput
+from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
 from vllm.v1.outputs import DraftTokenIds
 
-from hpu_runtime.batch.requests import Follower, Request
+from hpu_runtime.batch.keepers import RequestKeeper
+from hpu_runtime.batch.requests import Request
 
 Drafts = dict[str, list[int]]
 
 
-class Ledger(Follower):
+class Ledger(RequestKeeper):
     """The scheduler takes them after each step, and sends back those that it has room for."""
 
     def __init__(self) -> None:
         self._drafts: Drafts = {}
+
+    def admit(self, request: Request, data: NewRequestData) -> None:
+        """It has no drafts yet."""
+
+    def release(self, request_id: str) -> None:
+        self._drafts.pop(request_id, None)
 
     def note(self, drafts: Drafts) -> None:
         self._drafts = drafts
@@ -36,6 +43,7 @@ class BlindLedger(Ledger):
         self._latest: Drafts = {}
 
     def release(self, request_id: str) -> None:
+        super().release(request_id)
         self._latest.pop(request_id, None)
 
     def note(self, drafts: Drafts) -> None:

@@ -10,6 +10,7 @@ from hpu_runtime.batch.requests import Request
 from hpu_runtime.batch.rows import Rows
 from hpu_runtime.cache.group import Caches
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.inputs.record import ModelInputs
 from hpu_runtime.models.model import Model, Output
 from hpu_runtime.speculation.drafter import Drafter
 from hpu_runtime.transfer import upload
@@ -50,12 +51,14 @@ class ModelledDrafter(Drafter):
     def rows_of(self, batch: Pass) -> torch.Tensor:
         return upload(batch.rows(self.planner.spare_row))
 
-    def forward(self, batch: Pass, tokens: torch.Tensor, **more: object) -> Output:
+    def forward(
+        self, batch: Pass, tokens: torch.Tensor, hidden_states: torch.Tensor | None = None
+    ) -> Output:
         # Past the model's own length its drafts get worse, but its rotary table is not overrun.
         positions = upload(batch.positions.clip(max=self._last_position))
         with self._caches.serving(batch) as metadata:
-            arguments = {"input_ids": tokens, "positions": positions, **more}
-            return self.model.forward(batch, metadata, arguments)
+            inputs = ModelInputs(tokens, positions, hidden_states=hidden_states)
+            return self.model.forward(batch, metadata, inputs)
 
     def pick(self, rows: int) -> torch.Tensor:
         """The likeliest token of each row, padded so that any row may be looked up."""

@@ -8,7 +8,12 @@ from datetime import timedelta
 import torch
 from habana_frameworks.torch.distributed.hccl import initialize_distributed_hpu
 from vllm.config import ParallelConfig
-from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
+from vllm.distributed import (
+    ensure_model_parallel_initialized,
+    get_pp_group,
+    get_tp_group,
+    init_distributed_environment,
+)
 from vllm.logger import init_logger
 from vllm.platforms import current_platform
 
@@ -77,3 +82,13 @@ def _earlier_workers(parallel: ParallelConfig) -> int:
         return 0
     rank = parallel.data_parallel_rank_local
     return (parallel.data_parallel_index if rank is None else rank) * parallel.world_size
+
+
+def agree(fault: str | None) -> str | None:
+    """The first of the faults that this engine's ranks bring. All of them must call it."""
+    for group in (get_tp_group(), get_pp_group()):
+        if group.world_size > 1:
+            faults: list[str | None] = [None] * group.world_size
+            torch.distributed.all_gather_object(faults, fault, group=group.cpu_group)
+            fault = next(filter(None, faults), None)
+    return fault

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from operator import methodcaller
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import torch
 from torch import nn
 from vllm.config import set_current_vllm_config
-from vllm.model_executor.model_loader import get_model
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
@@ -23,16 +23,17 @@ from vllm.v1.outputs import (
 )
 from vllm.v1.worker.worker_base import WorkerBase
 
-from hpu_runtime.cache.layout import tables_of
+from hpu_runtime.cache.layout import tables_of, take_scales
 from hpu_runtime.compat import features, outputs
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.heads.head import Pending
 from hpu_runtime.runner.runner import Runner
 from hpu_runtime.runner.warmup import get_ready, run_padding
 from hpu_runtime.transfer import DEVICE
-from hpu_runtime.worker import distributed, memory
+from hpu_runtime.worker import distributed, fatal, memory
 from hpu_runtime.worker.refused import add_missing_calls
 from hpu_runtime.worker.sleep import Sleeper
+from hpu_runtime.worker.weights import Weights
 
 if TYPE_CHECKING:
     from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorHandshakeMetadata
@@ -58,6 +59,19 @@ def _runs_model(method: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
+def _must_not_fail(
+    method: Callable[Concatenate[HPUWorker, P], T],
+) -> Callable[Concatenate[HPUWorker, P], T]:
+    """After an error in these calls, the ranks no longer agree on what has happened."""
+
+    @wraps(method)
+    def wrapper(self: HPUWorker, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with fatal.ends_engine(self.vllm_config, self.rank):
+            return method(self, *args, **kwargs)
+
+    return wrapper
+
+
 class _Later(AsyncModelRunnerOutput):
     def __init__(self, pending: Pending) -> None:
         self._pending = pending
@@ -73,12 +87,12 @@ class HPUWorker(WorkerBase):
     runner: Runner
     _connector: Hooks | None = None
     _profile: Profile | None = None
+    _weights_changed = False  # Since the engine last asked.
     _transfers: KVConnectorOutput | None = None  # The outcome of the current step's transfers.
 
     def init_device(self) -> None:
         self.device = DEVICE
         add_missing_calls(self, {"reload_weights": self._reload})
-        self._sleeper = Sleeper()
         distributed.join(
             self.parallel_config, self.rank, self.local_rank, self.distributed_init_method
         )
@@ -89,8 +103,9 @@ class HPUWorker(WorkerBase):
             self.load_config.load_format = "dummy"
         config = self.vllm_config
         with set_current_vllm_config(config), memory.must_fit("loading its weights"):
-            module = get_model(vllm_config=config)
-            self.runner = Runner(module, config, memory.most_decode_blocks(config))
+            self._weights = Weights(config)
+            self.runner = Runner(self._weights.module, config, memory.most_decode_blocks(config))
+        self._sleeper = Sleeper(self.runner, self._weights)
 
     def get_model(self) -> nn.Module:
         return self.runner.model.module
@@ -131,18 +146,21 @@ class HPUWorker(WorkerBase):
         memory.check_headroom()
         return outputs.warm_up_time(self.runner.compiler.seconds)
 
+    @_must_not_fail
     @_runs_model
     def execute_model(self, scheduler_output: SchedulerOutput) -> ModelRunnerOutput | None:
         if self._connector is not None:
             self._connector.before_forward(scheduler_output)
         with self._profile.step(scheduler_output) if self._profile else nullcontext():
-            self.runner.execute(scheduler_output)
+            admitted = self.runner.execute(scheduler_output)
         if self._connector is not None:
-            self._transfers = self._connector.after_forward(scheduler_output)
+            live = self.runner.requests.live
+            self._transfers = self._connector.after_forward(scheduler_output, live, admitted)
         if scheduler_output.total_num_scheduled_tokens:
             return None if self.runner.head.samples else self.sample_tokens(None)
         return self._with_transfers(outputs.new_output([]))
 
+    @_must_not_fail
     @_runs_model
     def sample_tokens(
         self, grammar_output: GrammarOutput | None
@@ -160,45 +178,47 @@ class HPUWorker(WorkerBase):
     def take_draft_token_ids(self) -> DraftTokenIds | None:
         return self.runner.drafts.take()
 
+    @_must_not_fail
     @_runs_model
     def execute_dummy_batch(self) -> None:
         """An idle rank takes part in the other ranks' passes."""
         self.runner.forward(self.runner.in_step([]))
 
+    @_must_not_fail
     @_runs_model
-    def probe_forward(self) -> str | None:
-        """For `/health_generate`. An error is returned, so that every worker's reply is read."""
-        try:
-            if not self.runner.buckets.limits.lockstep:  # There, one rank cannot run alone.
-                run_padding(self.runner, self.runner.buckets.smallest())
-            torch.hpu.synchronize()
-        except Exception as error:
-            return repr(error)
-        return None
+    def probe_forward(self) -> None:
+        """For `/health_generate`."""
+        # In lockstep one rank cannot run alone, and asleep it has no memory to run in.
+        if not (self.runner.buckets.limits.lockstep or self._sleeper.holds_anything):
+            run_padding(self.runner, self.runner.buckets.smallest())
+        torch.hpu.synchronize()
 
     def reset_encoder_cache(self) -> None:
-        for provider in self.runner.providers:
-            provider.reset_encoder_cache()
+        if self.runner.inputs.images:
+            self.runner.inputs.images.clear()
 
     def _adapters(self) -> Adapters:
         if self.runner.model.adapters is None:
             raise ValueError("LoRA is not enabled. Start the engine with --enable-lora.")
         return self.runner.model.adapters
 
+    @_must_not_fail
     @_runs_model
-    def try_lora(self, lora_request: LoRARequest) -> str | None:
-        """Load an adapter, or return why it cannot be."""
+    def try_lora(self, lora_request: LoRARequest) -> tuple[str | None, bool]:
+        """Load an adapter. Returns why that cannot be done, and whether its contents are new."""
         if self.runner.model.adapters is None:
-            return "Start the engine with --enable-lora."
-        return self._adapters().add(lora_request)
+            return "Start the engine with --enable-lora.", False
+        fault, is_new = self._adapters().library.add(lora_request, distributed.agree)
+        if is_new:
+            self.runner.requests.adapter_replaced(lora_request.lora_int_id)
+        return fault, is_new
 
-    @_runs_model
     def add_lora(self, lora_request: LoRARequest) -> bool:
-        return self._adapters().manager.add_adapter(lora_request)
+        raise ValueError("Load adapters through the engine, which must know of their blocks.")
 
     @_runs_model
     def remove_lora(self, lora_id: int) -> bool:
-        return self._adapters().manager.remove_adapter(lora_id)
+        return self._adapters().library.remove(lora_id)
 
     @_runs_model
     def pin_lora(self, lora_id: int) -> bool:
@@ -207,10 +227,12 @@ class HPUWorker(WorkerBase):
     def list_loras(self) -> set[int]:
         return self._adapters().manager.list_adapters() if self.runner.model.adapters else set()
 
+    @_must_not_fail
     @_runs_model
     def sleep(self, level: int = 1) -> None:
-        self._sleeper.sleep(self.runner, level)
+        self._sleeper.sleep(level)
 
+    @_must_not_fail
     @_runs_model
     def wake_up(self, tags: list[str] | None = None) -> None:
         self._sleeper.wake_up(tags)
@@ -222,14 +244,40 @@ class HPUWorker(WorkerBase):
         is_checkpoint_format: bool = True,
     ) -> None:
         """`reload_weights`, unless a worker extension has one."""
-        if not features.SLEEP:
-            raise ValueError("Reloading weights needs vLLM 0.26 or later.")
-        from hpu_runtime.worker.reloading import reload
-
         if not is_checkpoint_format:
-            raise ValueError("hpu-patches reloads weights only in the checkpoint's format.")
-        reload(self.runner, weights_iterator, weights_path)
-        self.reset_encoder_cache()
+            raise ValueError("It does not support weights that are not in the checkpoint's format.")
+        if self._sleeper.holds_weights:
+            raise ValueError('They are asleep. Call wake_up(["weights"]) first.')
+        self._weights.reload(weights_iterator, weights_path)
+        self._note_new_weights()
+
+    def try_reload_weights(self, *args: object, **kwargs: object) -> tuple[object, str | None]:
+        """The result of `reload_weights`, and why it failed."""
+        result, fault = None, None
+        try:
+            result = methodcaller("reload_weights", *args, **kwargs)(self)
+        except Exception as error:
+            fault = str(error) or repr(error)
+        # A worker extension's method may have changed some of them even if it failed.
+        if "reload_weights" not in vars(self):
+            self._note_new_weights()
+        return result, fault
+
+    def _note_new_weights(self) -> None:
+        take_scales(self.runner.cached_layers)
+        self.runner.requests.weights_changed()
+        self._weights_changed = True
+
+    def take_weights_changed(self) -> bool:
+        if self._weights.are_lost and not self._sleeper.holds_weights:
+            self._weights.look_for_lost()
+            if not self._weights.are_lost:
+                self._note_new_weights()
+        changed, self._weights_changed = self._weights_changed, False
+        return changed
+
+    def has_incomplete_weight_update(self) -> bool:
+        return self._weights.are_lost
 
     def profile(
         self, is_start: bool = True, profile_prefix: str | None = None, **bounds: object
@@ -253,6 +301,6 @@ class HPUWorker(WorkerBase):
         if self._connector is not None:
             self._connector.shutdown()
             self._connector = None
-        if hasattr(self, "runner"):  # Loading may have failed.
-            del self.runner
+        for name in ("_sleeper", "runner", "_weights"):  # Loading may have failed.
+            vars(self).pop(name, None)
         self.compilation_config.static_forward_context.clear()

@@ -133,7 +133,7 @@ def every_draft_is_accepted(original, draws, tokens):
     return original(draws, tokens)
 
 
-@fault("hpu_runtime.inputs.media.speech:Speech.begin", "speech/whisper/together")
+@fault("hpu_runtime.inputs.media.speech:Speech.encode", "speech/whisper/together")
 def sounds_change_places(original, self, step):
     original(self, step)
     self._outputs = dict(zip(self._outputs, reversed(self._outputs.values()), strict=True))

@@ -33,7 +33,7 @@ class Pooling(Head):
         self._jobs[request.id] = Job(request, params)
 
     def release(self, request_id: str) -> None:
-        self._jobs.pop(request_id, None)
+        del self._jobs[request_id]
 
     def collect(self, batch: Pass, hidden: torch.Tensor) -> None:
         jobs = [self._jobs[chunk.request.id] for chunk in batch.chunks]

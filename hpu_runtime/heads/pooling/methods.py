@@ -27,8 +27,8 @@ class Job:
     parts: list[torch.Tensor] = field(default_factory=list)  # Of the prompt's chunks so far.
 
     def add(self, chunk: Chunk, part: torch.Tensor) -> bool:
-        """Returns whether the prompt is complete. It starts again after a preemption."""
-        self.parts = [*(self.parts if chunk.start else ()), part]
+        """Returns whether the prompt is complete."""
+        self.parts.append(part)
         return chunk.end == self.request.prompt_len
 
 
@@ -141,7 +141,7 @@ class _ByPrompt(_Static):
         for row, job in jobs.items():
             chunk = batch.chunks[row]
             shares[row, : len(chunk.tokens), 0] = self._shares(chunk)
-            if chunk.start and job.parts:
+            if job.parts:
                 earlier[row] = job.parts[-1]
         weights, states = upload(shares), hidden.unflatten(0, (count, query))
         # Padding may have overflowed, so it is left out and not multiplied by zero.

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 from hpu_runtime.batch.plan import Draw
-from hpu_runtime.batch.requests import Follower
 
 
-class Processors(Follower):
+class Processors:
     """By itself, it has none."""
+
+    def release(self, request_id: str) -> None:
+        """If the request comes back, the processors meet it as a new one."""
 
     def update(self, draws: Sequence[Draw]) -> None:
         """These are the rows of the logits that come next."""

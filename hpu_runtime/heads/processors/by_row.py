@@ -20,6 +20,13 @@ class ByRow(Processors):
         # The rows in order. Processors keep each list, and expect the new tokens in it.
         self._outputs: dict[Request, list[int]] = {}
 
+    def release(self, request_id: str) -> None:
+        # Its row stays until the next update, which reports it as removed or replaced.
+        self._outputs = {
+            (_vacancy() if request.id == request_id else request): output
+            for request, output in self._outputs.items()
+        }
+
     def update(self, draws: Sequence[Draw]) -> None:
         before = list(self._outputs)
         self._outputs = {request: self._outputs.get(request, []) for request, _ in draws}
@@ -54,3 +61,7 @@ class ByRow(Processors):
     def apply_when_sampling(self, logits: torch.Tensor) -> torch.Tensor:
         steps = [each.apply for each in self._processors if each.is_argmax_invariant()]
         return on_rows(logits, len(self._outputs), steps)
+
+
+def _vacancy() -> Request:
+    return Request(id="", params=None, prompt_len=0, tokens=[], blocks=[], computed=0)

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import torch
 from vllm.config import VllmConfig
-from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.worker.gpu.sample.logits_processor.interface import (
     LogitsContext,
     LogitsProcessor,
@@ -59,10 +58,6 @@ class BySlot(Processors):
         self._slots: dict[str, int] = {}
         self._needing: set[str] = set()  # The requests that some processor acts on.
         self._context: LogitsContext | None = None
-
-    def begin(self, step: SchedulerOutput) -> None:
-        for id_ in step.preempted_req_ids or ():
-            self.release(id_)
 
     def release(self, request_id: str) -> None:
         self._needing.discard(request_id)

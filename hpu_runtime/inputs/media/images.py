@@ -12,7 +12,6 @@ from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.media.items import Items
 from hpu_runtime.inputs.media.store import Encoded, Store
-from hpu_runtime.inputs.provider import Arguments
 from hpu_runtime.transfer import upload
 
 _MODALITIES = ("image", "video", "vision_chunk")
@@ -22,16 +21,23 @@ class Images(Items):
     def __init__(self, module: SupportsMultiModal, config: VllmConfig, compiler: Compiler) -> None:
         super().__init__(module, config, compiler, _MODALITIES)
         self._store: Store | None = None  # Only an output tells its width.
-        self._keeps_tokens = requires_raw_input_tokens(module)
+        self.needs_tokens = requires_raw_input_tokens(module)
 
-    def begin(self, step: SchedulerOutput) -> None:
+    def encode(self, step: SchedulerOutput) -> None:
         self._forget(step.free_encoder_mm_hashes)
         for _, feature in self.scheduled(step):
             if self._store is None or feature.identifier not in self._store.rows:
                 self._put(feature.identifier, self.encoder.encode(feature.modality, feature.data))
 
-    def reset_encoder_cache(self) -> None:
+    def clear(self) -> None:
+        """vLLM no longer counts any output as cached."""
         self._forget(list(self._store.rows if self._store else ()))
+
+    def weights_changed(self) -> None:
+        self.clear()
+
+    def sleep(self) -> None:
+        self.clear()
 
     def _forget(self, identifiers: Iterable[str]) -> None:
         if self._store is not None:
@@ -46,26 +52,22 @@ class Images(Items):
     def rehearse(self, output: Encoded) -> None:
         self._put("", [Encoded(output.rows, 0)])
 
-    def prepare(self, batch: Pass, arguments: Arguments) -> None:
-        tokens = arguments["input_ids"]
+    def embed(self, batch: Pass, tokens: torch.Tensor) -> torch.Tensor:
         if batch.shape.decode or self._store is None:
-            arguments["inputs_embeds"] = self.module.embed_input_ids(tokens)
-        else:
-            is_media = np.zeros((batch.shape.batch, batch.shape.query), np.bool_)
-            rows = [np.empty(0, np.int64)]
-            for flags, chunk in zip(is_media, batch.chunks, strict=False):
-                rows += self._rows_in(chunk, flags, self._store)
-            arguments["inputs_embeds"] = self.module.embed_input_ids(
-                tokens,
-                multimodal_embeddings=[self._store.gather(np.concatenate(rows), is_media.size)],
-                is_multimodal=upload(is_media.ravel()),
-            )
-        if not self._keeps_tokens:
-            arguments["input_ids"] = None
+            return self.module.embed_input_ids(tokens)
+        is_media = np.zeros((batch.shape.batch, batch.shape.query), np.bool_)
+        rows = [np.empty(0, np.int64)]
+        for flags, chunk in zip(is_media, batch.chunks, strict=False):
+            rows += self._rows_in(chunk, flags, self._store)
+        return self.module.embed_input_ids(
+            tokens,
+            multimodal_embeddings=[self._store.gather(np.concatenate(rows), is_media.size)],
+            is_multimodal=upload(is_media.ravel()),
+        )
 
     def _rows_in(self, chunk: Chunk, flags: np.ndarray, store: Store) -> Iterator[np.ndarray]:
         """The stored rows that the chunk takes, in order. `flags` is set where they go."""
-        for feature in self.features[chunk.request.id]:
+        for feature in chunk.request.media:
             place = feature.mm_position
             first, end = (
                 max(chunk.start - place.offset, 0),

@@ -2,7 +2,6 @@
 
 from abc import ABC
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from vllm.config import VllmConfig
@@ -12,13 +11,13 @@ from vllm.multimodal.encoder_budget import MultiModalBudget
 from vllm.multimodal.inputs import MultiModalFeatureSpec, MultiModalKwargsItem
 from vllm.v1.core.sched.output import NewRequestData, SchedulerOutput
 
+from hpu_runtime.batch.keepers import Keeper
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.compat import media
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.media import grids
 from hpu_runtime.inputs.media.encoder import Encoder, Tiles, compile_layers
 from hpu_runtime.inputs.media.store import Encoded
-from hpu_runtime.inputs.provider import Provider
 
 # By the class that defines how a model encodes. A subclass that does it otherwise is not meant.
 _GRIDS = {
@@ -40,7 +39,7 @@ def _encoder_for(module: SupportsMultiModal, most_tokens: int, compiler: Compile
     return Tiles(module) if author in _TILED else Encoder(module)
 
 
-class Items(Provider, ABC):
+class Items(Keeper, ABC):
     """A subclass brings the outputs to the passes."""
 
     def __init__(
@@ -63,17 +62,19 @@ class Items(Provider, ABC):
         }
 
     def admit(self, request: Request, data: NewRequestData) -> None:
-        self.features[request.id] = list(data.mm_features)
+        self.features[request.id] = request.media
 
     def release(self, request_id: str) -> None:
-        self.features.pop(request_id, None)
+        del self.features[request_id]
+
+    def rewind(self, request: Request) -> None:
+        """An item's output does not depend on the tokens around it."""
+
+    def adapter_replaced(self, adapter_id: int) -> None:
+        """No adapter reaches an encoder."""
 
     def scheduled(self, step: SchedulerOutput) -> Iterator[tuple[str, MultiModalFeatureSpec]]:
         """Each item to encode, with its request's id."""
-        for id_, updates in (media.input_updates(step) or {}).items():
-            features = self.features[id_]
-            for number, data in updates.items():
-                features[number] = replace(features[number], data=data)
         for id_, numbers in step.scheduled_encoder_inputs.items():
             features = [self.features[id_][number] for number in numbers]
             yield from ((id_, each) for each in features if each.modality in self._largest)

@@ -8,7 +8,6 @@ from vllm.v1.core.sched.output import SchedulerOutput
 from hpu_runtime.batch.passes import Pass
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.media.items import Items
-from hpu_runtime.inputs.provider import Arguments
 from hpu_runtime.transfer import DEVICE
 
 
@@ -20,15 +19,21 @@ class Speech(Items):
         self._silence = torch.zeros(shape, dtype=model.dtype, device=DEVICE)
         self._outputs: dict[str, torch.Tensor] = {}
 
-    def begin(self, step: SchedulerOutput) -> None:
+    def weights_changed(self) -> None:
+        """No output outlasts its step."""
+
+    def sleep(self) -> None:
+        """No output outlasts its step."""
+
+    def encode(self, step: SchedulerOutput) -> None:
         self._outputs = {
             id_: next(self.encoder.encode(feature.modality, feature.data)).rows
             for id_, feature in self.scheduled(step)
         }
 
-    def prepare(self, batch: Pass, arguments: Arguments) -> None:
+    def outputs(self, batch: Pass) -> list[torch.Tensor]:
         outputs = []
         if batch.shape.starts_prompts:
             outputs = [self._outputs.pop(chunk.request.id) for chunk in batch.chunks]
             outputs += [self._silence] * (batch.shape.batch - len(outputs))
-        arguments["encoder_outputs"] = outputs
+        return outputs

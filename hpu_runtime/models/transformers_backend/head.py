@@ -11,10 +11,7 @@ from copy import deepcopy
 import torch
 import transformers
 from vllm.config import ModelConfig, VllmConfig
-from vllm.logger import init_logger
 from vllm.model_executor.models.transformers.causal import CausalMixin
-
-logger = init_logger("vllm.hpu")
 
 # The first shows the slope at zero, and the last the ceiling. Those between check the curve.
 _PRODUCTS = (2.0**-30, -40.0, -3.0, 0.5, 7.0, 25.0, 2.0**30)
@@ -49,15 +46,16 @@ def follow_head(
         self.logits_processor.scale, self.logits_processor.soft_cap = form
 
 
-def _form_of(model: ModelConfig) -> tuple[float, float | None] | None:
+def _form_of(model: ModelConfig) -> tuple[float, float | None]:
     products = torch.tensor(_PRODUCTS, dtype=torch.float64, device="cpu")
     try:
         logits = _logits_for(products, model)
     except Exception as error:  # The model's code may be anyone's.
-        logger.warning(
-            "Could not check whether %s scales or caps its logits: %r", model.architectures, error
-        )
-        return None
+        raise ValueError(
+            f"hpu-patches does not support {model.architectures} in transformers' own code on this "
+            "vLLM release (it needs 0.35 or later). It could not find out whether the model scales "
+            f"or caps its logits: {error!r}"
+        ) from error
     return scale_and_cap(products, logits)
 
 

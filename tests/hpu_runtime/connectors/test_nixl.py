@@ -5,9 +5,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from hpu_selftest.checks import transfer
 from tests.support.families import random_family
 from tests.support.models import random_prompts, save_model
-from tests.support.servers import SMALL, assert_completes, complete, free_port, serve
+from tests.support.servers import SMALL, assert_completes, complete, serve
 
 pytestmark = [
     pytest.mark.engine,
@@ -16,16 +17,13 @@ pytestmark = [
     pytest.mark.usefixtures("plugin"),
 ]
 
-LOOPBACK = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo", "VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1"}
-
 
 def started(stack, path, folder, role, *flags):
-    transfer = {"kv_connector": "NixlConnector", "kv_role": role, "kv_buffer_device": "cpu"}
+    config = transfer.options(role)["kv_transfer_config"]
     flags += (*SMALL, "--enforce-eager", "--max-num-batched-tokens=48")
-    flags += (f"--kv-transfer-config={json.dumps(transfer)}", "--enable-prompt-tokens-details")
+    flags += (f"--kv-transfer-config={json.dumps(config)}", "--enable-prompt-tokens-details")
     (folder / role).mkdir()
-    env = {**LOOPBACK, "VLLM_NIXL_SIDE_CHANNEL_PORT": str(free_port())}
-    return stack.enter_context(serve(path, *flags, folder=folder / role, env=env))
+    return stack.enter_context(serve(path, *flags, folder=folder / role, env=transfer.variables()))
 
 
 def prefilled(server, prompt):

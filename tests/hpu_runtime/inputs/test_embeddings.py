@@ -34,8 +34,8 @@ def test_chunks_and_preemption(llama):
             llm.generate({"prompt_embeds": torch.zeros(3, 63)})
         with pytest.raises(ValueError, match="prompt_logprobs"):
             llm.generate({"prompt_embeds": torch.zeros(3, 64)}, greedy(prompt_logprobs=1))
-        (spoiled,) = llm.generate({"prompt_embeds": torch.full((3, 64), torch.nan)})
-        assert spoiled.outputs[0].finish_reason == "error"
+        with pytest.raises(ValueError, match="finite"):
+            llm.generate({"prompt_embeds": torch.full((3, 64), torch.nan)})
         assert_agrees(llama.reference, generate(llm, random_prompts([5])))
 
 

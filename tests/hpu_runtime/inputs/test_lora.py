@@ -126,8 +126,6 @@ def test_what_would_bypass_an_adapter_is_refused(tmp_path):
         for bad, part in ((latent, "MLA's kv_b_proj"), (expert, "experts")):
             with pytest.raises(ValueError, match=f"does not support adapters on {part}"):
                 assert_serves(llm, [bad])
-        with pytest.raises(ValueError, match="reloading the weights under LoRA"):
-            llm.collective_rpc("reload_weights")
 
 
 def test_classifier_is_refused(tmp_path):

@@ -122,6 +122,24 @@ def test_logits_of_another_form_are_refused(plugin):
         scale_and_cap(products, products.relu())
 
 
+@pytest.mark.release("<0.35")
+def test_a_model_whose_logits_cannot_be_tried_is_refused(checkpoint, monkeypatch):
+    from hpu_runtime.models.transformers_backend import head
+
+    def fail(*_):
+        raise KeyError("its forward needs an image")
+
+    monkeypatch.setattr(head, "_logits_for", fail)
+    path, refused = checkpoint("olmo").path, pytest.raises(ValueError, match="needs an image")
+    with refused, engine(path, model_impl="transformers"):
+        pass
+
+
+@newer
+def test_norms_without_weights(checkpoint):
+    assert_correct(checkpoint("nanochat"))
+
+
 @pytest.mark.release(">=0.26,<0.30")
 def test_sinks_are_refused(plugin, tmp_path):
     path = save_model(random_family("gpt_oss"), tmp_path)

@@ -7,7 +7,7 @@ import pytest
 
 from hpu_patches.manifest import default_manifest_path, load_manifest
 from hpu_selftest.models.families import DEEPSEEK
-from tests.support.engines import configure, logged
+from tests.support.engines import configure, engine, logged
 from tests.support.families import FAMILIES
 from tests.support.hub import WHISPER, folder_of
 
@@ -162,9 +162,25 @@ def test_messages_name_the_releases_of_the_manifest():
     source = Path(default_manifest_path().parent, "hpu_runtime/platform/features.py").read_text()
     named = re.findall(r'\(\s*features\.(\w+),.*?"(0\.\d+)"', source, re.DOTALL)
     named.append(("ASYNCHRONOUS", "0.26"))  # Its absence changes no answer, so it only warns.
+    named.append(("SESSIONS", "0.26"))  # No option asks for it, so a request is refused.
     entries = load_manifest(default_manifest_path()).entries
     assert {(f"hpu_runtime.compat.features:{name}", f"<{first}") for name, first in named} == {
         (str(entry.target), str(entry.vllm))
         for entry in entries
         if "compat.features" in str(entry.target)
     }
+
+
+@pytest.mark.release(">=0.16,<0.26")
+def test_streaming_input(llama):
+    from vllm import SamplingParams
+
+    with engine(llama.path) as llm, pytest.raises(ValueError, match="streaming input before"):
+        front = llm.llm_engine
+        front.input_processor.process_inputs(
+            "session",
+            {"prompt_token_ids": [1, 2]},
+            SamplingParams(),
+            supported_tasks=front.get_supported_tasks(),
+            resumable=True,
+        )

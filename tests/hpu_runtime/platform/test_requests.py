@@ -78,3 +78,17 @@ def test_logprobs_beyond_the_vocabulary_are_refused(llm):
 def test_nan_is_refused(llm, option):
     with refused("NaN|finite"):
         generate(llm, [[1, 2]], **option)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"top_k": 2**70}, {"seed": -(2**64)}, {"max_tokens": 3, "extra_args": {"a": [2**64]}}],
+)
+def test_number_beyond_64_bits_is_refused(llm, option):
+    with refused("64 bits|seed|top_k|extra_args"):
+        generate(llm, [[1, 2]], temperature=1, **option)
+
+
+def test_transfer_that_is_no_object_is_refused(llm):
+    with refused("kv_transfer_params must be an object"):
+        generate(llm, [[1, 2]], extra_args={"kv_transfer_params": "remote"})

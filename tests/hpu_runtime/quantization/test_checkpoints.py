@@ -9,7 +9,7 @@ import re
 import pytest
 import torch
 
-from hpu_selftest.models.quantized import to_fp8
+from hpu_selftest.models.quantized import compressed_head, gptq_head, gptq_of_some_experts, to_fp8
 from tests.support import fp8, quantized
 from tests.support.engines import engine, generate, worker_of
 from tests.support.experts import assert_stays_warm
@@ -55,6 +55,18 @@ def test_awq(tmp_path):
 
 def test_gptq(tmp_path):
     assert_exact(Checkpoint(experts(), tmp_path, *quantized.gptq()))
+
+
+def test_gptq_of_only_some_experts(tmp_path):
+    assert_exact(Checkpoint(experts(), tmp_path, *gptq_of_some_experts()))
+
+
+@pytest.mark.parametrize("layout", [gptq_head, compressed_head])
+@pytest.mark.parametrize("cards", [1, pytest.param(2, marks=sweep)])
+def test_quantized_head(tmp_path, layout, cards):
+    """vLLM pads this vocabulary."""
+    checkpoint = Checkpoint(random_family("qwen3", vocab_size=304), tmp_path, *layout())
+    assert_exact(checkpoint, tensor_parallel_size=cards)
 
 
 @sweep
@@ -215,10 +227,11 @@ def test_four_bits_take_a_quarter_of_the_memory(simulator, tmp_path):
     checkpoint, taken = Checkpoint(model, tmp_path, *quantized.awq(group=128)), []
     for path in (checkpoint.path, checkpoint.dequantized):
         with engine(path, dtype="bfloat16") as llm:
-            layers = worker_of(llm).get_model().model.layers
             before = simulator.counters().device_bytes
-            for layer in layers:
-                del layer.mlp, layer.self_attn.qkv_proj, layer.self_attn.o_proj
+            for layer in worker_of(llm).get_model().model.layers:
+                for part in (layer.mlp, layer.self_attn.qkv_proj, layer.self_attn.o_proj):
+                    for module in part.modules():
+                        vars(module).update(_parameters={}, _buffers={})
             gc.collect()
             taken.append(before - simulator.counters().device_bytes)
     assert 0.25 < taken[0] / taken[1] < 0.28

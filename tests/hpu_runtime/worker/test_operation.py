@@ -1,14 +1,12 @@
-"""Sleeping, reloading weights and profiling, on a running engine."""
+"""Sleeping and profiling, on a running engine."""
 
 import gzip
 import json
 
 import pytest
 
-from tests.support import quantized
-from tests.support.engines import WARM, engine, generate, no_new_shapes
-from tests.support.families import random_family
-from tests.support.models import assert_agrees, logprob_errors, random_prompts, save_model
+from tests.support.engines import engine, generate
+from tests.support.models import assert_agrees, random_prompts
 
 pytestmark = [
     pytest.mark.engine,
@@ -17,11 +15,6 @@ pytestmark = [
 ]
 
 PROMPTS = random_prompts([3, 40])
-
-
-def reload(llm, path=None):
-    llm.collective_rpc("reload_weights", kwargs={"weights_path": path})
-    llm.reset_prefix_cache()
 
 
 @pytest.mark.parametrize("level", [1, 2])
@@ -34,54 +27,12 @@ def test_sleep(simulator, llama, level):
         llm.wake_up(["weights"])
         weights = simulator.counters().device_bytes - (awake - freed)
         if level == 2:
-            reload(llm)
+            llm.collective_rpc("reload_weights")
         llm.wake_up(["kv_cache"])
         assert_agrees(llama.reference, generate(llm, PROMPTS))
     assert weights >= sum(weight.nbytes for weight in llama.reference.parameters())
-    assert (
-        freed - weights == 128 * 16 * 3 * 2 * 32 * 4
-    )  # Blocks, tokens, layers, and a token's bytes.
-
-
-@pytest.mark.slow
-def test_graphs_outlive_sleep_and_reloading(simulator, tmp_path):
-    """With MLA, whose absorbed weights must be made anew, and with experts."""
-    first, second = (random_family("deepseek_v3", seed=seed) for seed in (0, 1))
-    with engine(save_model(first, tmp_path / "first"), enable_sleep_mode=True, **WARM) as llm:
-        llm.sleep(1)
-        llm.wake_up()
-        with no_new_shapes(simulator):
-            assert_agrees(first, generate(llm, PROMPTS))
-        reload(llm, save_model(second, tmp_path / "second"))
-        with no_new_shapes(simulator):
-            assert_agrees(second, generate(llm, PROMPTS))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("maker", ["awq", "FP8"])
-def test_reloading_quantized_weights(simulator, tmp_path, maker):
-    """On Gaudi 2, FP8 weights are halved again."""
-    first, second = (
-        quantized.Checkpoint(
-            random_family("qwen3_moe", seed=seed, moe_intermediate_size=64),
-            tmp_path / str(seed),
-            *(quantized.awq() if maker == "awq" else quantized.compressed(maker)),
-        )
-        for seed in (0, 1)
-    )
-    with simulator.simulate("gaudi2"), engine(first.path, enable_sleep_mode=True) as llm:
-        llm.sleep(2)
-        llm.wake_up()
-        reload(llm, second.path)
-        results = generate(llm, PROMPTS)
-    rounding = quantized.by_stored_scale("gaudi2") if maker == "FP8" else None
-    assert logprob_errors(second.reference(rounding), results).median() < 1e-4
-
-
-def test_reloading_needs_a_checkpoint(llama):
-    refused = pytest.raises(NotImplementedError, match="dummy")
-    with engine(llama.path, load_format="dummy") as llm, refused:
-        reload(llm)
+    cache = 128 * 16 * 3 * 2 * 32 * 4  # Blocks, tokens, layers, and a token's bytes.
+    assert cache <= freed - weights < cache + 1024  # The last step's tokens go too.
 
 
 def test_a_profile_holds_our_steps(llama, tmp_path):

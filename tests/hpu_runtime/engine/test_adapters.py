@@ -1,0 +1,31 @@
+"""An adapter's name stands for its newest weights, in the caches too."""
+
+import pytest
+
+from tests.support.combinations.jobs import Job, greedy_turn
+from tests.support.combinations.setups import Setup
+from tests.support.combinations.stage import staged
+from tests.support.engines import metric
+from tests.support.models import healthy_prompts
+
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.usefixtures("plugin")]
+
+
+def test_an_adapter_is_loaded_again_from_its_folder(tmp_path):
+    (prompt,) = healthy_prompts([50])
+    with staged(Setup(lora=True, connector="offloading"), tmp_path) as stage:
+        front = stage.llm.llm_engine
+
+        def in_place():
+            stage.world.retrain(1)
+            front.add_lora(stage.world.adapter(1, load_inplace=True))
+
+        def after_removal():
+            front.remove_lora(1)
+            stage.world.retrain(1)
+
+        for name, events in enumerate([{}, {}, {0: in_place}, {0: after_removal}, {6: in_place}]):
+            job = Job(str(name), [greedy_turn(prompt, max_tokens=12)], adapter=1, arrives=1)
+            stage.play([job], events)
+        assert len(set(job.turns[0].versions)) == 2
+        assert metric(stage.llm, "vllm:prefix_cache_hits") >= 48

@@ -1,0 +1,93 @@
+"""Streaming input: each turn of a session is right, whatever was in flight when the last ended."""
+
+import pytest
+
+from hpu_selftest.models.images import drawn
+from tests.support.combinations.jobs import Job, Turn, check, greedy_turn
+from tests.support.combinations.setups import Setup
+from tests.support.combinations.stage import staged
+from tests.support.engines import generate, metric
+from tests.support.models import healthy_prompts
+
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.usefixtures("plugin")]
+
+#: So many that a turn ends on one after a few tokens.
+STOPS = list(range(8, 256, 3))
+
+
+def session(seed, lengths=(9, 1, 14), hasty=False, **options):
+    turns = [greedy_turn(each, **options) for each in healthy_prompts(lengths, seed)]
+    return Job(f"session-{seed}", turns, hasty=hasty)
+
+
+@pytest.mark.parametrize("setup", [Setup("mamba"), Setup(embeddings=True)], ids=str)
+def test_turns_that_end_on_a_stop_token(tmp_path, setup):
+    """The step in flight has taken that token in, which the next turn drops."""
+    with staged(setup, tmp_path) as stage:
+        for seed in range(4):
+            stage.play([session(seed, hasty=seed % 2, stop_token_ids=STOPS)])
+    assert stage.tally["stop"] > 6
+
+
+def test_a_second_image_moves_the_positions(tmp_path):
+    with staged(Setup("images"), tmp_path) as stage:
+        options = {**greedy_turn([]).options, "allowed_token_ids": list(range(8, 256))}
+        turns = [
+            Turn(
+                {
+                    "prompt": f"ab{stage.world.seer.placeholder}c",
+                    "multi_modal_data": {"image": one},
+                },
+                options,
+                (one,),
+            )
+            for one in (drawn(40, 40, 0), drawn(56, 24, 1))
+        ]
+        stage.play([Job("session", turns)])
+    assert stage.tally["length"] == 2
+
+
+def test_a_turn_ends_among_accepted_drafts(tmp_path):
+    """The drafter is the model itself, so drafts beyond the stop token are accepted."""
+    with staged(Setup(drafts="draft_model"), tmp_path) as stage:
+        for seed in range(4):
+            stage.play([session(seed, hasty=seed % 2, stop_token_ids=STOPS, max_tokens=12)])
+        assert metric(stage.llm, "vllm:spec_decode_num_accepted_tokens") > 0
+
+
+class TestOnOneEngine:
+    @pytest.fixture(scope="class")
+    def stage(self, tmp_path_factory):
+        with staged(Setup(), tmp_path_factory.mktemp("sessions")) as stage:
+            yield stage
+
+    def test_a_waiting_session_starts_again_after_a_reload(self, stage):
+        job = session(10, lengths=(40, 5), max_tokens=3)
+        job.turns[1].earliest = 20
+        stage.play([job], {12: stage.reload})
+        assert job.turns[0].versions[-1] != job.turns[1].versions[0]
+
+    def test_a_turn_ends_while_preempted(self, stage):
+        """The reset preempts the session while each of its tokens in turn is in flight."""
+        for step in range(1, 8):
+            jobs = [session(20 + step + 10 * hasty, hasty=hasty, max_tokens=3) for hasty in (0, 1)]
+            stage.play(jobs, {step: stage.forced_reset})
+            assert [turn.ending for job in jobs for turn in job.turns] == ["length"] * 6
+
+    def test_a_session_outgrows_the_context(self, stage):
+        job = session(40, lengths=(100, 100), max_tokens=3)
+        stage.run([job])
+        assert job.turns.pop().tokens == []
+        check(job, stage.world)
+        stage.play([session(41)])
+
+
+def test_offloaded_turns(tmp_path):
+    """What a session has stored on the host must be right for a later prompt of its tokens."""
+    with staged(Setup(connector="offloading"), tmp_path) as stage:
+        job = session(0, lengths=(20, 30, 40), max_tokens=5)
+        stage.play([job])
+        said = [token for turn in job.turns for token in (*turn.given, *turn.tokens[:-1])]
+        generate(stage.llm, healthy_prompts([120] * 3, seed=1), max_tokens=1)
+        stage.play([Job("again", [greedy_turn(said)])])
+        assert metric(stage.llm, "vllm:external_prefix_cache_hits") >= 64

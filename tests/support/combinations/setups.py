@@ -1,0 +1,104 @@
+"""The engines that the property test runs: every pair of features that are served together."""
+
+import random
+from itertools import combinations, product
+from typing import NamedTuple
+
+
+class Setup(NamedTuple):
+    model: str = "dense"
+    lora: bool = False
+    embeddings: bool = False
+    drafts: str | None = None
+    connector: str | None = None
+    steps: str = "asynchronous"
+    cards: str | None = None
+    prefix_cache: bool = True
+
+    def __str__(self):
+        words = [self.model, *(name for name in ("lora", "embeddings") if getattr(self, name))]
+        words += [self.drafts, self.connector, self.cards]
+        words += ["synchronous"] * (self.steps == "synchronous") + ["uncached"] * (
+            not self.prefix_cache
+        )
+        return "-".join(filter(None, words))
+
+
+HYBRIDS, IMAGES = ("mamba", "delta"), ("images", "two_way_images")
+VALUES = Setup(
+    model=("dense", "window", "experts", "mla", "quantized", "backend", "mean", *HYBRIDS, *IMAGES),
+    lora=(False, True),
+    embeddings=(False, True),
+    drafts=(None, "ngram", "draft_model"),
+    # With NIXL, the engine under test has one role, and an idle second engine has the other.
+    connector=(None, "offloading", "prefiller", "decoder"),
+    steps=("asynchronous", "synchronous"),
+    cards=(None, "tensor", "pipeline"),
+    prefix_cache=(True, False),
+)
+
+
+def is_served(setup):
+    """docs/features.md lists the others as refused, or they make no sense."""
+    nixl = setup.connector in ("prefiller", "decoder")
+    refused = (
+        setup.model in HYBRIDS and (setup.drafts or setup.connector),
+        setup.model == "mean" and (setup.drafts or nixl or setup.cards == "pipeline"),
+        setup.drafts == "draft_model" and (setup.lora or setup.embeddings or setup.model in IMAGES),
+        setup.drafts and setup.cards == "pipeline",
+        setup.drafts == "ngram" and setup.steps == "asynchronous",  # vLLM's own rule.
+        nixl and setup.cards,  # More processes than a small machine should run.
+    )
+    return not any(refused)
+
+
+def options_of(setup, drafter):
+    """For an engine whose cache is so small that requests are preempted."""
+    tables = {"window": 2, "mamba": 2, "delta": 2, "two_way_images": 2}.get(setup.model, 1)
+    # No multiple of a block. Each request needs room for its drafts.
+    budget = random.Random(str(setup)).choice([35, 45] if setup.drafts else [23, 37, 45])
+    options = {
+        "max_model_len": 160,
+        "max_num_batched_tokens": budget,
+        "num_gpu_blocks_override": 15 * (1 if setup.connector else tables)
+        + 8 * (setup.model in HYBRIDS),
+        "enable_prefix_caching": setup.prefix_cache,
+        "async_scheduling": setup.steps == "asynchronous",
+        "enable_prompt_embeds": setup.embeddings,
+        "enable_sleep_mode": True,
+        "tensor_parallel_size": 2 if setup.cards == "tensor" else 1,
+        "pipeline_parallel_size": 2 if setup.cards == "pipeline" else 1,
+        "model_impl": "transformers" if setup.model == "backend" else None,
+        "kv_offloading_size": 0.002 if setup.connector == "offloading" else None,
+    }
+    if setup.model in HYBRIDS:
+        options["max_num_batched_tokens"] += 64  # A step must hold one of their larger blocks.
+    if setup.model in IMAGES:
+        options["limit_mm_per_prompt"] = {"image": 2, "video": 0}
+    if setup.model == "mean":
+        options |= {"runner": "pooling", "pooler_config": {"seq_pooling_type": "MEAN"}}
+        options["enable_chunked_prefill"] = True
+    if setup.lora:  # Three adapters take turns in two slots.
+        options |= {"enable_lora": True, "max_loras": 2, "max_lora_rank": 8}
+    if setup.drafts:
+        how = {"prompt_lookup_min": 1} if setup.drafts == "ngram" else {"model": drafter}
+        options["speculative_config"] = {"method": setup.drafts, "num_speculative_tokens": 3, **how}
+    return options
+
+
+def pairs_in(setup):
+    return set(combinations(enumerate(setup), 2))
+
+
+def covering(seed=0):
+    """A few setups that have every served pair of values between them."""
+    candidates = [Setup(*values) for values in product(*VALUES)]
+    candidates = {setup: pairs_in(setup) for setup in candidates if is_served(setup)}
+    order = random.Random(seed).sample(list(candidates), len(candidates))
+    # Among equals, take one that starts no other process.
+    order.sort(key=lambda setup: bool(setup.cards) + (setup.connector in ("prefiller", "decoder")))
+    left, chosen = set().union(*candidates.values()), []
+    while left:
+        chosen.append(max(order, key=lambda setup: len(candidates[setup] & left)))
+        left -= candidates[chosen[-1]]
+    return chosen
