@@ -30,7 +30,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
 
 .PHONY: setup run test test-all test-cases test-core test-engine test-quick test-releases test-upstream
-.PHONY: sweep prove bench lint verify verify-ends pin add-release
+.PHONY: soak sweep prove bench lint verify verify-ends pin add-release
 
 setup: $(VENV)/.installed
 
@@ -56,6 +56,12 @@ test-cases: setup
 
 test-core: setup
 	$(PYTEST) -m "core and not slow" $(ARGS)
+
+# Random requests on every pair of features, beside reloads, sleep and resets.
+REQUESTS ?= 20000
+soak: setup
+	SOAK_REQUESTS=$(REQUESTS) $(BIN)/pytest -n $(JOBS) tests/hpu_runtime/test_combinations.py \
+		-k every_pair $(ARGS)
 
 test-upstream: setup
 	$(BIN)/python -m tests.upstream.run $(ARGS)

@@ -1,0 +1,67 @@
+"""Where features meet, every token is right for the weights and the adapter of its moment.
+
+Each round mixes requests and sessions that share prefixes, in a cache so small that they are
+preempted. Meanwhile the weights are reloaded, the engine sleeps, adapters are replaced and caches
+are reset. transformers is the reference. `make soak` runs the same at length.
+"""
+
+import os
+import random
+
+import pytest
+
+from tests.support.combinations.jobs import Dealer
+from tests.support.combinations.setups import Setup, covering, is_served
+from tests.support.combinations.stage import staged
+from tests.support.engines import metric
+
+pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.usefixtures("plugin")]
+
+JOBS = 24
+SESSIONS = 2  # More could hold every block while they wait.
+EVERY_PAIR = covering()
+#: `make soak` sets it, to spread that many requests over the setups.
+REQUESTS = int(os.environ.get("SOAK_REQUESTS", "0"))
+SHORT = [
+    Setup("dense", lora=True, embeddings=True, connector="offloading"),
+    Setup("window", drafts="draft_model"),
+    Setup("mamba"),
+    Setup("images", lora=True, drafts="ngram", steps="synchronous"),
+    Setup("mean", connector="offloading"),
+    Setup("dense", connector="prefiller"),
+]
+
+
+def play_round(stage, seed):
+    choose = stage.choose = random.Random(f"{stage.setup} {seed}")
+    dealer = Dealer(choose, stage.setup, stage.world)
+    jobs = [dealer.job(f"{seed}-{n}", may_be_session=n < SESSIONS) for n in range(JOBS)]
+    stage.play(jobs, {choose.randrange(80): choose.choice(stage.events()) for _ in range(5)})
+
+
+def assert_right(setup, folder, rounds, record_property):
+    with staged(setup, folder) as stage:
+        for seed in range(rounds):
+            play_round(stage, seed)
+        tally = stage.tally
+        tally["preemptions"] = int(metric(stage.llm, "vllm:num_preemptions"))
+    record_property("tally", dict(tally))
+    assert tally["requests"] == rounds * JOBS
+    assert tally["stop"] > 0
+    if setup.connector in ("prefiller", "decoder"):
+        assert tally["tickets"] > rounds * JOBS / 3
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("setup", SHORT, ids=str)
+def test_a_short_run(tmp_path, setup, record_property):
+    assert is_served(setup)
+    assert_right(setup, tmp_path, 2, record_property)
+
+
+@pytest.mark.slow
+@pytest.mark.sweep
+@pytest.mark.parametrize("setup", EVERY_PAIR, ids=str)
+def test_every_pair(tmp_path, setup, record_property):
+    rounds = max(-(-REQUESTS // (JOBS * len(EVERY_PAIR))), 2)
+    assert_right(setup, tmp_path, rounds, record_property)
