@@ -27,8 +27,10 @@ import transformers
 
 from tests.benchmarks import any_platform
 from tests.support.engines import engine, generate, tokens_of, worker_of
+from tests.support.families import random_family
 from tests.support.hub import SMOLLM, folder_of
 from tests.support.models import random_model, save_model
+from tests.support.work import ordered_elements, work_of_layers
 
 PROMPT, OUTPUT = 128, 64
 ENGINE = {
@@ -145,6 +147,44 @@ def host_time(llm, model):
     yield "Host time of a decode step against the scheduler's", statistics.median(steps), "<=", 1.0
 
 
+def top_k_step():
+    """The sampler's work for 16 rows with Qwen3's vocabulary, and its usual top-k and top-p."""
+    from vllm import SamplingParams
+
+    from hpu_runtime.batch.requests import Request
+    from hpu_runtime.compiler import Compiler
+    from hpu_runtime.heads.sampler import Sampler, Settings
+
+    logits = torch.randn(16, 151_936, device="hpu")
+    sampler = Sampler(Settings(logits.shape[1]), Compiler(enabled=False))
+    params = SamplingParams(top_k=20, top_p=0.95)
+    requests = [Request(str(row), params, 1, [0], [], 0) for row in range(len(logits))]
+    for request in requests:
+        sampler.admit(request)
+    with ordered_elements() as counts:
+        sampler.sample(logits, [(request, ()) for request in requests], {}).read()
+    yield (
+        "Percent of the vocabulary sorted in a top-k step",
+        100 * sum(counts) / logits.numel(),
+        "<=",
+        1,
+    )
+
+
+def card_work():
+    """Counts, since nobody can time a card here. They need engines of their own."""
+    for kind, family in (
+        ("A dense", "qwen3"),
+        ("An expert", "qwen3_moe"),
+        ("A hybrid", "qwen3_next"),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            work, _ = work_of_layers(random_family(family), Path(folder), dtype="bfloat16")
+        yield f"{kind} layer's nodes outside recipes", work.outside, "<=", 0
+        yield "  its recipes", work.recipes, None, None
+    yield from top_k_step()
+
+
 def figures_of(python, device, model, folder):
     """Runs `any_platform` on this checkout's simulator. `device` turns our platform on or off."""
     hpu_sim, output = Path(sysconfig.get_path("scripts"), "hpu-sim"), Path(folder, "figures.json")
@@ -192,10 +232,21 @@ MEASURES = {
 }
 
 
+def missed_among(figures):
+    """Prints them, and counts those that miss their goals."""
+    missed = 0
+    for title, ratio, sign, goal in figures:
+        met = goal is None or (ratio >= goal if sign == ">=" else ratio <= goal)
+        missed += not met
+        note = "" if goal is None else f"  goal {sign} {goal}{'' if met else '  MISSED'}"
+        print(f"{title:54}{ratio:6.2f}{note}", flush=True)
+    return missed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", action="append", choices=MEASURES)
+    choice.add_argument("--only", action="append", choices=[*MEASURES, "counts"])
     choice.add_argument(
         "--beside",
         type=python_of,
@@ -203,27 +254,25 @@ def main():
         help="a virtual environment with vLLM and another platform plugin for Gaudi",
     )
     arguments = parser.parse_args()
-    chosen = arguments.only or MEASURES
+    chosen = arguments.only or [*MEASURES, "counts"]
     os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
     if arguments.beside:
         return beside(arguments.beside)
     import vllm.plugins
 
     vllm.plugins.load_general_plugins()
+    missed = missed_among(card_work()) if "counts" in chosen else 0
+    timed = [name for name in chosen if name in MEASURES]
+    if not timed:
+        return int(missed > 0)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder_of(SMOLLM), dtype="float32")
     model.generation_config.update(eos_token_id=None, pad_token_id=0)
-    missed = 0
     with engine(folder_of(SMOLLM), **ENGINE) as llm:
         print(
             f"{SMOLLM} in fp32, {PROMPT} tokens in and {OUTPUT} out. vLLM {vllm.__version__}, "
             f"device {os.environ['HPU_PATCHES_DEVICE']}, threads {torch.get_num_threads()}."
         )
-        for name in chosen:
-            for title, ratio, sign, goal in MEASURES[name](llm, model):
-                met = goal is None or (ratio >= goal if sign == ">=" else ratio <= goal)
-                missed += not met
-                note = "" if goal is None else f"  goal {sign} {goal}{'' if met else '  MISSED'}"
-                print(f"{title:54}{ratio:6.2f}{note}", flush=True)
+        missed += sum(missed_among(MEASURES[name](llm, model)) for name in timed)
     return int(missed > 0)
 
 
