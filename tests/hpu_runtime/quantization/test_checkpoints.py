@@ -151,6 +151,14 @@ def test_gpt_oss(tmp_path):
     assert_exact(Checkpoint(random_family("gpt_oss"), tmp_path, *quantized.gpt_oss()))
 
 
+@slow
+def test_uncompiled_gpt_oss_in_bfloat16(tmp_path):
+    """The op for its dequantized experts would hang a card, so the MXFP4 one is compiled alone."""
+    checkpoint = Checkpoint(random_family("gpt_oss"), tmp_path, *quantized.gpt_oss())
+    results = served(checkpoint.path, dtype="bfloat16", enforce_eager=True)
+    assert logprob_errors(checkpoint.reference(), results).median() < 0.1
+
+
 def assert_quantizes(simulator, folder, method, block, generation):
     def convert(_, weight):
         shape = [size or whole for size, whole in zip(block, weight.shape, strict=True)]

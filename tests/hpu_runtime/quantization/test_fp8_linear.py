@@ -177,3 +177,14 @@ def test_bridge_that_misreads_block_scales(config, limit, monkeypatch):
     layer, weight = in_blocks(config, 200, 300)
     x = uneven(5, 300) * 8
     check(layer, x, rounded(x, 128, limit) @ weight.T)
+
+
+def test_a_first_generation_card_is_refused(monkeypatch):
+    from habana_frameworks.torch.utils import experimental
+
+    from hpu_runtime.quantization.fp8 import card_limit
+
+    first = experimental.synDeviceType.synDeviceGaudi
+    monkeypatch.setattr(experimental, "_get_device_type", lambda: first)
+    with pytest.raises(ValueError, match="first-generation Gaudi has no FP8"):
+        card_limit()
