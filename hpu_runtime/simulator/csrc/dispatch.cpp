@@ -225,6 +225,14 @@ Tensor to_copy(const Tensor& self, std::optional<at::ScalarType> dtype,
   return at::native::_to_copy(self, dtype, layout, device, pin_memory, non_blocking, format);
 }
 
+void convert(Stack& stack, size_t first, at::ScalarType from, at::ScalarType to) {
+  for (size_t i = first; i < stack.size(); ++i) {
+    map_tensors(stack[i], [&](const Tensor& tensor) {
+      return tensor.scalar_type() == from ? tensor.to(to) : tensor;
+    });
+  }
+}
+
 // Any other op with a CPU kernel, such as one of another library's, which may be loaded later.
 void run_other_op(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   // The bridge has kernels for these. It runs the others on the host.
@@ -235,10 +243,18 @@ void run_other_op(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack
   TORCH_CHECK_NOT_IMPLEMENTED(op.hasKernelForDispatchKey(DispatchKey::CPU), "Could not run '", name,
                               "' with arguments from the 'HPU' backend: it has no kernel for that "
                               "backend, and none for the CPU to fall back to.");
-  if (!on_the_card.count(name)) count_fallback(name);
+  bool falls_back = !on_the_card.count(name);
+  if (falls_back) count_fallback(name);
   spoil_recording();  // Its results' shapes may depend on values.
   DeviceOp device_op(op);
+  if (falls_back) return device_op(op, keys, stack);
+
+  // The bridge's kernels take bfloat16 too, and torchvision's for the CPU do not.
+  size_t first = stack->size() - op.schema().arguments().size();
+  bool in_bfloat16 = (*stack)[first].toTensor().scalar_type() == at::kBFloat16;
+  convert(*stack, first, at::kBFloat16, at::kFloat);
   device_op(op, keys, stack);
+  if (in_bfloat16) convert(*stack, first, at::kFloat, at::kBFloat16);
 }
 
 // Registrations last as long as their library, and the device cannot be unloaded.

@@ -32,6 +32,20 @@ def test_torchvision_has_kernels_on_a_card(hpu):
     assert dict(metric.stats())["FallbackOps"] == {}
 
 
+def test_those_kernels_take_bfloat16(hpu):
+    ops = pytest.importorskip("torchvision.ops")
+    boxes = torch.tensor([[0.0, 0, 4, 4], [0, 1, 4, 4], [5, 5, 8, 8]])
+    scores, image = torch.tensor([0.5, 0.75, 0.25]), torch.rand(1, 2, 9, 9).bfloat16()
+    assert ops.nms(*(x.to(hpu).bfloat16() for x in (boxes, scores)), 0.4).tolist() == [1, 2]
+
+    pixels, exact = image.to(hpu).requires_grad_(), image.float().requires_grad_()
+    pooled, expected = ops.roi_align(pixels, [boxes.to(hpu)], 2), ops.roi_align(exact, [boxes], 2)
+    pooled.sum().backward()
+    expected.sum().backward()
+    torch.testing.assert_close(pooled.cpu(), expected.bfloat16())
+    torch.testing.assert_close(pixels.grad.cpu(), exact.grad.bfloat16())
+
+
 def test_any_other_op_falls_back_and_is_counted(hpu):
     @torch.library.custom_op("simulator_test::halve_", mutates_args=["x"], device_types="cpu")
     def halve_(x: torch.Tensor) -> None:
