@@ -226,7 +226,7 @@ def python_of(environment):
 
 MEASURES = {
     "single": lambda llm, model: even_batch(llm, model, 1, 1.0, rounds=5),
-    "batch": lambda llm, model: even_batch(llm, model, 16, 1.2, rounds=2),
+    "batch": lambda llm, model: even_batch(llm, model, 16, 1.0, rounds=2),
     "mixed": mixed_lengths,
     "host": host_time,
 }

@@ -50,7 +50,7 @@ def _turn(engine: Engine, name: str, question: Question) -> Answer:
     with refusals():
         request = front.input_processor.process_inputs(
             f"{name}-inner",
-            prompt_of(question),
+            deepcopy(prompt_of(question)),  # vLLM appends the later turns to it.
             params,
             supported_tasks=front.get_supported_tasks(),
             resumable=True,

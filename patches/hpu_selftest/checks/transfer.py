@@ -13,6 +13,8 @@ from hpu_selftest.models.families import decoder
 from hpu_selftest.models.text import Unavailable
 from hpu_selftest.subjects import Subject
 
+_APART = {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
+
 
 def subject(folder: Path) -> Subject:
     if find_spec("nixl") is None:
@@ -56,10 +58,13 @@ def handed_over(engine: Engine, prompts: Prompts) -> Answers:
 
 def _second_engine(first: Engine) -> Engine:
     """It runs in a process of its own, on the next device."""
+    from vllm import envs
     from vllm.platforms import current_platform
 
     chooser = current_platform.device_control_env_var
     device = os.environ.get(chooser, "0,1").split(",")[1]
-    os.environ.update({**variables(), chooser: device, "VLLM_ENABLE_V1_MULTIPROCESSING": "1"})
-    dtype = first.config.model_config.dtype
-    return Engine.start(first.subject, {**options("kv_producer"), "dtype": dtype})
+    os.environ.update({**variables(), chooser: device, **_APART})
+    envs.disable_envs_cache()
+    # Its metrics would take the place of the first one's.
+    own = {"dtype": first.config.model_config.dtype, "disable_log_stats": True}
+    return Engine.start(first.subject, {**options("kv_producer"), **own})

@@ -50,7 +50,9 @@ def with_adapters(subject: Subject, model: Any, folder: Path, more: Sequence[str
     for seed, (rank, targets) in enumerate(forms):
         names = sorted(present & {*targets, *more})
         model = save_adapter(model, folders[seed], seed, rank, names).unload()
-    return replace(subject, adapters=tuple(map(str, folders)))
+    paths = tuple(map(str, folders))
+    successor = subject.successor and replace(subject.successor, adapters=paths)
+    return replace(subject, adapters=paths, successor=successor)
 
 
 def adapted(model_type: str, folder: Path, more: Sequence[str] = ()) -> Subject:
