@@ -5,13 +5,14 @@ preempted. Meanwhile the weights are reloaded, the engine sleeps, adapters are r
 are reset. transformers is the reference. `make soak` runs the same at length.
 """
 
+import math
 import os
 import random
 
 import pytest
 
 from tests.support.combinations.jobs import Dealer
-from tests.support.combinations.setups import Setup, covering, is_served
+from tests.support.combinations.setups import ROLES, Setup, covering, is_served
 from tests.support.combinations.stage import staged
 from tests.support.engines import metric
 
@@ -48,7 +49,7 @@ def assert_right(setup, folder, rounds, record_property):
     record_property("tally", dict(tally))
     assert tally["requests"] == rounds * JOBS
     assert tally["stop"] > 0
-    if setup.connector in ("prefiller", "decoder"):
+    if setup.connector in ROLES:
         assert tally["tickets"] > rounds * JOBS / 3
 
 
@@ -63,5 +64,7 @@ def test_a_short_run(tmp_path, setup, record_property):
 @pytest.mark.sweep
 @pytest.mark.parametrize("setup", EVERY_PAIR, ids=str)
 def test_every_pair(tmp_path, setup, record_property):
-    rounds = max(-(-REQUESTS // (JOBS * len(EVERY_PAIR))), 2)
+    """An engine in one process is much quicker, and gets more of the requests."""
+    shares = {each: 1 if each.other_processes else 6 for each in EVERY_PAIR}
+    rounds = max(math.ceil(REQUESTS / JOBS * shares[setup] / sum(shares.values())), 2)
     assert_right(setup, tmp_path, rounds, record_property)

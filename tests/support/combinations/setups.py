@@ -15,6 +15,10 @@ class Setup(NamedTuple):
     cards: str | None = None
     prefix_cache: bool = True
 
+    @property
+    def other_processes(self):
+        return 2 * bool(self.cards) + (self.connector in ROLES)
+
     def __str__(self):
         words = [self.model, *(name for name in ("lora", "embeddings") if getattr(self, name))]
         words += [self.drafts, self.connector, self.cards]
@@ -25,13 +29,14 @@ class Setup(NamedTuple):
 
 
 HYBRIDS, IMAGES = ("mamba", "delta"), ("images", "two_way_images")
+ROLES = ("prefiller", "decoder")
 VALUES = Setup(
     model=("dense", "window", "experts", "mla", "quantized", "backend", "mean", *HYBRIDS, *IMAGES),
     lora=(False, True),
     embeddings=(False, True),
     drafts=(None, "ngram", "draft_model"),
     # With NIXL, the engine under test has one role, and an idle second engine has the other.
-    connector=(None, "offloading", "prefiller", "decoder"),
+    connector=(None, "offloading", *ROLES),
     steps=("asynchronous", "synchronous"),
     cards=(None, "tensor", "pipeline"),
     prefix_cache=(True, False),
@@ -40,14 +45,13 @@ VALUES = Setup(
 
 def is_served(setup):
     """docs/features.md lists the others as refused, or they make no sense."""
-    nixl = setup.connector in ("prefiller", "decoder")
+    nixl = setup.connector in ROLES
     refused = (
         setup.model in HYBRIDS and (setup.drafts or setup.connector),
         setup.model == "mean" and (setup.drafts or nixl or setup.cards == "pipeline"),
         setup.drafts == "draft_model" and (setup.lora or setup.embeddings or setup.model in IMAGES),
         setup.drafts and setup.cards == "pipeline",
         setup.drafts == "ngram" and setup.steps == "asynchronous",  # vLLM's own rule.
-        nixl and setup.cards,  # More processes than a small machine should run.
     )
     return not any(refused)
 
@@ -87,7 +91,8 @@ def options_of(setup, drafter):
 
 
 def pairs_in(setup):
-    return set(combinations(enumerate(setup), 2))
+    """Both engines have the setup's features, so NIXL's two roles count as one."""
+    return set(combinations(enumerate("nixl" if x in ROLES else x for x in setup), 2))
 
 
 def covering(seed=0):
@@ -96,7 +101,7 @@ def covering(seed=0):
     candidates = {setup: pairs_in(setup) for setup in candidates if is_served(setup)}
     order = random.Random(seed).sample(list(candidates), len(candidates))
     # Among equals, take one that starts no other process.
-    order.sort(key=lambda setup: bool(setup.cards) + (setup.connector in ("prefiller", "decoder")))
+    order.sort(key=lambda setup: setup.other_processes)
     left, chosen = set().union(*candidates.values()), []
     while left:
         chosen.append(max(order, key=lambda setup: len(candidates[setup] & left)))

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import nixl
 from tests.support.combinations.jobs import Job, Turn, check
-from tests.support.combinations.setups import options_of
+from tests.support.combinations.setups import ROLES, options_of
 from tests.support.combinations.world import ADAPTERS, World
 from tests.support.engines import engine
 
@@ -23,9 +23,10 @@ def staged(setup, folder, **changes):
     options = {**options_of(setup, drafter=world.paths[0]), **changes}
     with ExitStack() as stack:
         peer = None
-        if setup.connector in ("prefiller", "decoder"):
+        if setup.connector in ROLES:
             roles = ["kv_producer", "kv_consumer"][:: 1 if setup.connector == "prefiller" else -1]
             roomy = {**options, "num_gpu_blocks_override": 400, **nixl.options(roles[1])}
+            roomy |= {"tensor_parallel_size": 1, "pipeline_parallel_size": 1}
             peer = stack.enter_context(engine(world.paths[0], spawn=True, **roomy))
             options |= nixl.options(roles[0])
         yield Stage(setup, world, stack.enter_context(engine(world.paths[0], **options)), peer)

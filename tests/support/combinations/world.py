@@ -74,7 +74,9 @@ class World:
         return self._setup.model not in (*IMAGES, "mean")
 
     def _save_adapter(self, number, contents):
-        names = "|".join([*ATTENTION, "q_b_proj", "out_proj", "down_proj"][number - 1 :])
+        # Under the name of an MLP's layer, peft adapts the experts too.
+        mlp = [] if self._setup.model in ("experts", "mla", "delta") else ["down_proj"]
+        names = "|".join([*ATTENTION, "q_b_proj", "out_proj", *mlp][number - 1 :])
         targets = rf"(?!.*(visual|vision_tower|experts)).*\.({names})"
         folder = self._folder / f"adapter-{number}-{contents}"
         save_adapter(
