@@ -110,8 +110,8 @@ def a_block_comes_back_twice(original, self, device_blocks, host_blocks):
 
 
 @fault("hpu_runtime.heads.kernels:truncate", "sampling/options/top-p")
-def top_p_is_a_little_wide(original, logits, min_p, top_k, top_p, *stages):
-    return original(logits, min_p, top_k, top_p + 0.05, *stages)
+def top_p_is_a_little_wide(original, logits, min_p, top_k, top_p, *args, **kwargs):
+    return original(logits, min_p, top_k, top_p + 0.05, *args, **kwargs)
 
 
 @fault("hpu_runtime.heads.kernels:penalize", "sampling/options/frequency-penalty")
@@ -137,3 +137,18 @@ def every_draft_is_accepted(original, draws, tokens):
 def sounds_change_places(original, self, step):
     original(self, step)
     self._outputs = dict(zip(self._outputs, reversed(self._outputs.values()), strict=True))
+
+
+@fault("hpu_runtime.platform.requests:_avoid_caches", "pooling/decoder-mean/repeated")
+def a_mean_leaves_cached_tokens_out(original, request, model):
+    pass
+
+
+@fault("hpu_runtime.worker.coverage:require", "reload/llama/half-reloaded")
+def half_a_checkpoint_is_taken(original, expected, found):
+    pass
+
+
+@fault("hpu_runtime.inputs.lora.config:AdapterConfig.scale_of", "lora/patterns/twins")
+def every_layer_has_one_scale(original, self, layer):
+    return original(self, "")
