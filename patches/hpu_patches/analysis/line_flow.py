@@ -1,23 +1,34 @@
-"""Which words a change of a file can affect. This rules out nearly every field without parsing."""
+"""Which names a change of a file can give another value, going by its text alone.
+
+This rules out nearly every field without parsing anything. A name is marked with its role: `.name`
+is an attribute, `name=` a keyword, and a bare one is a variable that goes into a function's result.
+"""
 
 import re
+from collections.abc import Iterator
+from itertools import compress, count
 
-_WORD, _DEF = re.compile(r"\w+"), re.compile(r" *def (\w+)")
-_ASSIGNED = re.compile(r"([\w, ]+)(?::[^=]*)? [-+*/]*= ")
+_MAX_ARGUMENT_LINES = 12
+_WORD, _DEF = re.compile(r"\w+"), re.compile(r" *(?:async )?def (\w+)")
+_LOCALS = re.compile(r"([\w, ]+)(?::[^=]*)? [-+*/]*= ")
+_TARGET = re.compile(
+    r"(\w+\.)*(\w+)(?:\[.*?\])?(?:: | [-+*/]*= |\.(?:append|copy_|extend|fill_?)\()"
+)
+_KEYWORD, _OPERAND = re.compile(r"\b\w+=(?!=)"), re.compile(r"self(\.\w+)")
+_ARITHMETIC = re.compile(r" [-+*/%]+ ")
 
 
 def words_downstream(old: list[str], new: list[str]) -> frozenset[str]:
-    """The words of the lines that differ, and of those that their values flow into.
+    """What the differing lines write, and what the lines write that their values flow into.
 
-    It goes by text alone: to later lines of a function, and from its result to the file's calls.
+    A value flows to later lines of its function, and from a result to the calls in the same file.
     """
     differing = set(old).symmetric_difference(new)
     found: set[str] = set()
     for lines in (old, new) if differing else ():
-        returning = _flow(lines, differing, found)
-        if returning:
-            pattern = re.compile(rf"= (?:self\.)?(?:{'|'.join(returning)})\(")
-            _flow(lines, set(filter(pattern.search, lines)), found)
+        if returning := _flow(lines, differing, found):
+            calls = re.compile(rf"=\s?(?:self\.)?(?:{'|'.join(returning)})\(")
+            _flow(lines, set(filter(calls.search, lines)), found)
     return frozenset(found)
 
 
@@ -25,29 +36,51 @@ def _flow(lines: list[str], starts: set[str], found: set[str]) -> set[str]:
     """Add to `found`. Returns the names of the functions whose result is reached."""
     returning: set[str] = set()
     done = 0
-    for start in (number for number, line in enumerate(lines) if line in starts):
-        if start >= done:
-            done, returns = _flow_in_function(lines, start, starts, found)
-            heads = (_DEF.match(lines[number]) for number in range(start, -1, -1))
-            returning.update([next((head[1] for head in heads if head), "")] if returns else ())
+    for start in compress(count(), map(starts.__contains__, lines)):
+        reached = list(_reached(lines, start, starts)) if start >= done else []
+        written = {name for _, line in reached for name in _written(line)}
+        variables = set(filter(str.isidentifier, written))
+        found |= written - variables
+        if any(line.startswith("return ") for _, line in reached):
+            heads = (_DEF.match(lines[above]) for above in range(start, -1, -1))
+            returning.add(next((head[1] for head in heads if head), ""))
+            found |= variables
+        done = max([done, *(number + 1 for number, _ in reached)])
     return returning - {""}
 
 
-def _flow_in_function(
-    lines: list[str], start: int, starts: set[str], found: set[str]
-) -> tuple[int, bool]:
+def _written(line: str) -> list[str]:
+    """What a line assigns, annotates, fills, passes by keyword, or computes with as `self.name`."""
+    target = _TARGET.match(line)
+    names = _KEYWORD.findall(line) if "=" in line else []
+    if "self." in line and _ARITHMETIC.search(line):
+        names += _OPERAND.findall(line)
+    if target:
+        is_field = target[1] or target[0].endswith(": ")
+        names.append(f".{target[2]}" if is_field else target[2])
+    return names
+
+
+def _reached(lines: list[str], start: int, starts: set[str]) -> Iterator[tuple[int, str]]:
+    """The lines of one function that differ, or use a variable of one that is reached."""
     tainted: set[str] = set()
-    returns, end = False, start
-    for end in range(start, len(lines)):
-        line = lines[end].lstrip()
-        if end > start and line.startswith(("def ", "class ", "async def ")):
-            break
-        is_start = lines[end] in starts
-        words = _WORD.findall(line) if (is_start or tainted) and line[:1] != "#" else []
-        if is_start or not tainted.isdisjoint(words):
-            found.update(words)
-            returns |= line.startswith("return ")
-            tainted.update(
-                _WORD.findall(assigned[1]) if (assigned := _ASSIGNED.match(line)) else ()
-            )
-    return max(end, start + 1), returns
+    for number in range(start, len(lines)):
+        line = lines[number].lstrip()
+        if number > start and line.startswith(("def ", "class ", "async def ")):
+            return
+        is_reached = lines[number] in starts or (
+            tainted and not tainted.isdisjoint(_WORD.findall(line))
+        )
+        if is_reached and line[:1] not in ("", "#"):
+            is_inside = line.endswith(",") or lines[number - 1].endswith(("(", "["))
+            for part in (line, _opening(lines, number)) if is_inside else (line,):
+                tainted.update(_WORD.findall(found[1]) if (found := _LOCALS.match(part)) else ())
+                yield number, part
+
+
+def _opening(lines: list[str], number: int) -> str:
+    """The line that opens the brackets which a line is in, or nothing."""
+    margin = lines[number][: -len(lines[number].lstrip())]
+    above = (lines[at] for at in range(number - 1, max(number - _MAX_ARGUMENT_LINES, -1), -1))
+    outer = next((line for line in above if line and not line.startswith(margin)), "")
+    return outer.lstrip() if outer.endswith(("(", "[")) else ""

@@ -82,7 +82,9 @@ class Module:
     @cached_property
     def scope(self) -> Scope:
         """The outline of the module's top level. Ask `members` for what its classes bind."""
-        scope = self._stored("", lambda: outlines.outline(self.top_level(), not self.is_upstream))
+        scope = self._stored(
+            self.digest, lambda: outlines.outline(self.top_level(), not self.is_upstream)
+        )
         return {ANY_NAME: [Binding("variable", 1, 1, 1, 0)]} if self.fault else scope
 
     def members(self, cls: Binding) -> Scope:
@@ -90,7 +92,7 @@ class Module:
         if cls.members is not None or cls.kind != "class":
             return cls.members or {}
         if cls.line not in self._members:
-            self._members[cls.line] = self._stored(f":{cls.line}", lambda: self._outline(cls))
+            self._members[cls.line] = self._shared_outline(cls)
         return self._members[cls.line]
 
     def top_level(self) -> ast.Module:
@@ -145,8 +147,17 @@ class Module:
             self.package.faults[self] = (1, error.strerror or str(error))
             return b""
 
-    def _stored(self, part: str, make: Callable[[], Scope]) -> Scope:
-        path = store.stored_path("outlines", f"{self.digest}{self.is_upstream}{part}".encode())
+    def _shared_outline(self, cls: Binding) -> Scope:
+        """It is stored by the class's text, so every release that has that text shares it."""
+        text, offset = "\n".join(self.lines_of(cls)), cls.start
+        return outlines.moved(
+            self._stored(text, lambda: outlines.moved(self._outline(cls), -offset)), offset
+        )
+
+    def _stored(self, content: str, make: Callable[[], Scope]) -> Scope:
+        path = store.stored_path(
+            "outlines", f"{self.is_upstream}{content}".encode(errors="replace")
+        )
         with suppress(TypeError, LookupError, AttributeError):
             return outlines.from_json(store.load(path))
         scope = make()
@@ -217,7 +228,7 @@ class Package:
 
     def is_built(self, name: str) -> bool:
         """Whether a module may exist with no source here, as a compiled extension does."""
-        return self.source.may_exist(name)
+        return self._modules.get(name) is None and self.source.may_exist(name)
 
     @cached_property
     def modules(self) -> list[Module]:

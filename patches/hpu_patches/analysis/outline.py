@@ -63,6 +63,16 @@ def outline(tree: ast.Module, with_members: bool = True) -> Scope:
     return scope
 
 
+def moved(scope: Scope, lines: int) -> Scope:
+    """The outline of the same text, this many lines further down."""
+
+    def shift(b: Binding) -> Binding:
+        inner = b.members and moved(b.members, lines)
+        return Binding(b.kind, b.start + lines, b.line + lines, b.end + lines, *b[4:9], inner)
+
+    return {name: list(map(shift, bindings)) for name, bindings in scope.items()}
+
+
 def from_json(scope: dict[str, Any]) -> Scope:
     return {name: [_from_row(row) for row in rows] for name, rows in scope.items()}
 

@@ -6,15 +6,19 @@ What is left is scanned. No search stops early, but each is lazy, so its caller 
 
 import ast
 import re
-import sys
-from bisect import bisect_left
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from hpu_patches.analysis.facts import Role, words_of
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.modules import Module, Package
 from hpu_patches.analysis.noting import CALLS
+from hpu_patches.analysis.outline import Binding
 from hpu_patches.analysis.scanner import frame_of, top_level_sites
 from hpu_patches.analysis.symbols import Symbol
 from hpu_patches.analysis.syntax import last_name, parse_expression
@@ -33,12 +37,19 @@ _BRACKET = re.compile(
     r'''[][(){}]|"""[\s\S]*?"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|#.*''',
 )
 _KEPT_IN_FIELD = re.compile(r" *self\.(\w+)(?::[^=]*)? = [\w.]*")
+_SPANNING, _START = ("annotation", "class", "function", "import"), attrgetter("start")
 _TOP_LEVEL = re.compile(r"\n(?:class (\w+)|def |async def )")
 
 
-def sites(modules: Iterable[Module], role: Role, word: str, on_self: bool = True) -> Iterator[Site]:
-    """The sites that use a word in this role. Without `on_self`, `self.word` is left out."""
-    pattern = _compile(_AROUND[role] + ("" if on_self else _NOT_ON_SELF), word)
+def sites(
+    modules: Iterable[Module], role: Role, word: str, on_self: bool = True, followed_by: str = ""
+) -> Iterator[Site]:
+    """The sites that use a word in this role. Without `on_self`, `self.word` is left out.
+
+    `followed_by` is a pattern for the text after the word.
+    """
+    ending = ("" if on_self else _NOT_ON_SELF) + (f"(?={followed_by})" if followed_by else "")
+    pattern = _compile(_AROUND[role] + ending, word)
     for module in modules:
         lines = _lines(module, pattern.finditer(module.searched_for(word).text))
         for site in _sites_around(module, lines):
@@ -132,23 +143,45 @@ def definers(modules: Iterable[Module], name: str) -> Iterator[tuple[Module, lis
 def functions_at(module: Module, lines: Collection[int]) -> Iterator[Symbol]:
     """The functions and methods that hold any of these lines."""
 
-    def inside(owner: Symbol) -> Iterator[Symbol]:
-        file = module.unnoted  # The caller has found the lines, and goes on to read the functions.
-        for name, bindings in (
-            file.members(owner.binding) if owner.binding else file.scope
-        ).items():
-            for binding in bindings:
-                if binding.kind in ("class", "function") and any(
-                    binding.start <= line <= binding.end for line in lines
-                ):
-                    cls = owner if owner.kind == "class" else None
-                    target = owner.child_target(name)
-                    symbol = Symbol(binding.kind, target, module, binding, (binding,), cls)  # type: ignore[arg-type]
-                    yield from inside(symbol) if binding.kind == "class" else [symbol]
+    def inside(owner: Symbol, held: Collection[int]) -> Iterator[Symbol]:
+        found: dict[_Span, list[int]] = {}
+        spans = _spans(module, owner.binding)
+        for line in held:
+            if (span := _span_at(spans, line)) and span.binding.kind in ("class", "function"):
+                found.setdefault(span, []).append(line)
+        cls = owner if owner.kind == "class" else None
+        for span, own in found.items():
+            binding, target = span.binding, owner.child_target(span.name)
+            symbol = Symbol(binding.kind, target, module, binding, (binding,), cls)  # type: ignore[arg-type]
+            yield from inside(symbol, own) if binding.kind == "class" else [symbol]
 
-    return inside(Symbol("module", module.name, module))
+    return inside(Symbol("module", module.name, module), lines)
 
 
+@dataclass(eq=False)
+class _Span:
+    start: int
+    name: str
+    binding: Binding
+
+
+def _spans(module: Module, cls: Binding | None) -> list[_Span]:
+    """The definitions and imports of a module or a class, in the order of their lines."""
+    file = module.unnoted  # The caller has found the lines, and goes on to read the functions.
+    if (key := (_Span, cls and cls.line)) not in file.derived:
+        scope = file.members(cls) if cls else file.scope
+        named = ((name, binding) for name, found in scope.items() for binding in found)
+        spans = (_Span(b.start, name, b) for name, b in named if b.kind in _SPANNING)
+        file.derived[key] = sorted(spans, key=_START)
+    return file.derived[key]
+
+
+def _span_at(spans: list[_Span], line: int) -> _Span | None:
+    at = bisect_right(spans, line, key=_START) - 1
+    return spans[at] if at >= 0 and line <= spans[at].binding.end else None
+
+
+@lru_cache(maxsize=8192)
 def _compile(pattern: str, word: str) -> re.Pattern[str]:
     return re.compile(pattern.format(re.escape(word)), re.VERBOSE if "\n" in pattern else 0)
 
@@ -165,18 +198,28 @@ def _lines(module: Module, matches: Iterable[re.Match[str]]) -> list[int]:
 
 
 def _sites_around(module: Module, lines: list[int]) -> Iterator[Site]:
-    """The sites of the statements that hold these lines, which are in order."""
+    """The sites whose nodes span any of these lines."""
     if not lines:
         return
-    spans = [b for found in module.unnoted.scope.values() for b in found if b.kind != "variable"]
-    is_outside = any(not any(b.start <= line <= b.end for b in spans) for line in lines)
-    frames = filter(None, map(frame_of, functions_at(module, lines)))
-    ahead = [*lines, sys.maxsize]
-    for found in (*([top_level_sites(module)] if is_outside else []), *(f.sites for f in frames)):
-        for site in found:
+    spans = _spans(module, None)
+    if not all(_span_at(spans, line) for line in lines):
+        yield from _on_lines(module, top_level_sites(module), lines)
+    for frame in filter(None, map(frame_of, functions_at(module, lines))):
+        yield from _on_lines(module, frame.sites, lines)
+
+
+def _on_lines(module: Module, sites: list[Site], lines: list[int]) -> list[Site]:
+    """`sites` is a list that the module keeps. A long function is searched for many words."""
+    if (key := (_on_lines, id(sites))) not in module.derived:
+        by_line = module.derived[key] = defaultdict(list)
+        for number, site in enumerate(sites):
             node: Any = site.node
-            if ahead[bisect_left(ahead, node.lineno)] <= node.end_lineno:
-                yield site
+            for line in range(node.lineno, node.end_lineno + 1):
+                by_line[line].append(number)
+    by_line = module.derived[key]
+    return [
+        sites[n] for n in sorted({n for line in lines if line in by_line for n in by_line[line]})
+    ]
 
 
 def _may_suit(module: Module, opening: int, wanted: Filter | None) -> bool:

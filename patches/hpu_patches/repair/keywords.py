@@ -1,8 +1,9 @@
 """Which keywords to rename or drop, so that a call fits the definition that it reaches."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from hpu_patches.analysis import Arguments, Index, Mismatch, Symbol
+from hpu_patches.analysis import Arguments, Index, Mismatch, Signature, Symbol
 from hpu_patches.repair.successors import Lineage, Successor
 from hpu_patches.rules.evidence import UnfitCall, UnfitOverride
 
@@ -65,9 +66,17 @@ def for_override(lineage: Lineage, override: UnfitOverride) -> Translation | Non
     ours = ours.bound() if override.is_bound else ours
     successors = lineage.of_parameters(override.earlier, theirs) if override.earlier else {}
     translation = Translation(target, {n: s for n, s in successors.items() if ours.get(n)})
+    _translate_unexpected(translation, filter(None, map(ours.check, override.calls)), upstream)
+    remaining = (ours.check(translation.applied(call)) for call in override.calls)
+    translation.rest = next(filter(None, remaining), None)
+    return translation
+
+
+def _translate_unexpected(
+    translation: Translation, mismatches: Iterable[Mismatch], upstream: Signature
+) -> None:
     former = {s.target: name for name, s in translation.lost.items() if s.target}
     suspects = {name for successor in translation.lost.values() for name in successor.candidates}
-    mismatches = filter(None, map(ours.check, override.calls))
     for name in dict.fromkeys(name for mismatch in mismatches for name in mismatch.unexpected):
         parameter = upstream.get(name)
         if name in former:
@@ -75,9 +84,6 @@ def for_override(lineage: Lineage, override: UnfitOverride) -> Translation | Non
         # What upstream cannot do without, the plugin's version of it cannot either.
         elif parameter and not parameter.required and name not in suspects:
             translation.drop.append(name)
-    remaining = (ours.check(translation.applied(call)) for call in override.calls)
-    translation.rest = next(filter(None, remaining), None)
-    return translation
 
 
 def _implementations(index: Index, call: UnfitCall) -> list[Symbol]:

@@ -17,26 +17,21 @@ from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.rules import inheritance
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
-from hpu_patches.rules.subject import Subject, listed
+from hpu_patches.rules.subject import Subclass, Subject, listed
 
 _UNBOUND = {"staticmethod", "classmethod"}
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    now, before = subject.now, subject.before
+    now = subject.now
     for subclass in subject.subclasses:
         cls = subclass.symbol
         missing = _abstract(now, cls)
         if not missing or not inheritance.is_concrete(now, cls):
             continue
-        earlier = subject.earlier_class(subclass)
-        known = _abstract(before, earlier) if before and earlier else {}
         is_built = subject.only_new or inheritance.is_handed_over(now, cls)
         blocks = is_built and _has_instances(now, cls) and not _replaces_abstract_class(now, cls)
-        if subject.only_new or not blocks:
-            is_comparable = earlier is not None or (blocks and subject.only_new)
-            missing = {n: m for n, m in missing.items() if is_comparable and n not in known}
-        missing = {n: m for n, m in missing.items() if not inheritance.is_assigned(now, cls, n)}
+        missing = _worth_reporting(subject, subclass, missing, blocks)
         if not missing:
             continue
         consequence = "so it cannot be instantiated" if blocks else "so calling it finds no code"
@@ -50,6 +45,22 @@ def check(subject: Subject) -> Iterator[Finding]:
             cause=" ".join(method.target for method in missing.values()),
         )
         yield from subject.report(subclass.site, finding)
+
+
+def _worth_reporting(
+    subject: Subject, subclass: Subclass, missing: dict[str, Symbol], blocks: bool
+) -> dict[str, Symbol]:
+    """A method that only fails when it is called is reported only if it is newly abstract."""
+    before, earlier = subject.before, subject.earlier_class(subclass)
+    if earlier is None and not blocks:
+        return {}
+    is_compared = subject.only_new or not blocks
+    known = _abstract(before, earlier) if before and earlier and is_compared else {}
+    return {
+        name: method
+        for name, method in missing.items()
+        if name not in known and not inheritance.is_assigned(subject.now, subclass.symbol, name)
+    }
 
 
 def _abstract(tracer: Tracer, cls: Symbol) -> dict[str, Symbol]:

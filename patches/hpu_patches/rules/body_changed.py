@@ -83,8 +83,9 @@ def _report(
         return
     own = behaviour.lines_of(ours)
     urgency = _urgency(change, own)
-    is_reordered = not (change.new_lines or change.old_lines)
-    concerns_it = _shares_names(ours, change) if is_free else change.new_lines or is_reordered
+    # A change that brings no new name matters only to code that was copied.
+    has_new_work = bool(change.added) or _is_copy(own, old)
+    concerns_it = _shares_names(ours, change) or (has_new_work and not is_free)
     if not (urgency or concerns_it):
         return
     message = f"{subject.release} changed {new.qualname}, which {relation}.{urgency}"
@@ -112,6 +113,11 @@ def _urgency(change: behaviour.Change, own: list[str]) -> str:
         return f" The plugin still has `{line}`{more}."
     is_empty = own in ([], ["return"], ["return None"])
     return " The override is empty, and hides the new work." if is_empty and change.added else ""
+
+
+def _is_copy(own: list[str], original: Symbol) -> bool:
+    lines = {line for line in behaviour.lines_of(original) if len(line) > _TRIVIAL}
+    return len(lines.intersection(own)) > _COPIED * len(lines)
 
 
 def _shares_names(ours: Symbol, change: behaviour.Change) -> bool:

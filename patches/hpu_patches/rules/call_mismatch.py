@@ -52,34 +52,47 @@ def _needs_a_look(subject: Subject, callee: Callee) -> bool:
 
 
 def _judge(subject: Subject, site: Site) -> Iterator[Finding]:
-    now, before = subject.now, subject.before
-    news = _concrete(now, site)
-    olds = [c for c in _concrete(before, site) if c] if before else []
-    if (
-        before
-        and any(c and c.mismatch for c in news)
-        and not entered.exposure(before, site, "TypeError")
-    ):
-        olds = []
+    news = _concrete(subject.now, site)
+    olds = _earlier_callees(subject, site, news)
     for new in filter(None, news):
         old = _counterpart(new, olds, len(news))
-        fitted = old is not None and not old.mismatch
-        shifted = _shifted(old, new) if old and fitted and subject.ran_before(site) else None
-        if not (new.mismatch or shifted) or reaches_plugin(now, new, site):
+        fitted = old if old and not old.mismatch else None
+        shifted = _shifted(fitted, new) if fitted and subject.ran_before(site) else None
+        if not (new.mismatch or shifted) or reaches_plugin(subject.now, new, site):
             continue
-        others_fail = all(other and (other is new or other.mismatch) for other in news)
-        if not fitted:
-            is_old_news = subject.only_new and old and old.mismatch == new.mismatch
-            is_for_another = any(not other.mismatch for other in olds)
-            # A class that a variable holds need not be the one that its annotation promises.
-            is_unsure = new.is_guess or (not new.is_exact and _is_construction(site, new))
-            is_unsure |= bool(new.receiver and has_unseen_heir(now, new.receiver))
-            if is_old_news or is_for_another or is_unsure or not others_fail:
-                continue
-            if any(not other or not other.mismatch for other in implementations(now, new, site)):
-                continue
-        finding = _describe(subject, old, new, shifted, others_fail and not _is_fallback(site, new))
-        yield from subject.report(site, finding, "TypeError")
+        all_fail = _all_fail(news, new)
+        if fitted or (all_fail and _is_proved_without_history(subject, site, new, old, olds)):
+            finding = _describe(
+                subject, old, new, shifted, all_fail and not _is_fallback(site, new)
+            )
+            yield from subject.report(site, finding, "TypeError")
+
+
+def _earlier_callees(subject: Subject, site: Site, news: list[Callee | None]) -> list[Callee]:
+    """There are none if the call is refused now, and did not run on the earlier release."""
+    before, is_refused = subject.before, any(callee and callee.mismatch for callee in news)
+    if before is None or (is_refused and not entered.exposure(before, site, "TypeError")):
+        return []
+    return list(filter(None, _concrete(before, site)))
+
+
+def _all_fail(news: list[Callee | None], new: Callee) -> bool:
+    return all(other and (other is new or other.mismatch) for other in news)
+
+
+def _is_proved_without_history(
+    subject: Subject, site: Site, new: Callee, old: Callee | None, olds: list[Callee]
+) -> bool:
+    """If the call did not fit the earlier release either, it may be meant for something else."""
+    is_old_news = subject.only_new and old and old.mismatch == new.mismatch
+    if is_old_news or any(not other.mismatch for other in olds):
+        return False
+    # A class that a variable holds need not be the one that its annotation promises.
+    if new.is_guess or (not new.is_exact and _is_construction(site, new)):
+        return False
+    if new.receiver and has_unseen_heir(subject.now, new.receiver):
+        return False
+    return all(other and other.mismatch for other in implementations(subject.now, new, site))
 
 
 def _is_fallback(site: Site, callee: Callee) -> bool:

@@ -104,13 +104,15 @@ def _field_of(tracer: Tracer, cls: Symbol, name: str) -> Symbol | None:
 @remembered()
 def _change(now: Tracer, before: Tracer, old: Symbol, new: Symbol) -> _Change | None:
     made = None
-    if _is_touched(now, before, new):
-        made = _difference(fields.produced(before, old), fields.produced(now, new))
+    if modules := _touching(now, before, new):
+        made = _difference(
+            fields.produced(before, old, modules), fields.produced(now, new, modules)
+        )
     for sibling in _new_siblings(now, old, new):
         is_named_after = sibling.name.startswith(f"{new.name}_")
         verb = _QUALIFIERS.get(sibling.name.rpartition("_")[2])
         if (is_named_after and verb) or (
-            made and (is_named_after or _is_tied(now, sibling, made[1]))
+            made and (is_named_after or _is_tied(now, sibling, made[1], modules))
         ):
             notes = (Note.at("new", sibling, sibling.source.partition("\n")[0]), *_notes(made))
             return _Change(
@@ -123,12 +125,15 @@ def _change(now: Tracer, before: Tracer, old: Symbol, new: Symbol) -> _Change | 
     )
 
 
-@remembered(False)
-def _is_touched(now: Tracer, before: Tracer, field: Symbol) -> bool:
-    return any(
-        fields.may_have_changed(word, module, before.vllm.module(module.name))
+@remembered(())
+def _touching(now: Tracer, before: Tracer, field: Symbol) -> tuple[str, ...]:
+    """The modules in which a change may give the field another value. Mostly there are none."""
+    marks = [f".{field.name}", field.name.lstrip("_")]
+    marks += [f"{field.name}="] if field.kind == "variable" else []
+    return tuple(
+        module.name
         for module in fields.modules_about(now, field)
-        for word in {field.name, field.name.lstrip("_")}
+        if any(fields.may_have_changed(m, module, before.vllm.module(module.name)) for m in marks)
     )
 
 
@@ -139,17 +144,17 @@ def _new_siblings(tracer: Tracer, old: Symbol, new: Symbol) -> list[Symbol]:
     return [sibling for sibling in found if sibling and sibling.kind in ("attribute", "variable")]
 
 
-def _is_tied(tracer: Tracer, sibling: Symbol, made: Shown) -> bool:
+def _is_tied(tracer: Tracer, sibling: Symbol, made: Shown, modules: tuple[str, ...]) -> bool:
     """Whether a sibling is set from a variable that now also goes into the field."""
     names = {last_name(node) for node in ast.walk(made.node)} - {""}
-    given = fields.given_to(tracer, sibling)
+    given = fields.given_to(tracer, sibling, modules)
     return sibling.name in names or any(last_name(node) in names for node, _ in given)
 
 
 def _difference(old: Recipes, new: Recipes) -> tuple[Shown, Shown] | None:
     """Two expressions that do different things to the same source."""
-    earlier = {r.source: shown for r, shown in old.items() if not r.source.isdigit()}
-    later = {r.source: shown for r, shown in new.items() if not r.source.isdigit()}
+    earlier = {r.source: shown for r, shown in old.items() if not _is_literal(r.source)}
+    later = {r.source: shown for r, shown in new.items() if not _is_literal(r.source)}
     for recipe, shown in new.items():
         if recipe not in old and recipe.source in earlier and recipe.steps:
             return earlier[recipe.source], shown
@@ -159,8 +164,10 @@ def _difference(old: Recipes, new: Recipes) -> tuple[Shown, Shown] | None:
     return None
 
 
+@remembered()
 def _used_otherwise(now: Tracer, before: Tracer, old: Symbol, new: Symbol) -> _Change | None:
-    if not _is_touched(now, before, new):
+    is_touched = new.target.partition(":")[0] in _touching(now, before, new)
+    if not (is_touched and fields.is_computed_with(new)):
         return None
     used = _difference(fields.consumed(before, old), fields.consumed(now, new))
     if used is None or not isinstance(used[1].node, ast.BinOp):
@@ -171,7 +178,7 @@ def _used_otherwise(now: Tracer, before: Tracer, old: Symbol, new: Symbol) -> _C
 def _other_sentinel(subject: Subject, site: Site, old: Symbol, new: Symbol) -> _Change | None:
     """The plugin tests the field for a value that vLLM gave it before, and now does not."""
     now, before, tested = subject.now, subject.before, _tested_for(site)
-    if before is None or not tested or not _is_touched(now, before, new):
+    if before is None or not tested or not (modules := _touching(now, before, new)):
         return None
     defaults = [
         ast.unparse(node) if (node := fields.default_of(each)) else "" for each in (old, new)
@@ -179,17 +186,21 @@ def _other_sentinel(subject: Subject, site: Site, old: Symbol, new: Symbol) -> _
     if defaults[0] in tested and defaults[1] not in ("", *tested):
         what = f"is `{defaults[1]}` while it is not set, where it was `{defaults[0]}`"
         return _Change(what, (Note.at("before", old), Note.at("now", new)))
-    was, is_now = (_sentinels(t, field) for t, field in ((before, old), (now, new)))
+    was, is_now = (_sentinels(t, field, modules) for t, field in ((before, old), (now, new)))
     if (lost := (was - is_now - {"None"}) & tested) and (gained := is_now - was):
         return _Change(f"holds `{min(gained)}` where it held `{min(lost)}`", (Note.at("now", new),))
     return None
 
 
-def _sentinels(tracer: Tracer, field: Symbol) -> set[str]:
-    sources = (recipe.source for recipe in fields.produced(tracer, field) if not recipe.steps)
-    return {
-        text for text in sources if text == "None" or text.lstrip("-").isdigit() or text.isupper()
-    }
+def _sentinels(tracer: Tracer, field: Symbol, modules: tuple[str, ...]) -> set[str]:
+    sources = (
+        recipe.source for recipe in fields.produced(tracer, field, modules) if not recipe.steps
+    )
+    return {text for text in sources if _is_literal(text) or text.isupper()}
+
+
+def _is_literal(text: str) -> bool:
+    return text == "None" or text.lstrip("-").isdigit()
 
 
 def _tested_for(site: Site) -> set[str]:

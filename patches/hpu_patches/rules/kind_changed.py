@@ -37,10 +37,9 @@ def check(subject: Subject) -> Iterator[Finding]:
     now, before = subject.now, subject.before
     if before is None:
         return
-    for site in subject.sites(ast.Attribute, ast.Name):
-        new = now.symbol(site.node, site.frame)
-        old = _upstream_member(before, site) if new and new.is_upstream else None
-        if not (old and new and old.is_upstream) or now.index.patches(new):
+    for site, new in subject.symbols.items():
+        old = _upstream_member(before, site)
+        if not (old and old.is_upstream) or now.index.patches(new):
             continue
         misuse = _misuse(subject, site, old, new) if _kind(old) != _kind(new) else None
         if misuse and subject.ran_before(site):

@@ -25,7 +25,15 @@ from hpu_patches.analysis.tracing.definitions import defined_by, references
 from hpu_patches.analysis.tracing.guards import Chance
 from hpu_patches.analysis.tracing.parameters import passed
 from hpu_patches.analysis.tracing.tracer import Tracer
-from hpu_patches.analysis.tracing.values import Named, Super, Value, holder_of, is_guess, options
+from hpu_patches.analysis.tracing.values import (
+    Instance,
+    Named,
+    Super,
+    Value,
+    holder_of,
+    is_guess,
+    options,
+)
 from hpu_patches.rules.evidence import Use
 from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.guessed_members import guessed_loss
@@ -64,7 +72,7 @@ def lost_since(subject: Subject, read: Read) -> Finding | None:
     value = subject.now.value(owner, site.frame)
     if before is None:
         return None
-    if value is None:
+    if _is_untraced(subject.now, value, name):
         return guessed_loss(subject, read.site, owner, name)
     if not providers.lacking(subject.now, value, name):
         return None
@@ -86,6 +94,15 @@ def lost_between(subject: Subject, read: Read, earlier: Value, value: Value) -> 
     return replace(finding, severity="warning") if supplied else finding
 
 
+def _is_untraced(tracer: Tracer, value: Value, name: str) -> bool:
+    """Whether the object is unknown, or is a wrapper of the plugin's that passes the name on."""
+    holder = holder_of(value)
+    if holder is None or holder.is_upstream or not isinstance(value, Instance):
+        return value is None
+    is_defined = any(name in cls.scope for cls in tracer.index.mro(holder))
+    return "__getattr__" in holder.scope and not (is_defined or upstream_bases(tracer, holder))
+
+
 def _lost_reads(subject: Subject) -> Iterator[Finding]:
     plain = [
         Read(site, site.node.value, site.node.attr)
@@ -96,7 +113,7 @@ def _lost_reads(subject: Subject) -> Iterator[Finding]:
         site, owner, name = read
         value = subject.now.value(owner, site.frame)
         owners = providers.lacking(subject.now, value, name) if value else []
-        if (value and not owners) or _is_probed(subject, read):
+        if not (owners or _is_untraced(subject.now, value, name)) or _is_probed(subject, read):
             continue
         finding = lost_since(subject, read)
         if finding is None and owners:

@@ -9,6 +9,7 @@ from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.relations.reach import is_worker
 from hpu_patches.analysis.scanner import frame_of, opened_by
 from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.vllm_ways import GPU_RUNNER, GPU_WORKER
 from hpu_patches.rules.subject import Subject
 
@@ -39,11 +40,17 @@ def changed_mirrors(subject: Subject) -> Iterator[Mirror]:
             b.is_upstream and b.name == new_cls.name for b in lineage
         ):
             continue
-        for name in cls.scope:
-            ours = now.index.own_member(cls, name)
-            old, new = before.index.own_member(old_cls, name), now.index.own_member(new_cls, name)
-            if not (ours and old and new) or {ours.kind, old.kind, new.kind} != {"function"}:
-                continue
-            body = frame_of(ours)
-            if body and body.site and now.is_live(body.site) and not old.has_same_text(new):
-                yield Mirror(body.site, ours, old, new, target == GPU_WORKER)
+        yield from _changed_methods(subject.now, before, cls, old_cls, new_cls)
+
+
+def _changed_methods(
+    now: Tracer, before: Tracer, cls: Symbol, old_cls: Symbol, new_cls: Symbol
+) -> Iterator[Mirror]:
+    for name in cls.scope:
+        ours = now.index.own_member(cls, name)
+        old, new = before.index.own_member(old_cls, name), now.index.own_member(new_cls, name)
+        if not (ours and old and new) or {ours.kind, old.kind, new.kind} != {"function"}:
+            continue
+        body = frame_of(ours)
+        if body and body.site and now.is_live(body.site) and not old.has_same_text(new):
+            yield Mirror(body.site, ours, old, new, new_cls.target == GPU_WORKER)

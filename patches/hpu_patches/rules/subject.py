@@ -26,7 +26,13 @@ from hpu_patches.analysis.relations.stand_ins import (
 from hpu_patches.analysis.scanner import module_frame, opened_by
 from hpu_patches.analysis.syntax import FUNCTIONS, dotted
 from hpu_patches.analysis.tracing import guards
-from hpu_patches.analysis.tracing.assignments import Assignment, is_switched_off, made_at, stored_at
+from hpu_patches.analysis.tracing.assignments import (
+    Assignment,
+    is_switched_off,
+    made_at,
+    may_assign,
+    stored_at,
+)
 from hpu_patches.analysis.tracing.base import Live
 from hpu_patches.analysis.tracing.definitions import defined_by, function_around
 from hpu_patches.analysis.tracing.guards import Chance, Failure
@@ -74,6 +80,7 @@ class Subject:
         self.release = f"vLLM {context.release}" if is_named else "This vLLM"
         #: Where rules that go over the same ground keep what they have found.
         self.shared: dict[Callable[..., Any], Any] = {}
+        self._assignments: dict[Tracer, list[Assignment]] = {}
         self._sites: dict[type, list[Site]] = defaultdict(list)
         for site in filter(self._wants, module_frame(module).sites):
             self._sites[type(site.node)].append(site)
@@ -81,6 +88,13 @@ class Subject:
     def sites(self, *kinds: type) -> list[Site]:
         """The module's live sites whose nodes are of these types."""
         return [site for kind in kinds for site in self._sites[kind]]
+
+    @cached_property
+    def symbols(self) -> dict[Site, Symbol]:
+        """The definition in vLLM that each name or attribute refers to, if it refers to one."""
+        sites = self.sites(ast.Attribute, ast.Name)
+        found = ((site, self.now.symbol(site.node, site.frame)) for site in sites)
+        return {site: symbol for site, symbol in found if symbol and symbol.is_upstream}
 
     @cached_property
     def subclasses(self) -> list[Subclass]:
@@ -111,12 +125,18 @@ class Subject:
             (s, old, new) for s, new in reaching if new and (old := only_callee(self.before, s))
         ]
 
-    def assignments(self, tracer: Tracer) -> Iterator[Assignment]:
+    def assignments(self, tracer: Tracer) -> list[Assignment]:
         """The attributes that the module sets on anything but `self`."""
-        for site in self.sites(ast.Attribute, ast.Subscript, ast.Call, ast.ClassDef, *FUNCTIONS):
-            if getattr(getattr(site.node, "value", None), "id", None) != "self":
-                named = (made for made in made_at(tracer, site) if made.name != ANY_NAME)
-                yield from (made for made in named if not made.is_on_self)
+        if tracer not in self._assignments:
+            made = (each for site in self._setting_sites for each in made_at(tracer, site))
+            self._assignments[tracer] = [m for m in made if m.name != ANY_NAME and not m.is_on_self]
+        return self._assignments[tracer]
+
+    @cached_property
+    def _setting_sites(self) -> list[Site]:
+        stores = (site for site in self.sites(ast.Attribute, ast.Subscript) if site.is_store)
+        on_others = (site for site in stores if dotted(getattr(site.node, "value", None)) != "self")
+        return [*on_others, *filter(may_assign, self.sites(ast.Call, ast.ClassDef, *FUNCTIONS))]
 
     def look_alikes(self, tracer: Tracer) -> Iterator[tuple[Site, Frame, LookAlike]]:
         """The module's classes that vLLM takes for its own, without deriving from those."""

@@ -136,9 +136,12 @@ def with_wrappers_joined(context: Context, findings: list[Finding]) -> list[Find
     joined = [f for f in mild if f.entry in wrappers and not f.introduced]
     if len(joined) < _MANY:
         return findings
-    first = joined[0]
-    together = replace(
-        first,
+    return [*(finding for finding in findings if finding not in joined), _together(joined)]
+
+
+def _together(joined: list[Finding]) -> Finding:
+    return replace(
+        joined[0],
         message=f"The targets of {len(joined)} `wrap` entries have changed. Each entry still fits, "
         "and calls the changed code.",
         entry=None,
@@ -148,4 +151,3 @@ def with_wrappers_joined(context: Context, findings: list[Finding]) -> list[Find
         also=tuple((f.file, f.line) for f in joined[1:] if f.file and f.line),
         advice="Check that each entry still holds, then give their ids to `hpu-patches accept`.",
     )
-    return [together if f is first else f for f in findings if f is first or f not in joined]

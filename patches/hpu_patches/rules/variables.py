@@ -34,7 +34,7 @@ def _reads(subject: Subject) -> Iterator[tuple[Site, Symbol | None, Symbol]]:
     if before is None:
         return
     for site in subject.sites(ast.Attribute):
-        new = None if site.is_store else now.symbol(site.node, site.frame)
+        new = None if site.is_store else subject.symbols.get(site)
         if new and new.is_upstream and _holds_a_value(new):
             yield site, before.symbol(site.node, site.frame), new
     for site in subject.sites(ast.ImportFrom):

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from hpu_patches.analysis import Module, Symbol, graph
@@ -161,7 +162,7 @@ def _called(tracer: Tracing, caller: Symbol, cls: Symbol | None) -> tuple[Symbol
     lineage = index.mro(caller.owner) if caller.owner else []
     if cls and caller.owner in index.mro(cls):
         lineage = index.mro(cls)
-    for prefix, name in _names_called(caller):
+    for prefix, name in _names_called(_code(caller)):
         if not prefix and name in module.scope and not name[0].isupper():
             found.append(index.name_in(module, name))
         elif prefix and caller.owner:
@@ -174,8 +175,10 @@ def _is_vllm_function(symbol: Symbol | None) -> bool:
     return symbol is not None and symbol.kind == "function" and symbol.is_upstream
 
 
-def _names_called(caller: Symbol) -> list[tuple[str, str]]:
-    called = dict.fromkeys(_CALLED.findall(_code(caller)))
+@lru_cache(maxsize=8192)
+def _names_called(code: str) -> list[tuple[str, str]]:
+    """Most functions read the same in both releases, and are asked about for many classes."""
+    called = dict.fromkeys(_CALLED.findall(code))
     return [(prefix, name) for prefix, name in called if not _OTHER_DEVICE.search(name)]
 
 

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hpu_patches.analysis import Module, Symbol, uses
+from hpu_patches.analysis import Arguments, Module, Symbol, uses
 from hpu_patches.analysis.frames import Frame, Local, Site
 from hpu_patches.analysis.line_flow import words_downstream
 from hpu_patches.analysis.memo import remembered
@@ -54,6 +54,7 @@ _REARRANGING_METHODS = {
 }
 _SCALING_FUNCTIONS = {"cdiv": "/", "reversed": "reversed", "sorted": "sorted"}
 _FILLING_METHODS = {"append", "copy_", "extend", "fill", "fill_"}
+_FILLED = rf"\[.*\] = |(?:\[.*\])?\.(?:{'|'.join(sorted(_FILLING_METHODS))})\("
 _FILLED_WITH = {"ones": "1", "zeros": "0"}
 # A field's word in more modules than this is a common one, so only its class's users are read.
 _MAX_MODULES = 10
@@ -87,9 +88,9 @@ def modules_about(tracer: Tracing, field: Symbol) -> list[Module]:
 
 
 def may_have_changed(word: str, new: Module, old: Module | None) -> bool:
-    """Whether a change of a file reaches a line that has the word."""
+    """Whether a change of a file reaches a name, which is marked as in `analysis.line_flow`."""
     if old is None:
-        return True
+        return False  # A new file changes nothing that was there.
     now, was = new.asked(FLOWS, word), old.asked(FLOWS, word)
     if (key := (may_have_changed, was)) not in now.derived:
         is_same = now.text == was.text
@@ -98,10 +99,10 @@ def may_have_changed(word: str, new: Module, old: Module | None) -> bool:
 
 
 @remembered({})
-def produced(tracer: Tracing, field: Symbol) -> Recipes:
-    """The recipes of all that vLLM puts into a field, apart from its default."""
+def produced(tracer: Tracing, field: Symbol, modules: tuple[str, ...]) -> Recipes:
+    """The recipes of all that these modules, and the field's own, put into it."""
     found: Recipes = {}
-    for node, frame in given_to(tracer, field):
+    for node, frame in given_to(tracer, field, modules):
         found |= _recipes(tracer, node, frame, _MAX_HOPS)
     return found
 
@@ -110,12 +111,21 @@ def produced(tracer: Tracing, field: Symbol) -> Recipes:
 def consumed(tracer: Tracing, field: Symbol) -> Recipes:
     """What the class's methods compute straight from the field. A source is a method."""
     found: Recipes = {}
-    for site in _own_reads(field):
+    for site in _own_reads(field, ""):
         step = _step_of(site.parent) if isinstance(site.parent, ast.BinOp) else None
         recipe = Recipe(site.frame.qualname, (step,) if step else ())
         shown = site.parent if step else site.node
         found.setdefault(recipe, Shown(shown, site.frame.module))  # type: ignore[arg-type]
     return found
+
+
+def is_computed_with(field: Symbol) -> bool:
+    """Whether the field's module has it in a sum or a product. Nothing is parsed for this."""
+    text = field.module.searched_for(field.name).text if field.module else ""
+    return any(
+        f"self.{field.name} {sign}" in text or f"{sign} self.{field.name}" in text
+        for sign in "+-*/%"
+    )
 
 
 def default_of(field: Symbol) -> ast.expr | None:
@@ -128,28 +138,39 @@ def default_of(field: Symbol) -> ast.expr | None:
     return value
 
 
-def _own_reads(field: Symbol) -> Iterator[Site]:
+def _own_reads(field: Symbol, followed_by: str) -> Iterator[Site]:
     assert field.owner is not None and field.module is not None
-    for site in uses.sites([field.module], "reads", field.name):
+    for site in uses.sites([field.module], "reads", field.name, followed_by=followed_by):
         is_inside = site.frame.qualname.startswith(f"{field.owner.qualname}.")
         if is_inside and dotted(site.node) == f"self.{field.name}":
             yield site
 
 
-def given_to(tracer: Tracing, field: Symbol) -> Iterator[tuple[ast.expr, Frame]]:
+def given_to(
+    tracer: Tracing, field: Symbol, names: tuple[str, ...]
+) -> Iterator[tuple[ast.expr, Frame]]:
     """Each expression that is assigned to a field, filled into it, or passed for it."""
     assert field.owner is not None
-    modules, cls = modules_about(tracer, field), field.owner
+    cls = field.owner
+    modules = list(filter(None, dict.fromkeys([field.module, *map(tracer.vllm.module, names)])))
     for site in uses.sites(modules, "sets", field.name):
         holder = holder_of(tracer.value(site.node.value, site.frame))  # type: ignore[attr-defined]
         if holder and cls in tracer.index.mro(holder) and (value := stored_at(site)):
             yield value, site.frame
-    for site in _own_reads(field):
+    for site in _own_reads(field, _FILLED):
         if value := _filled_with(site):
             yield value, site.frame
-    for site in (*uses.calls(modules, cls.name), *uses.calls(filter(None, [cls.module]), "cls")):
-        is_own = last_name(site.node) == cls.name or site.frame.qualname.startswith(f"{cls.name}.")
-        if is_own and (value := keyword(site.node, field.name)):
+    yield from _passed_for(field.name, cls, modules)
+
+
+def _passed_for(name: str, cls: Symbol, modules: list[Module]) -> Iterator[tuple[ast.expr, Frame]]:
+    def passes(arguments: Arguments) -> bool:
+        return name in arguments.keywords
+
+    by_name, by_cls = uses.calls(modules, cls.name, passes), uses.calls(modules[:1], "cls", passes)
+    own = (site for site in by_cls if site.frame.qualname.startswith(f"{cls.name}."))
+    for site in (*by_name, *own):
+        if value := keyword(site.node, name):
             yield value, site.frame
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from hpu_patches.analysis import Symbol, uses
+from hpu_patches.analysis import Module, Symbol, uses
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations import operators
@@ -129,26 +129,39 @@ def _callers(tracer: Tracing, function: Symbol, cls: Symbol | None) -> Iterator[
         is_super = last_name(getattr(site.node, "value", None)) == "super"
         if not is_super and _may_mean(tracer, site, function, cls):
             yield Chance.SURELY
-    modules = sorted(tracer.vllm.holding(name), key=lambda module: module is not function.module)
-    own = {base.module for base in tracer.index.mro(cls)} if cls else set()
-    idle = [m for m in modules if m not in own and is_for_other_devices(tracer, m.name)]
-    modules = [module for module in modules if module not in idle]
+    modules, idle = _running_and_idle(tracer, function, cls)
     if any(module is not function.module for module in idle):
         yield Chance.NEVER
     for site in uses.sites(modules, "reads", name):
-        if not _may_mean(tracer, site, function, cls) or function_around(tracer, site) == function:
-            continue
-        if operator := operators.registered_as(site):
-            yield from _operator_callers(tracer, operator, cls)
-        elif function.owner is None and (forward := _kept_for_forward(tracer, site)):
-            yield runs(tracer, forward, None)
-        elif function.owner and (readers := _readers_of_field(site)):
-            yield from (reach(tracer, reader, cls) for reader in readers)
-        else:
-            yield reach(tracer, site, cls)
+        if _may_mean(tracer, site, function, cls) and function_around(tracer, site) != function:
+            yield from _through_mention(tracer, site, function, cls)
     for site in uses.sites(modules, "spells", name):
         if not operators.registered_as(site) and isinstance(site.parent, ast.Call):
             yield reach(tracer, site, cls)
+
+
+def _running_and_idle(
+    tracer: Tracing, function: Symbol, cls: Symbol | None
+) -> tuple[list[Module], list[Module]]:
+    """The modules that name a function, its own first. The idle ones are for other devices."""
+    modules = sorted(tracer.vllm.holding(function.name), key=lambda m: m is not function.module)
+    own = {base.module for base in tracer.index.mro(cls)} if cls else set()
+    idle = [m for m in modules if m not in own and is_for_other_devices(tracer, m.name)]
+    return [module for module in modules if module not in idle], idle
+
+
+def _through_mention(
+    tracer: Tracing, site: Site, function: Symbol, cls: Symbol | None
+) -> Iterator[Chance]:
+    """A function that is only registered or kept at a site runs where that is used."""
+    if operator := operators.registered_as(site):
+        yield from _operator_callers(tracer, operator, cls)
+    elif function.owner is None and (forward := _kept_for_forward(tracer, site)):
+        yield runs(tracer, forward, None)
+    elif function.owner and (readers := _readers_of_field(site)):
+        yield from (reach(tracer, reader, cls) for reader in readers)
+    else:
+        yield reach(tracer, site, cls)
 
 
 def _operator_callers(tracer: Tracing, name: str, cls: Symbol | None) -> Iterator[Chance]:

@@ -110,13 +110,16 @@ def _sites_that_may_set(tracer: Tracing, name: str) -> Iterator[Site]:
 
 def made_at(tracer: Tracing, site: Site) -> tuple[Assignment, ...]:
     """The assignments that one site makes."""
+    return _made_at(tracer, site) if may_assign(site) else ()
+
+
+def may_assign(site: Site) -> bool:
+    """Whether a site may make an assignment, going by its syntax."""
     node = site.node
-    if isinstance(node, ast.Call):
-        is_statement = isinstance(site.parent, (ast.Expr, ast.Assign))
-        may_set = facts.is_setter(node) or (is_statement and _may_name_something(site, node))
-    else:
-        may_set = site.is_store or facts.may_be_placed(site) or facts.may_be_patch(node)
-    return _made_at(tracer, site) if may_set else ()
+    if not isinstance(node, ast.Call):
+        return site.is_store or facts.may_be_placed(site) or facts.may_be_patch(node)
+    is_statement = isinstance(site.parent, (ast.Expr, ast.Assign))
+    return facts.is_setter(node) or (is_statement and _may_name_something(site, node))
 
 
 def _may_name_something(site: Site, call: ast.Call) -> bool:

@@ -148,7 +148,7 @@ class Tracer(Tracing):
         ]
 
     def _assigned(self, local: Local, frame: Frame) -> Value:
-        node, value = local.node, None
+        node = local.node
         if local.origin == "import":
             return members.value_of(self, self.imported(local.source, frame))
         if isinstance(node, ast.arg) and local.origin == "parameter":
@@ -162,17 +162,20 @@ class Tracer(Tracing):
             return promised or (self.value(node.value, frame) if node.value and has_value else None)
         if local.origin == "def":
             return self._defined(node, frame)
-        if local.origin == "value" and containers.is_empty(node) and not frame.module.is_upstream:
-            value = containers.filled(self, local, frame)
-        elif local.origin == "value":
-            value = self.value(node, frame)
-        elif local.origin == "element":
-            value = element_of(self.value(node, frame))
-        elif local.origin == "context":
-            value = self._entered(self.value(node, frame))
+        value = self._whole(local, frame)
         for position in local.path:
             value = item_of(value, position)
         return value
+
+    def _whole(self, local: Local, frame: Frame) -> Value:
+        """What is assigned, before any tuple is unpacked."""
+        node = local.node
+        if local.origin == "value":
+            is_filled = containers.is_empty(node) and not frame.module.is_upstream
+            return containers.filled(self, local, frame) if is_filled else self.value(node, frame)
+        if local.origin == "element":
+            return element_of(self.value(node, frame))
+        return self._entered(self.value(node, frame)) if local.origin == "context" else None
 
     def _defined(self, node: ast.AST, frame: Frame) -> Value:
         inner = frame.module.derived.get(start_of(node))

@@ -30,31 +30,44 @@ def module_move(lineage: Lineage, module: str, used: Collection[str] = ()) -> Mo
     if old is None or old.module is None:
         return ModuleMove()
     names = {name: _of_name(lineage, old, name) for name in used or _sample(lineage, old)}
-    moved = {name: found.replacement for name, found in names.items() if found.replacement}
-    homes = Counter(target.partition(":")[0] for target in moved.values() if ":" in target)
-    # A package that holds nothing but modules lies above them.
-    packages = [target.rpartition(".")[0] for target in moved.values() if ":" not in target]
-    options = [*_namesakes(lineage, old), *(home for home, _ in homes.most_common()), *packages]
-    # Where an old name now means another class, the package around that module can be the host.
-    options += [home.rpartition(".")[0] for home in homes]
-    hosts = {host: _served(lineage, host, names) for host in options}
-    safe = {host: served for host, served in hosts.items() if served is not None and moved}
-    host = max(
-        safe, key=lambda host: (len(safe[host]), host in homes and not safe[host]), default=None
-    )
-    served = tuple(safe[host]) if host else ()
+    moved = [found.replacement for found in names.values() if found.replacement]
+    homes = Counter(target.partition(":")[0] for target in moved if ":" in target)
+    host, served = _best_host(lineage, old, names, moved, homes) if moved else (None, ())
     is_whole = len(served) == len(names) if used else 2 * len(served) > len(names)
     if host and is_whole:
         is_sure = _is_sure(lineage, old, host, [names[name] for name in served])
         successor = Successor((host,), Confidence.SURE if is_sure else Confidence.LIKELY)
-    elif len(used) == 1:
-        (successor,) = names.values()
     else:
-        others = (target.partition(":")[0] for n in names.values() for target in n.candidates)
-        successor = Successor(tuple(dict.fromkeys(homes or others))[:3])
+        successor = names[next(iter(used))] if len(used) == 1 else _scattered(names, homes)
     if not used:
         return ModuleMove(successor, host if is_whole else None)
     return ModuleMove(successor, host, names, served)
+
+
+def _best_host(
+    lineage: Lineage,
+    old: Symbol,
+    names: dict[str, Successor],
+    moved: list[str],
+    homes: Counter[str],
+) -> tuple[str | None, tuple[str, ...]]:
+    """The module that serves the most of the names, with those names."""
+    # A package that holds nothing but modules lies above them.
+    packages = [target.rpartition(".")[0] for target in moved if ":" not in target]
+    options = [*_namesakes(lineage, old), *(home for home, _ in homes.most_common()), *packages]
+    # Where an old name now means another class, the package around that module can be the host.
+    options += [home.rpartition(".")[0] for home in homes]
+    hosts = {host: _served(lineage, host, names) for host in options}
+    safe = {host: served for host, served in hosts.items() if served is not None}
+    host = max(
+        safe, key=lambda host: (len(safe[host]), host in homes and not safe[host]), default=None
+    )
+    return host, tuple(safe[host]) if host else ()
+
+
+def _scattered(names: dict[str, Successor], homes: Counter[str]) -> Successor:
+    others = (target.partition(":")[0] for n in names.values() for target in n.candidates)
+    return Successor(tuple(dict.fromkeys(homes or others))[:3])
 
 
 def _is_sure(lineage: Lineage, old: Symbol, host: str, names: list[Successor]) -> bool:

@@ -44,19 +44,22 @@ def pair_up(
         for now in came
         if (pair := _pair(was, now, places.get((was.name, now.name), 0), new_names, took_over))
     ]
-    found = {}
-    for was in gone:
-        own = sorted((pair for pair in pairs if pair.old == was.name), reverse=True)
-        if not own:
-            continue
-        best = own[0]
-        rivals = (p for p in pairs if (p.old == best.old) != (p.new == best.new))
-        if best.confidence and all(rival[:2] < best[:2] for rival in rivals):
-            found[was.name] = Successor((best.new,), best.confidence, best.doubt)
-        elif free := [pair for pair in own if not _is_taken(pair, pairs)]:
-            doubt = free[0].doubt if len(free) == 1 else ""
-            found[was.name] = Successor(tuple(pair.new for pair in free), doubt=doubt)
-    return found
+    chosen = {was.name: _choose(was.name, pairs) for was in gone}
+    return {name: found for name, found in chosen.items() if found.candidates}
+
+
+def _choose(name: str, pairs: list[_Pair]) -> Successor:
+    own = sorted((pair for pair in pairs if pair.old == name), reverse=True)
+    if not own:
+        return Successor()
+    best = own[0]
+    rivals = (p for p in pairs if (p.old == best.old) != (p.new == best.new))
+    if best.confidence and all(rival[:2] < best[:2] for rival in rivals):
+        return Successor((best.new,), best.confidence, best.doubt)
+    free = [pair for pair in own if not _is_taken(pair, pairs)]
+    return Successor(
+        tuple(pair.new for pair in free), doubt=free[0].doubt if len(free) == 1 else ""
+    )
 
 
 def _is_taken(pair: _Pair, pairs: list[_Pair]) -> bool:
@@ -96,19 +99,32 @@ def _pair(
     )
     if not (kin >= KINDRED or (kin and pairs_in_gap) or has_own_type or is_alone):
         return None
-    confidence, doubt = Confidence.POSSIBLE, ""
-    if not agrees:
-        doubt = "its type differs"
-    elif changes_meaning(old.name, new.name):
-        doubt = "its name suggests another meaning"
-    elif old.default != new.default and not (old.required or new.required):
-        doubt = "its default differs"
-    elif old.default != new.default:
-        confidence = Confidence.LIKELY if kin == 1 and pairs_in_gap else confidence
-    elif has_own_type or (pairs_in_gap and kin == 1 and ends_alike(old.name, new.name)):
+    doubt = _doubt(old, new) if agrees else "its type differs"
+    if doubt:
+        confidence = Confidence.POSSIBLE
+    elif has_own_type and old.default == new.default:
         confidence = Confidence.SURE
-    elif is_alone and took_over(old.name, new.name):
-        confidence = Confidence.SURE if kin else _without_kinship(old)
-    elif kin == 1 or (pairs_in_gap and kin >= KINDRED and ends_alike(old.name, new.name)):
-        confidence = Confidence.LIKELY
+    else:
+        confidence = _by_name(old, new, pairs_in_gap, took_over)
     return _Pair(confidence, kin, old.name, new.name, doubt)
+
+
+def _doubt(old: Parameter, new: Parameter) -> str:
+    if changes_meaning(old.name, new.name):
+        return "its name suggests another meaning"
+    are_optional = not (old.required or new.required)
+    return "its default differs" if are_optional and old.default != new.default else ""
+
+
+def _by_name(old: Parameter, new: Parameter, pairs_in_gap: int, took_over: TookOver) -> Confidence:
+    kin = kinship(old.name, new.name)
+    if old.default != new.default:
+        return Confidence.LIKELY if kin == 1 and pairs_in_gap else Confidence.POSSIBLE
+    is_in_place = pairs_in_gap and ends_alike(old.name, new.name)
+    if is_in_place and kin == 1:
+        return Confidence.SURE
+    if pairs_in_gap == 1 and took_over(old.name, new.name):
+        return Confidence.SURE if kin else _without_kinship(old)
+    return (
+        Confidence.LIKELY if kin == 1 or (is_in_place and kin >= KINDRED) else Confidence.POSSIBLE
+    )
