@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -44,7 +43,6 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     # The runner compiles each layer itself, and needs our fused ops in place of the native ones.
     compilation = vllm_config.compilation_config
     compilation.mode = CompilationMode.NONE
-    logging.getLogger("vllm.config.vllm").addFilter(_does_not_blame_the_user)
     compilation.cudagraph_mode = CUDAGraphMode.NONE
     compilation.custom_ops = ["all", *(op for op in compilation.custom_ops if op[0] in "+-")]
     # Wrapped as custom ops, vLLM's IR ops would be opaque to Gaudi's graph compiler.
@@ -61,11 +59,6 @@ def check_and_update_config(cls: type, vllm_config: VllmConfig) -> None:
     bucket_file.listed()
     for message in settings.ignored_settings():
         logger.warning_once(message)
-
-
-def _does_not_blame_the_user(record: logging.LogRecord) -> bool:
-    """When the engine validates the configuration again, it takes our mode for the user's."""
-    return not str(record.msg).startswith("Inductor compilation was disabled by user settings")
 
 
 def _fit_caches(vllm_config: VllmConfig) -> None:
