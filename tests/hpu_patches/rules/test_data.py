@@ -114,6 +114,32 @@ CASES = {
         "    def <<aux_layers|default_layers>>(self): ...",
         "def load(model): return model.aux_layers()",
     ),
+    "a name that leaves a protocol, read through a wrapper": (
+        "warning[attribute-missing]",
+        "aux_layers",
+        "from typing import Protocol\nclass Drafts(Protocol):\n"
+        "    def <<aux_layers|default_layers>>(self): ...",
+        "class Graphed:\n    def __getattr__(self, name): return getattr(self.inner, name)\n"
+        "def load(): return Graphed().aux_layers()",
+    ),
+    "a lost field, read by an object that is built once": (
+        "error[attribute-missing]",
+        "`rows`",
+        record("<<rows|lines>>: list"),
+        "class Ours:\n    def __init__(self): self.is_new = hasattr(Step, 'size') and compute()\n"
+        "    def run(self, step: Step): return step.rows\n"
+        "ONE = None\ndef get():\n    global ONE\n    if ONE is not None: return ONE\n"
+        "    ONE = Ours()\n    return ONE",
+    ),
+    "a list that is extended with objects of another class": (
+        "warning[call-mismatch]",
+        "Layer.run",
+        "class Layer:\n    def run(self, x<<, y|>>): ...",
+        "class Ours:\n    def run(self, x, y): ...\n"
+        "def build():\n    layers = [Layer() for _ in range(2)]\n"
+        "    layers.extend([Ours() for _ in range(2)])\n"
+        "    for layer in layers[2:]: layer.run(1, 2)",
+    ),
     "a copy that has a changed line": (
         "warning[body-changed]",
         "still has `return self.count + 2 * size`",

@@ -1,4 +1,4 @@
-"""What the plugin puts into a container that starts out empty, and what a generator yields."""
+"""What the plugin puts into a container after making it, and what a generator yields."""
 
 import ast
 from collections.abc import Iterator
@@ -22,14 +22,27 @@ def is_empty(node: ast.AST) -> bool:
 
 def filled(tracer: Tracing, local: Local, frame: Frame) -> Value:
     """The items are guesses, since only the function, or a field's class, is searched."""
-    name = next(name for name, found in frame.locals.items() if local in found)
-    scope = frame.parent if "." in name and frame.parent and frame.parent.is_class else frame
-    if scope.parent is None:
-        return None
-    uses = [site for site in scope.sites if dotted(getattr(site.node, "value", None)) == name]
-    item = guessed(some_of(value for site in uses for value in _put_in(tracer, site)))
+    item = guessed(some_of(_added(tracer, local, frame)))
     is_mapping = isinstance(local.node, ast.Dict) or last_name(local.node).lower().endswith("dict")
     return item and Items(None if is_mapping else item, item)
+
+
+def grown(tracer: Tracing, start: Items, local: Local, frame: Frame) -> Items:
+    """A container that is made with some items may be given others."""
+    added = _added(tracer, local, frame)
+    if not added:
+        return start
+    is_sequence = start.each == start.indexed
+    item = some_of([start.indexed, *added])
+    return Items(item if is_sequence else start.each, item)
+
+
+def _added(tracer: Tracing, local: Local, frame: Frame) -> list[Value]:
+    name = next((name for name, found in frame.locals.items() if local in found), "")
+    scope = frame.parent if "." in name and frame.parent and frame.parent.is_class else frame
+    sites = scope.sites if scope.parent else ()
+    uses = (site for site in sites if dotted(getattr(site.node, "value", None)) == name)
+    return [value for site in uses for value in _put_in(tracer, site)]
 
 
 def yielded(tracer: Tracing, frame: Frame) -> Value:

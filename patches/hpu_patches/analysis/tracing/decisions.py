@@ -117,8 +117,11 @@ class Decision(Evaluator):
         return super().foreign_call(path, call, scope)
 
     def is_followed(self, callee: Value) -> bool:
-        words = callee.symbol.words if super().is_followed(callee) else ()  # type: ignore[union-attr]
-        return any(map(_ASKS_ABOUT_VLLM.search, words))
+        """Building an object asks nothing about the release, whatever its `__init__` looks at."""
+        symbol = getattr(callee, "symbol", None)
+        if symbol is None or symbol.kind == "class" or not super().is_followed(callee):
+            return False
+        return any(map(_ASKS_ABOUT_VLLM.search, symbol.words))
 
     def unfollowed_call(self, call: ast.Call, scope: Scope) -> Any:
         """A call that cannot be followed still concerns the release if it is given the version."""

@@ -171,11 +171,16 @@ class Tracer(Tracing):
         """What is assigned, before any tuple is unpacked."""
         node = local.node
         if local.origin == "value":
-            is_filled = containers.is_empty(node) and not frame.module.is_upstream
-            return containers.filled(self, local, frame) if is_filled else self.value(node, frame)
+            return self.value(node, frame) if frame.module.is_upstream else self._own(local, frame)
         if local.origin == "element":
             return element_of(self.value(node, frame))
         return self._entered(self.value(node, frame)) if local.origin == "context" else None
+
+    def _own(self, local: Local, frame: Frame) -> Value:
+        if containers.is_empty(local.node):
+            return containers.filled(self, local, frame)
+        value = self.value(local.node, frame)
+        return containers.grown(self, value, local, frame) if isinstance(value, Items) else value
 
     def _defined(self, node: ast.AST, frame: Frame) -> Value:
         inner = frame.module.derived.get(start_of(node))
