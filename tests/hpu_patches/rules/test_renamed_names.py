@@ -24,7 +24,7 @@ def read_by_runtime():
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
                 read.update([node.attr] if is_counted and node not in skipped else [])
             elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "getattr":
-                read.add(getattr(node.args[1], "value", None) if is_counted else None)
+                read.update(getattr(name, "value", None) for name in node.args[1:2] if is_counted)
             elif isinstance(node, (ast.Attribute, ast.FunctionDef)):
                 own.add(getattr(node, "attr", None) or node.name)
             elif isinstance(node, ast.AnnAssign):

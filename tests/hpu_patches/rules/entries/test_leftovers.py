@@ -49,7 +49,9 @@ def test_code_that_is_out_of_range_overlaid_or_imported_is_no_orphan(project):
 def test_a_few_entries_may_borrow_from_a_package(project):
     impl = "hpu_runtime.platform.device:synchronize"
     project.declare(CDIV, entry("torch.accelerator:synchronize", "replace", impl=impl))
-    assert project.check() == []
+    project.run("accept")
+    # The command honours the ignore comments in that package.
+    assert "nothing found" in project.run("verify", "--strict").out
 
 
 @pytest.mark.parametrize(
