@@ -19,6 +19,7 @@ from tests.support.engines import metric
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.usefixtures("plugin")]
 
 JOBS = 24
+FEWEST_ROUNDS = 2
 SESSIONS = 2  # More could hold every block while they wait.
 EVERY_PAIR = covering()
 #: `make soak` sets it, to spread that many requests over the setups.
@@ -57,14 +58,15 @@ def assert_right(setup, folder, rounds, record_property):
 @pytest.mark.parametrize("setup", SHORT, ids=str)
 def test_a_short_run(tmp_path, setup, record_property):
     assert is_served(setup)
-    assert_right(setup, tmp_path, 2, record_property)
+    assert_right(setup, tmp_path, FEWEST_ROUNDS, record_property)
 
 
 @pytest.mark.slow
 @pytest.mark.sweep
 @pytest.mark.parametrize("setup", EVERY_PAIR, ids=str)
 def test_every_pair(tmp_path, setup, record_property):
-    """An engine in one process is much quicker, and gets more of the requests."""
-    shares = {each: 1 if each.other_processes else 6 for each in EVERY_PAIR}
-    rounds = max(math.ceil(REQUESTS / JOBS * shares[setup] / sum(shares.values())), 2)
+    """The engines in one process are much quicker, so they share what the others leave."""
+    apart = sum(bool(each.other_processes) for each in EVERY_PAIR)
+    share = math.ceil((REQUESTS / JOBS - FEWEST_ROUNDS * apart) / (len(EVERY_PAIR) - apart))
+    rounds = FEWEST_ROUNDS if setup.other_processes else max(share, FEWEST_ROUNDS)
     assert_right(setup, tmp_path, rounds, record_property)
