@@ -134,10 +134,10 @@ class Dealer:
         ]
         options = {"temperature": 0, "logprobs": 2, "ignore_eos": True}
         options["max_tokens"] = choose.randint(1, 24 if alone else 10)
-        if self._world.seer is not None:  # transformers would look for an image in such a token.
-            options["allowed_token_ids"] = list(range(8, 256))
-        elif self._setup.drafts:  # A failure drops its step's tokens, and its cause with them.
-            options["logit_bias"] = {OVERFLOWING: -100.0}
+        # transformers would look for an image in a special token. With drafts, a failure drops
+        # its whole step, and so the token that has caused it.
+        if self._world.seer is not None or self._setup.drafts:
+            options["allowed_token_ids"] = list(range(OVERFLOWING + 1, 256))
         return options | {k: v for each in choose.sample(menu, 2) for k, v in each.items()}
 
 

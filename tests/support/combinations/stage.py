@@ -20,7 +20,7 @@ _MOST_STEPS = 3000
 @contextmanager
 def staged(setup, folder, **changes):
     world = World(setup, folder)
-    options = {**options_of(setup, drafter=world.paths[0]), **changes}
+    options = {**options_of(setup, world.drafter), **changes}
     with ExitStack() as stack:
         peer = None
         if setup.connector in ROLES:

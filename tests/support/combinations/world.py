@@ -70,6 +70,13 @@ class World:
         return save_model(model, folder), model
 
     @property
+    def drafter(self):
+        """The model itself, unless vLLM would take that for its layer of multi-token prediction."""
+        if self._setup.model != "mla":
+            return self.paths[0]
+        return save_model(random_family("qwen3"), self._folder / "drafter")
+
+    @property
     def overflows(self):
         return self._setup.model not in (*IMAGES, "mean")
 
