@@ -81,7 +81,8 @@ class _Answers:
 
 
 def _compared(module: str, was: _Answers, now: _Answers) -> Iterator[Question]:
-    yield from ((noting.HOLDERS, word) for word in was.words ^ now.words)
+    for word in was.words ^ now.words:
+        yield from ((noting.HOLDERS, word), (noting.HOLDS, f"{module}:{word}"))
     # A search judges a match by the statement around it. To look further, it reads a definition.
     differing = (was.statements - now.statements) + (now.statements - was.statements)
     text = "\n".join(text for _, text in differing)

@@ -223,6 +223,14 @@ class Package:
     def _open(self, name: str, path: Path) -> Module:
         return Module(self, name, path)
 
+    def few_holding(self, words: list[str], limit: int) -> list[Module] | None:
+        """The modules that hold all of the words. None if there are more than `limit`."""
+        names = self._holders_of_all(words)
+        return None if len(names) > limit else list(filter(None, map(self.module, names)))
+
+    def _holders_of_all(self, words: list[str]) -> list[str]:
+        return sorted(set.intersection(*(set(self.words.unnoted_holders(w)) for w in words)))
+
     def note_in(self, reads: Reads) -> None:
         """Note there what is read of the package, if this kind of package takes notes."""
 

@@ -7,6 +7,7 @@ A module's findings stay valid on another commit while all of those have the sam
 import ast
 from collections.abc import ItemsView, Iterator, KeysView, ValuesView
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from hpu_patches.sources.packages import SourcePackage
 EXISTS, FILE = "vllm-exists", "vllm-file"
 #: Which modules hold `word`, and the statements of `module:word` that do.
 HOLDERS, MENTIONS = "vllm-holders", "vllm-mentions"
+#: Whether `module:word` holds it.
+HOLDS = "vllm-holds"
 #: How `module:qualified.name` is bound, and the text that binds it.
 BINDS, DEFINITION = "vllm-binds", "vllm-definition"
 #: All that `module:` or `module:Class.` binds.
@@ -68,6 +71,16 @@ class NotingPackage(Package):
 
     def holding(self, word: str) -> list[Module]:
         return list(filter(None, map(super().module, self.words.holders(word))))
+
+    def few_holding(self, words: list[str], limit: int) -> list[Module] | None:
+        """Nearly every commit changes a common word's holders, so only what decides is noted."""
+        deciding = self._holders_of_all(words)[: limit + 1]
+        if len(deciding) <= limit:
+            rarest = min(words, key=lambda word: len(self.words.unnoted_holders(word)))
+            deciding = self.words.holders(rarest)
+        for name, word in product(deciding, words):
+            self.note(HOLDS, f"{name}:{word}")
+        return super().few_holding(words, limit)
 
     @cached_property
     def words(self) -> WordIndex:

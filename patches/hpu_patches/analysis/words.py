@@ -84,6 +84,10 @@ class WordIndex:
     def holders(self, word: str) -> list[str]:
         """The names of the modules whose code, strings or comments hold the whole word."""
         self._note(word)
+        return self.unnoted_holders(word)
+
+    def unnoted_holders(self, word: str) -> list[str]:
+        """The same, for a caller that notes a narrower question itself."""
         if word not in self._holders:
             changed, current = self._changed, self._source.stamps
             kept = (n for n in self._stored.holders(word) if n in current and n not in changed)

@@ -25,7 +25,7 @@ _TELLING = 4
 
 def guessed_loss(subject: Subject, site: Site, owner: ast.AST, name: str) -> Finding | None:
     now, before = subject.now, subject.before
-    if before is None or name not in before.vllm.words:
+    if before is None:
         return None
     old = _left_vllm(now, before, name) or _of_class_by_use(subject, site, owner, name)
     cls = now.index.resolve(old.owner.target) if old and old.owner else None
@@ -41,7 +41,8 @@ def guessed_loss(subject: Subject, site: Site, owner: ast.AST, name: str) -> Fin
 @remembered()
 def _left_vllm(now: Tracer, before: Tracer, name: str) -> Symbol | None:
     """A member whose very name has left vLLM, or has left the protocol that declared it."""
-    if not _is_distinctive(name):
+    # Nearly every commit changes which modules hold a common word, so those are not asked about.
+    if not _is_distinctive(name) or name not in before.vllm.words:
         return None
     holders = set(now.vllm.words.holders(name))
     dropping = [module for module in before.vllm.holding(name) if module.name not in holders]
@@ -83,7 +84,7 @@ def _class_having(tracer: Tracer, names: frozenset[str]) -> Symbol | None:
     telling = sorted(filter(_is_distinctive, names))
     if len(telling) < _TELLING:
         return None
-    holders = set.intersection(*(set(tracer.vllm.words.holders(name)) for name in names))
+    holders = set.intersection(*(set(tracer.vllm.words.holders(name)) for name in telling))
     modules = [module for module in tracer.vllm.holding(telling[0]) if module.name in holders]
     classes = _definers(tracer, modules, telling[0])
     fitting = [cls for cls in classes if all(tracer.index.member(cls, name) for name in names)]

@@ -79,12 +79,13 @@ Recipes = dict[Recipe, Shown]
 def modules_about(tracer: Tracing, field: Symbol) -> list[Module]:
     """Where a field may be made or used: under its own name, or without its underscores."""
     assert field.owner is not None and field.module is not None
-    words = dict.fromkeys([field.name, field.name.lstrip("_")])
-    modules = list(dict.fromkeys(m for word in words for m in tracer.vllm.holding(word)))
-    if len(modules) > _MAX_MODULES:
-        users = set(tracer.vllm.words.holders(field.owner.name))
-        modules = [module for module in modules if module.name in users]
-    return [field.module] if len(modules) > _MAX_MODULES else modules
+    modules: list[Module] = []
+    for word in dict.fromkeys([field.name, field.name.lstrip("_")]):
+        found = tracer.vllm.few_holding([word], _MAX_MODULES)
+        if found is None:
+            found = tracer.vllm.few_holding([word, field.owner.name], _MAX_MODULES)
+        modules += [field.module] if found is None else found
+    return list(dict.fromkeys(modules))
 
 
 def may_have_changed(word: str, new: Module, old: Module | None) -> bool:
