@@ -61,12 +61,17 @@ def test_a_short_run(tmp_path, setup, record_property):
     assert_right(setup, tmp_path, FEWEST_ROUNDS, record_property)
 
 
+def share_of(setup):
+    """The quicker an engine is, the more of a long run's requests it gets."""
+    if setup.other_processes:
+        return 0
+    return 1 if setup.drafts == "draft_model" else 4
+
+
 @pytest.mark.slow
 @pytest.mark.sweep
 @pytest.mark.parametrize("setup", EVERY_PAIR, ids=str)
 def test_every_pair(tmp_path, setup, record_property):
-    """The engines in one process are much quicker, so they share what the others leave."""
-    apart = sum(bool(each.other_processes) for each in EVERY_PAIR)
-    share = math.ceil((REQUESTS / JOBS - FEWEST_ROUNDS * apart) / (len(EVERY_PAIR) - apart))
-    rounds = FEWEST_ROUNDS if setup.other_processes else max(share, FEWEST_ROUNDS)
+    spare = max(REQUESTS / JOBS - FEWEST_ROUNDS * len(EVERY_PAIR), 0)
+    rounds = FEWEST_ROUNDS + math.ceil(spare * share_of(setup) / sum(map(share_of, EVERY_PAIR)))
     assert_right(setup, tmp_path, rounds, record_property)
