@@ -106,4 +106,10 @@ def covering(seed=0):
     while left:
         chosen.append(max(order, key=lambda setup: len(candidates[setup] & left)))
         left -= candidates[chosen[-1]]
-    return chosen
+    return list(map(_in_a_served_role, chosen))
+
+
+def _in_a_served_role(setup):
+    """vLLM lets only a prefiller be a pipeline."""
+    is_refused = setup.connector == "decoder" and setup.cards == "pipeline"
+    return setup._replace(connector="prefiller") if is_refused else setup
