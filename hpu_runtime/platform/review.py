@@ -163,6 +163,9 @@ def _transfer_faults(config: VllmConfig) -> Iterator[str]:
     elif uses_nixl(config):
         if transfer.kv_buffer_device != "cpu":
             yield 'NIXL between cards (set "kv_buffer_device" to "cpu")'
+        # vLLM counts the reads of a prefiller's blocks by rank, and knows of no stages there.
+        if config.parallel_config.pipeline_parallel_size > 1 and transfer.is_kv_consumer:
+            yield 'a pipeline that decodes for NIXL (only "kv_producer" can be one)'
     elif transfer is not None and transfer.kv_connector != "OffloadingConnector":
         yield f"the KV connector {transfer.kv_connector} (use OffloadingConnector or NixlConnector)"
     extra = transfer.kv_connector_extra_config if transfer is not None else {}

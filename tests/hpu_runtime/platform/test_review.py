@@ -59,6 +59,12 @@ def test_moving_the_cache(llama, name, options, message):
         configure(llama.path, kv_transfer_config=connector(name, **options))
 
 
+def test_a_pipeline_that_decodes_for_nixl(llama):
+    transfer = connector("NixlConnector", kv_buffer_device="cpu")
+    with refused("a pipeline that decodes for NIXL"):
+        configure(llama.path, kv_transfer_config=transfer, pipeline_parallel_size=2)
+
+
 def test_simple_offloading(llama, monkeypatch):
     monkeypatch.setenv("VLLM_USE_SIMPLE_KV_OFFLOAD", "1")
     with refused("VLLM_USE_SIMPLE_KV_OFFLOAD"):

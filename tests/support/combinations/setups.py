@@ -110,6 +110,6 @@ def covering(seed=0):
 
 
 def _in_a_served_role(setup):
-    """vLLM lets only a prefiller be a pipeline."""
+    """Only a prefiller can be a pipeline."""
     is_refused = setup.connector == "decoder" and setup.cards == "pipeline"
     return setup._replace(connector="prefiller") if is_refused else setup
