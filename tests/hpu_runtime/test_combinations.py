@@ -70,6 +70,7 @@ def share_of(setup):
 
 @pytest.mark.slow
 @pytest.mark.sweep
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("setup", EVERY_PAIR, ids=str)
 def test_every_pair(tmp_path, setup, record_property):
     spare = max(REQUESTS / JOBS - FEWEST_ROUNDS * len(EVERY_PAIR), 0)
