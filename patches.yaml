@@ -622,6 +622,19 @@ patches:
       blocks of its old weights.
     proof: tests/hpu_runtime/engine/test_adapters.py::test_an_adapter_is_loaded_again_from_its_folder
 
+  - id: lora-slots-count-resting-requests
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: edit
+    edits:
+      - old: for req in scheduled_running_reqs if req.lora_request
+        new: for req in self.running if req.lora_request
+    vllm: ">=0.26,<0.33"
+    phase: load_general_plugins
+    reason: >-
+      A running request that sits a step out, as for an image or a session's token, does not keep
+      its adapter's slot. One adapter too many is let in, and the next step fails an assertion.
+    proof: tests/hpu_runtime/engine/test_adapters.py::test_a_request_that_sits_a_step_out_keeps_its_slot
+
   - id: lora-head-of-any-vocabulary
     target: vllm.lora.layers.logits_processor:LogitsProcessorWithLoRA.create_lora_weights
     action: edit

@@ -29,3 +29,12 @@ def test_an_adapter_is_loaded_again_from_its_folder(tmp_path):
             stage.play([job], events)
         assert len(set(job.turns[0].versions)) == 2
         assert metric(stage.llm, "vllm:prefix_cache_hits") >= 48
+
+
+def test_a_request_that_sits_a_step_out_keeps_its_slot(tmp_path):
+    """In older releases a session does, while its last token is in flight."""
+    first, second, other = healthy_prompts([9, 4, 12])
+    with staged(Setup(lora=True), tmp_path, max_loras=1) as stage:
+        session = Job("session", [greedy_turn(first), greedy_turn(second)], adapter=1)
+        stage.play([session, Job("other", [greedy_turn(other)], adapter=2, arrives=1)])
+    assert stage.tally["length"] == 3
