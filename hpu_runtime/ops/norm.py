@@ -24,8 +24,8 @@ def add_rms_norm(
 class HPURMSNorm(RMSNorm):
     def forward_oot(self, x: torch.Tensor, residual: torch.Tensor | None = None) -> Normalized:
         # The kernel always spans the whole axis, and needs a weight. transformers' own code may
-        # have a norm without one, which does not even know its width.
-        if self.variance_size_override is not None or not len(self.weight):
+        # have a norm without one, whose width vLLM can only guess.
+        if self.variance_size_override is not None or len(self.weight) != x.shape[-1]:
             return self.forward_native(x, residual)
         return add_rms_norm(x, residual, self.weight, self.variance_epsilon)
 
