@@ -9,6 +9,8 @@ from hpu_patches.sources import open_release
 from tests.support.entries import RELEASE, ROOT, run_json
 
 SAMPLE = 30
+# Only an entry for older releases reaches this file.
+OLDER = ROOT / "hpu_runtime/models/transformers_backend/head.py"
 
 
 def read_by_runtime():
@@ -18,6 +20,7 @@ def read_by_runtime():
         tree = ast.parse(file.read_text())
         # The older forms in `compat` do not run on the newest release, nor does vLLM shape torch.
         is_counted = "simulator" not in file.parts and not file.name.startswith("before_")
+        is_counted &= file != OLDER
         older = [n for n in tree.body if "before_" in getattr(n, "name", "")]
         skipped = {node for definition in older for node in ast.walk(definition)}
         for node in ast.walk(tree):
