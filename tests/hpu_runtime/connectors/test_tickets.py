@@ -6,7 +6,7 @@ from tests.support import nixl
 from tests.support.combinations.jobs import Job, check, greedy_turn
 from tests.support.combinations.setups import Setup
 from tests.support.combinations.stage import staged
-from tests.support.engines import generate, metric
+from tests.support.engines import generate
 from tests.support.models import healthy_prompts
 
 pytestmark = [
@@ -25,10 +25,8 @@ def stage(plugin, tmp_path_factory):
 
 def test_chunks_that_end_inside_a_block(stage):
     prompts = healthy_prompts([100, 24, 46, 75])
-    before = metric(stage.llm, "vllm:external_prefix_cache_hits")
-    stage.play([Job(str(n), [greedy_turn(prompt)]) for n, prompt in enumerate(prompts)])
-    transferred = metric(stage.llm, "vllm:external_prefix_cache_hits") - before
-    assert transferred >= sum(len(prompt) - 1 for prompt in prompts)
+    jobs = [Job(str(n), [greedy_turn(prompt)]) for n, prompt in enumerate(prompts)]
+    assert stage.tokens_computed_for(jobs) <= 9 * len(jobs)
 
 
 def test_a_ticket_has_the_prompt_alone(stage):

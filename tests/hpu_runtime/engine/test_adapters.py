@@ -5,7 +5,6 @@ import pytest
 from tests.support.combinations.jobs import Job, greedy_turn
 from tests.support.combinations.setups import Setup
 from tests.support.combinations.stage import staged
-from tests.support.engines import metric
 from tests.support.models import healthy_prompts
 
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.usefixtures("plugin")]
@@ -28,7 +27,8 @@ def test_an_adapter_is_loaded_again_from_its_folder(tmp_path):
             job = Job(str(name), [greedy_turn(prompt, max_tokens=12)], adapter=1, arrives=1)
             stage.play([job], events)
         assert len(set(job.turns[0].versions)) == 2
-        assert metric(stage.llm, "vllm:prefix_cache_hits") >= 48
+        stage.play([Job("first", [greedy_turn(prompt)], adapter=1)])
+        assert stage.tokens_computed_for([Job("cached", [greedy_turn(prompt)], adapter=1)]) < 16
 
 
 def test_a_request_that_sits_a_step_out_keeps_its_slot(tmp_path):

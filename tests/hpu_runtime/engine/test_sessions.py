@@ -89,5 +89,4 @@ def test_offloaded_turns(tmp_path):
         stage.play([job])
         said = [token for turn in job.turns for token in (*turn.given, *turn.tokens[:-1])]
         generate(stage.llm, healthy_prompts([120] * 3, seed=1), max_tokens=1)
-        stage.play([Job("again", [greedy_turn(said)])])
-        assert metric(stage.llm, "vllm:external_prefix_cache_hits") >= 64
+        assert stage.tokens_computed_for([Job("again", [greedy_turn(said)])]) < len(said) - 48

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from itertools import count
+from unittest import mock
 
 import pytest
 
@@ -52,6 +53,14 @@ class Stage:
                 error.args = (f"{error}\nin {self.setup}, with {story}:\n{job}",)
                 raise
             self.tally.update(["requests", *(turn.ending or "cancelled" for turn in job.turns)])
+
+    def tokens_computed_for(self, jobs):
+        """Plays them. vLLM's metrics of hits miss the steps without output in some releases."""
+        scheduler = self._front.engine_core.engine_core.scheduler
+        update = scheduler.update_from_output
+        with mock.patch.object(scheduler, "update_from_output", wraps=update) as spy:
+            self.play(jobs)
+        return sum(call.args[0].total_num_scheduled_tokens for call in spy.call_args_list)
 
     def run(self, jobs, events=()):
         self._jobs = {job.name: job for job in jobs}
