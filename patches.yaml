@@ -776,6 +776,17 @@ patches:
     reason: The scheduler has other queues.
     proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_turn_ends_while_preempted
 
+  - id: block-holders-go-first
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: wrap
+    impl: hpu_runtime.engine.queueing:holders_first_before_0_31
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: >-
+      The engine stalls for good if a request that does not fit waits in front of those that hold
+      the blocks.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_request_that_does_not_fit_holds_no_session_up
+
   - id: stale-steps-dropped
     target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
     action: wrap

@@ -74,6 +74,12 @@ class TestOnOneEngine:
             stage.play(jobs, {step: stage.forced_reset})
             assert [turn.ending for job in jobs for turn in job.turns] == ["length"] * 6
 
+    def test_a_request_that_does_not_fit_holds_no_session_up(self, stage):
+        """It needs the session's blocks, and is in the queue before the session's second turn."""
+        large = Job("large", [greedy_turn(healthy_prompts([140])[0])], arrives=1)
+        stage.play([session(50, lengths=(100, 4), hasty=True), large])
+        assert large.turns[0].ending == "length"
+
     def test_a_session_outgrows_the_context(self, stage):
         job = session(40, lengths=(100, 100), max_tokens=3)
         stage.run([job])

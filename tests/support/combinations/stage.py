@@ -66,7 +66,7 @@ class Stage:
         self._jobs = {job.name: job for job in jobs}
         last_arrival = max(job.arrives for job in jobs)
         for step in count():
-            assert step < _MOST_STEPS, f"These are stuck: {[job for job in jobs if job.is_open]}"
+            assert step < _MOST_STEPS, f"Stuck: {[job.name for job in jobs if job.is_open]}"
             for job in jobs:
                 self._attend(job, step)
             if step in events:
