@@ -867,6 +867,16 @@ patches:
       takes the last ones for the prompt's.
     proof: tests/hpu_runtime/connectors/test_tickets.py::test_a_ticket_has_the_prompt_alone
 
+  - id: decoder-takes-no-image-embeddings
+    target: vllm.config.vllm:VllmConfig._resolve_mm_embedding_inputs
+    action: noop
+    vllm: ">=0.30"
+    phase: load_general_plugins
+    reason: >-
+      It turns enable_mm_embeds on for any engine that loads blocks from a connector. The runtime
+      refuses that option, so an image model could not start.
+    proof: tests/hpu_runtime/platform/test_review.py::test_an_image_model_may_load_blocks
+
   - id: offload-load-after-reset
     target: vllm.distributed.kv_transfer.kv_connector.v1.offloading.scheduler:OffloadingConnectorScheduler.build_connector_meta
     action: edit

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hpu_selftest.models.images import SEERS
 from tests.support.engines import configure, engine
 
 pytestmark = [
@@ -63,6 +64,13 @@ def test_a_pipeline_that_decodes_for_nixl(llama):
     transfer = connector("NixlConnector", kv_buffer_device="cpu")
     with refused("a pipeline that decodes for NIXL"):
         configure(llama.path, kv_transfer_config=transfer, pipeline_parallel_size=2)
+
+
+def test_an_image_model_may_load_blocks(tmp_path):
+    transfer = connector("NixlConnector", kv_buffer_device="cpu")
+    config = configure(SEERS["qwen2_5_vl"](0).save(tmp_path), kv_transfer_config=transfer)
+    config.__post_init__()  # As the engine's own process does.
+    assert not config.model_config.multimodal_config.enable_mm_embeds
 
 
 def test_simple_offloading(llama, monkeypatch):
