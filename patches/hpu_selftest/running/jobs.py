@@ -2,6 +2,7 @@
 
 import faulthandler
 import os
+import signal
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -117,6 +118,8 @@ def run_scene(
     scene: Scene, subject: Subject | None, checks: Sequence[str], options: Mapping[str, Any]
 ) -> Iterator[object]:
     """Stops after a check that raised, since the engine may be in any state then."""
+    # vLLM imports tvm_ffi, whose handler can turn a segmentation fault into an abort.
+    signal.signal(signal.SIGSEGV, signal.SIG_DFL)
     faulthandler.enable()
     os.environ.update(scene.variables)
     try:
