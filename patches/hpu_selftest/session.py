@@ -61,16 +61,20 @@ def environment() -> dict[str, JsonValue]:
     return {"versions": versions, "system": platform.platform(), "settings": settings}
 
 
+def variables(tiny: bool) -> dict[str, str]:
+    """The environment of a supervisor, for `tiny` models or for a user's."""
+    return {**_UNLESS_SET, **(_WITHOUT_MODEL if tiny else {}), **os.environ, **_FIXED}
+
+
 def follow(order: Order) -> Generator[Progress, None, None]:
     """Runs the order. Closing the iterator ends the run, with all its processes."""
-    defaults = _UNLESS_SET | ({} if order.model else _WITHOUT_MODEL)
     with tempfile.TemporaryDirectory(prefix="selftest-", ignore_cleanup_errors=True) as folder:
         log = Path(folder, "supervisor.log")
         reading, writing = os.pipe()
         with log.open("w") as output:
             supervisor = subprocess.Popen(
                 [sys.executable, "-c", _SUPERVISOR, order.model_dump_json(), folder, str(writing)],
-                env={**defaults, **os.environ, **_FIXED},
+                env=variables(tiny=not order.model),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,

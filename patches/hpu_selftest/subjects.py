@@ -15,7 +15,7 @@ UNIT = 128
 _BEYOND_THREE_UNITS = 32
 _SMALLEST_UNIT = 32
 
-Kind = Literal["text", "images", "speech", "encoder", "classifier"]
+Kind = Literal["text", "images", "speech", "encoder", "classifier", "tagger"]
 
 
 class Pictures(NamedTuple):

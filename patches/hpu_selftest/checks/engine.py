@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
@@ -79,7 +79,8 @@ def import_architecture(model: str | Path, prefix: str = "") -> None:
         for architecture in json.loads(config.read_text()).get("architectures", ()):
             name = prefix + architecture
             if name in ModelRegistry.models:
-                ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
+                with suppress(Exception):  # Then the engine's start says why, in its own words.
+                    ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())
 
 
 class Engine:

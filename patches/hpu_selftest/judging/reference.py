@@ -16,6 +16,7 @@ AUTO_CLASSES: dict[Kind, str] = {
     "speech": "AutoModelForSpeechSeq2Seq",
     "encoder": "AutoModel",
     "classifier": "AutoModelForSequenceClassification",
+    "tagger": "AutoModelForTokenClassification",
 }
 
 
@@ -65,7 +66,7 @@ class Model:
     def pooled(self, question: Question) -> torch.Tensor:
         inputs = self._inputs(question, [])
         activates = question.options["use_activation"]
-        if question.task == "classify":
+        if question.task in ("classify", "token_classify"):
             logits = self._run(question.adapter, inputs).logits[0].float()
             return logits.softmax(-1) if activates else logits
         output = self._run(question.adapter, {**inputs, "output_hidden_states": True})
@@ -118,7 +119,7 @@ class Model:
             name: x.to(self._module.dtype) if torch.is_tensor(x) and x.is_floating_point() else x
             for name, x in inputs.items()
         }
-        if self._subject.kind not in ("encoder", "classifier"):
+        if self._subject.kind not in ("encoder", "classifier", "tagger"):
             inputs["use_cache"] = False
         if adapter is not None:
             return self._with_adapter(adapter)(**inputs)

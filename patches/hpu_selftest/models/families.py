@@ -215,16 +215,21 @@ FAMILIES = {
 
 
 @torch.no_grad()
-def random_family(model_type: str, **config: Any) -> Any:
+def with_telling_buffers(model: Any) -> Any:
     """Buffers that a checkpoint stores are constant too until they get noise."""
-    model = random_model(model_type, **{**FAMILIES[model_type].config, **config})
     for name, tensor in model.state_dict().items():
-        if name.endswith("e_score_correction_bias"):
+        if name.endswith(("e_score_correction_bias", "expert_bias")):
             tensor.uniform_(0, 0.3)
         elif name.endswith("layer_scalar"):
             tensor.uniform_(0.7, 1.3)
         elif name.endswith("A_log"):  # Slow to forget, so that a lost state shows.
             tensor.uniform_(-4, 0)
+    return model
+
+
+def random_family(model_type: str, **config: Any) -> Any:
+    settings = {**FAMILIES[model_type].config, **config}
+    model = with_telling_buffers(random_model(model_type, **settings))
     if model_type == "llama4_text":  # Otherwise vLLM tunes only for a context beyond 32,768 tokens.
         model.generation_config.attn_temperature_tuning = True
         model.generation_config._from_model_config = False

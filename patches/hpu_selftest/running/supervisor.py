@@ -5,8 +5,8 @@ import os
 import shutil
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
@@ -81,22 +81,29 @@ class Supervisor:
         chosen = None if self._order.model else self._select(catalog.scenes())
         if self._order.model:
             checkpoint.require(self._order.model)
+        with self._started() as machine:
+            options = machine.options if isinstance(machine, jobs.Machine) else {}
+            if chosen is None:
+                chosen = self._select(self._scenes_of_model(options))
+            self._tell(planned=sum(len(each.checks) for each in chosen))
+            for scene, checks in chosen:
+                self._run_scene(scene, checks, machine)
+
+    def run_whole(self, scenes: Iterable[Scene]) -> None:
+        """Runs these in place of the order's. Each is reported before the next is asked for."""
+        with self._started() as machine:
+            for scene in scenes:
+                self._run_scene(scene, list(scene.checks), machine)
+
+    @contextmanager
+    def _started(self) -> Iterator[jobs.Machine | Verdict]:
         self._tell(starting="vLLM")
         transformers.modeling_utils  # noqa: B018  Imported once here, for both processes.
         with closing(Launcher(self._log, self._patience[0])) as self._launcher:
             transformers.logging.set_verbosity_error()
             transformers.logging.disable_progress_bar()
             gc.freeze()
-            machine = self._describe()
-            options = machine.options if isinstance(machine, jobs.Machine) else {}
-            if chosen is None:
-                chosen = self._select(self._scenes_of_model(options))
-            self._tell(planned=sum(len(each.checks) for each in chosen))
-            for scene, checks in chosen:
-                if isinstance(machine, Verdict):
-                    self._report_all(scene, checks, machine)
-                else:
-                    self._run_scene(scene, checks, machine)
+            yield self._describe()
 
     def _select(self, scenes: Iterator[Scene]) -> list[Chosen]:
         added = [scene for extension in self._extensions for scene in extension.scenes]
@@ -129,7 +136,9 @@ class Supervisor:
                 return verdict
         return Verdict("crashed", f"vLLM could not be imported. {ended.fault}")
 
-    def _run_scene(self, scene: Scene, checks: list[str], machine: jobs.Machine) -> None:
+    def _run_scene(self, scene: Scene, checks: list[str], machine: jobs.Machine | Verdict) -> None:
+        if isinstance(machine, Verdict):
+            return self._report_all(scene, checks, machine)
         self._log.write_text("")
         self._tell(starting=f"{scene.area}/{scene.name}")
         self._since = time.perf_counter()

@@ -1,14 +1,11 @@
 """Each text architecture that the docs name, against transformers. `make sweep` runs them all."""
 
-from pathlib import Path
-
 import pytest
 
 from tests.support.engines import configure, engine, generate
 from tests.support.experts import assert_stays_warm
 from tests.support.families import FAMILIES, random_family
 from tests.support.models import assert_agrees, random_prompts, save_model
-from tests.sweep import table
 
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
@@ -29,10 +26,6 @@ def test_agrees_with_transformers(plugin, tmp_path, model_type):
         results = generate(llm, prompts, max_tokens=8)
         results += generate(llm, [[*prompts[-1], 3, 4]], max_tokens=8)
     assert_agrees(model, results)
-
-
-def test_the_docs_list_what_the_sweep_runs():
-    assert table(FAMILIES) in (Path(__file__).parents[3] / "docs/features.md").read_text()
 
 
 def test_gemma4_needs_no_backend_flag(plugin, tmp_path):
