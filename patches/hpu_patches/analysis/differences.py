@@ -27,7 +27,7 @@ def changed_modules(old: SourcePackage, new: SourcePackage) -> set[str]:
 def changed_answers(old: SourcePackage, new: SourcePackage) -> set[Question]:
     """Both packages must still be readable, as two commits are."""
     packages = Package.of(old), Package.of(new)
-    changed: set[Question] = set()
+    changed: set[tuple[str, str]] = set()
     for name in changed_modules(old, new):
         changed.add((noting.FILE, name))
         # A folder without `__init__.py` comes and goes with its files.
@@ -37,7 +37,7 @@ def changed_answers(old: SourcePackage, new: SourcePackage) -> set[Question]:
                 changed.add((noting.EXISTS, each))
         was, now = (_Answers(package.module(name)) for package in packages)
         changed.update(_compared(name, was, now))
-    return changed
+    return {f"{role} {word}" for role, word in changed}
 
 
 class _Answers:
@@ -68,7 +68,7 @@ class _Answers:
                 shape = json.dumps(binding._replace(start=0, line=0, end=0, members=None))
                 placed.append((binding.line, name, shape))
                 self.bindings[prefix + name].append(shape)
-                self.definitions[prefix + name].append(module.lines_of(binding))
+                self.definitions[prefix + name].append(module.text_of(binding))
                 if binding.kind == "class":
                     self._read(module, module.members(binding), f"{prefix}{name}.")
         # The order counts, as it does for the fields of a dataclass.
@@ -80,7 +80,8 @@ class _Answers:
             yield owner, "\n".join(self.lines[start:end])
 
 
-def _compared(module: str, was: _Answers, now: _Answers) -> Iterator[Question]:
+def _compared(module: str, was: _Answers, now: _Answers) -> Iterator[tuple[str, str]]:
+    """The role and the word of each question that the two states answer differently."""
     for word in was.words ^ now.words:
         yield from ((noting.HOLDERS, word), (noting.HOLDS, f"{module}:{word}"))
     # A search judges a match by the statement around it. To look further, it reads a definition.

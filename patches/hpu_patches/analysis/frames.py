@@ -139,7 +139,7 @@ class Site:
 
     @property
     def text(self) -> str:
-        return self.frame.module.unnoted.lines[self.line - 1].strip()
+        return self.frame.module.unnoted.between(self.line, self.line).strip()
 
 
 def start_of(node: ast.AST) -> Position:

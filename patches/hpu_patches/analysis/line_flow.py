@@ -10,6 +10,7 @@ from itertools import compress, count
 
 _MAX_ARGUMENT_LINES = 12
 _WORD, _DEF = re.compile(r"\w+"), re.compile(r" *(?:async )?def (\w+)")
+_LINE = re.compile(r".*")
 _LOCALS = re.compile(r"([\w, ]+)(?::[^=]*)? [-+*/]*= ")
 _TARGET = re.compile(
     r"(\w+\.)*(\w+)(?:\[.*?\])?(?:: | [-+*/]*= |\.(?:append|copy_|extend|fill_?)\()"
@@ -30,6 +31,18 @@ def words_downstream(old: list[str], new: list[str]) -> frozenset[str]:
             calls = re.compile(rf"=\s?(?:self\.)?(?:{'|'.join(returning)})\(")
             _flow(lines, set(filter(calls.search, lines)), found)
     return frozenset(found)
+
+
+def writes(text: str, marked: str) -> bool:
+    """Whether any line writes a name. If none does, no change of the file can reach it."""
+    name, end = marked.strip(".="), 0
+    while name and (found := text.find(name, end)) >= 0:
+        line = _LINE.match(text, text.rfind("\n", 0, found) + 1)
+        assert line is not None
+        if marked in _written(line[0].lstrip()):
+            return True
+        end = line.end()
+    return False
 
 
 def _flow(lines: list[str], starts: set[str], found: set[str]) -> set[str]:

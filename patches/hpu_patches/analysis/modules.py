@@ -3,9 +3,11 @@
 import ast
 import hashlib
 import importlib.util
-from collections.abc import Callable, Hashable
+from array import array
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,7 @@ class Module:
         self.is_package = path.name == "__init__.py" or path.suffix != ".py"
         self.is_upstream = package.name == "vllm"
         self._statements: dict[tuple[int, int], ast.stmt] = {}
+        self._headers: dict[tuple[int, int], ast.stmt] = {}
         self._members: dict[int, Scope] = {}
         #: What the layers above have worked out from this file alone, such as its frames.
         self.derived: dict[Hashable, Any] = {}
@@ -65,7 +68,13 @@ class Module:
 
     @cached_property
     def lines(self) -> list[str]:
+        """This list has twice the text's size, so a search of vLLM uses `between` instead."""
         return self.text.split("\n")
+
+    @cached_property
+    def _lengths(self) -> Sequence[int]:
+        """For each number of lines from the top, their length without the breaks."""
+        return array("L", accumulate(map(len, self.text.split("\n")), initial=0))
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -110,9 +119,27 @@ class Module:
             self._statements[key] = alone or syntax.statement_at(self.tree.body, *key)
         return self._statements[key]
 
-    def lines_of(self, binding: Binding) -> list[str]:
+    def header(self, function: Binding) -> ast.stmt:
+        """Like `statement`, but the body may be cut short. Most calls need only the signature."""
+        key = function.line, function.column
+        if key in self._statements or "tree" in vars(self):
+            return self.statement(function)
+        if key not in self._headers:
+            alone = self._parse_alone(function, skeleton.function_skeleton)
+            self._headers[key] = alone or self.statement(function)
+        return self._headers[key]
+
+    def text_of(self, binding: Binding) -> str:
         """The lines of the statement that makes a binding, with its decorators."""
-        return self.lines[binding.start - 1 : binding.end]
+        return self.between(binding.start, binding.end)
+
+    def between(self, first: int, last: int) -> str:
+        """The text from one line to another, without the last line's break."""
+        lengths = self._lengths
+        last = min(last, len(lengths) - 1)
+        if first > last:
+            return ""
+        return self.text[lengths[first - 1] + first - 1 : lengths[last] + last - 1]
 
     def searched_for(self, word: str) -> "Module":
         """The file, for a search that looks only at the statements which hold a word."""
@@ -149,7 +176,7 @@ class Module:
 
     def _shared_outline(self, cls: Binding) -> Scope:
         """It is stored by the class's text, so every release that has that text shares it."""
-        text, offset = "\n".join(self.lines_of(cls)), cls.start
+        text, offset = self.text_of(cls), cls.start
         return outlines.moved(
             self._stored(text, lambda: outlines.moved(self._outline(cls), -offset)), offset
         )
@@ -186,9 +213,8 @@ class Module:
     ) -> ast.stmt | None:
         opening = "if 1:\n" if binding.column else ""
         padding = "\n" * (binding.start - 1 - bool(opening))
-        lines = "\n".join(self.lines_of(binding))
         try:
-            found = syntax.parse(padding + opening + shorten(lines)).body[0]
+            found = syntax.parse(padding + opening + shorten(self.text_of(binding))).body[0]
         except (*syntax.PARSE_ERRORS, IndexError):
             return None
         if opening and isinstance(found, ast.If):
@@ -220,6 +246,10 @@ class Package:
             self._modules[name] = self._open(name, path) if path else None
         return self._modules[name]
 
+    def opened(self, name: str) -> Module | None:
+        """A module that somebody has asked for already."""
+        return self._modules.get(name)
+
     def _open(self, name: str, path: Path) -> Module:
         return Module(self, name, path)
 
@@ -228,10 +258,14 @@ class Package:
         names = self._holders_of_all(words)
         return None if len(names) > limit else list(filter(None, map(self.module, names)))
 
+    def holds(self, module: str, word: str) -> bool:
+        """Whether one module's source holds this whole identifier."""
+        return module in self.words.unnoted_holders(word)
+
     def _holders_of_all(self, words: list[str]) -> list[str]:
         return sorted(set.intersection(*(set(self.words.unnoted_holders(w)) for w in words)))
 
-    def note_in(self, reads: Reads) -> None:
+    def note_in(self, reads: Reads, *, is_since: bool = False) -> None:
         """Note there what is read of the package, if this kind of package takes notes."""
 
     def is_built(self, name: str) -> bool:

@@ -37,21 +37,24 @@ FLOWS = "vllm-flows"
 DEVICE_IMPORTS = "vllm-device-imports"
 #: Each of the roles starts so.
 PREFIX = "vllm-"
+#: It ends a question that is asked of `since`, whose answer a change of the other commit leaves.
+OF_SINCE = " (since)"
 
 
 class NotingPackage(Package):
-    def __init__(self, source: SourcePackage) -> None:
+    def __init__(self, source: SourcePackage, parsed: Package | None = None) -> None:
+        """`parsed` is a package that stays at one commit. The files in common are read there."""
         super().__init__(source.name, source.path)
-        self.source = source
-        self.reads = Reads()
+        self.source, self._parsed = source, parsed
+        self.reads, self._side = Reads(), ""
         # The modules of other commits, by their file and its stamp.
         self._shelved: dict[tuple[str, str], Module] = {}
 
-    def note_in(self, reads: Reads) -> None:
-        self.reads = reads
+    def note_in(self, reads: Reads, *, is_since: bool = False) -> None:
+        self.reads, self._side = reads, OF_SINCE if is_since else ""
 
     def note(self, role: str, word: str) -> None:
-        self.reads.current.append((role, word))
+        self.reads.note(role, word + self._side)
 
     def move_to(self, source: SourcePackage) -> None:
         """Become another commit's package, and keep what is known of the files in common."""
@@ -82,13 +85,21 @@ class NotingPackage(Package):
             self.note(HOLDS, f"{name}:{word}")
         return super().few_holding(words, limit)
 
+    def holds(self, module: str, word: str) -> bool:
+        self.note(HOLDS, f"{module}:{word}")
+        return super().holds(module, word)
+
     @cached_property
     def words(self) -> WordIndex:
         return WordIndex(self.source, partial(self.note, HOLDERS))
 
     def _open(self, name: str, path: Path) -> Module:
         key = self.source.relative(path), self.source.stamps.get(name, "")
-        return self._shelved.get(key) or _NotingModule(self, name, path)
+        if key in self._shelved:
+            return self._shelved[key]
+        other = self._parsed.opened(name) if self._parsed else None
+        is_same = other and (other.file, other.package.source.stamps.get(name)) == key
+        return _NotingModule(self, other.unnoted if other and is_same else Module(self, name, path))
 
 
 class _NotingModule(Module):
@@ -96,9 +107,9 @@ class _NotingModule(Module):
 
     package: NotingPackage
 
-    def __init__(self, package: NotingPackage, name: str, path: Path) -> None:
-        super().__init__(package, name, path)
-        self.unnoted = Module(package, name, path)
+    def __init__(self, package: NotingPackage, unnoted: Module) -> None:
+        super().__init__(package, unnoted.name, unnoted.path)
+        self.unnoted = unnoted
         # The question for each definition that an outline has shown, by its position.
         self._definitions: dict[tuple[int, int], str] = {}
         self._scopes: dict[str, Scope] = {}
@@ -148,9 +159,17 @@ class _NotingModule(Module):
         self.depend_on(binding)
         return self.unnoted.statement(binding)
 
-    def lines_of(self, binding: Binding) -> list[str]:
+    def header(self, function: Binding) -> ast.stmt:
+        self.depend_on(function)
+        return self.unnoted.header(function)
+
+    def text_of(self, binding: Binding) -> str:
         self.depend_on(binding)
-        return self.unnoted.lines_of(binding)
+        return self.unnoted.text_of(binding)
+
+    def between(self, first: int, last: int) -> str:
+        self.depend_on()
+        return self.unnoted.between(first, last)
 
     def adopt(self, statement: ast.stmt) -> None:
         self.unnoted.adopt(statement)

@@ -200,7 +200,7 @@ class Index:
 
     def _signature(self, symbol: Symbol) -> Signature | None:
         if symbol.kind != "class":
-            return Signature.of(symbol.function) if symbol.function else None
+            return Signature.of(symbol.header) if symbol.header else None
         constructor = self.constructor(self.mro(symbol))
         if constructor is None or constructor.kind != "class":
             signature = self.signature(constructor) if constructor else None

@@ -32,6 +32,12 @@ def class_skeleton(text: str) -> str:
     return _definitions("    ", "def|async def").sub(_method, text)
 
 
+def function_skeleton(text: str) -> str:
+    """A function up to the first line that ends with a colon, which mostly ends its header."""
+    header, colon, _ = text.partition(":\n")
+    return f"{header}: pass" if colon else text
+
+
 @cache
 def _definitions(margin: str, keywords: str) -> re.Pattern[str]:
     # A header is one line, or else goes on to the bracket that closes it at the same margin.

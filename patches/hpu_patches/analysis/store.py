@@ -31,7 +31,10 @@ def load(path: Path) -> Any:
 
 
 def save(path: Path, data: object) -> None:
-    content = _encode(data).encode()
+    save_encoded(path, _encode(data).encode())
+
+
+def save_encoded(path: Path, content: bytes) -> None:
     with suppress(OSError):
         try:
             replace_file(path, content)

@@ -74,11 +74,19 @@ class Symbol:
         return node if isinstance(node, FUNCTIONS) else None
 
     @property
+    def header(self) -> Function | None:
+        """A function, for its parameters and annotations alone: its body may not be parsed."""
+        if self.kind != "function" or self.module is None or self.binding is None:
+            return None
+        node = self.module.header(self.binding)
+        return node if isinstance(node, FUNCTIONS) else None
+
+    @property
     def source(self) -> str:
         """The definition's text, with its decorators, dedented."""
         if self.module is None or self.binding is None:
             return self.module.text if self.module else ""
-        return textwrap.dedent("\n".join(self._lines)) + "\n"
+        return textwrap.dedent(self._text) + "\n"
 
     @property
     def decorators(self) -> tuple[str, ...]:
@@ -99,7 +107,7 @@ class Symbol:
     @property
     def words(self) -> frozenset[str]:
         """The identifiers and numbers in the definition, apart from docstrings and comments."""
-        return _words("\n".join(self._lines) if self.binding else self.source)
+        return _words(self._text if self.binding else self.source)
 
     @property
     def is_upstream(self) -> bool:
@@ -110,7 +118,8 @@ class Symbol:
     def is_async(self) -> bool:
         if self.kind != "function" or self.module is None or self.binding is None:
             return False
-        return self._lines[self.binding.line - self.binding.start].lstrip().startswith("async ")
+        header = self._text.split("\n")[self.binding.line - self.binding.start]
+        return header.lstrip().startswith("async ")
 
     @property
     def is_abstract(self) -> bool:
@@ -121,17 +130,15 @@ class Symbol:
 
     def spells(self, text: str) -> bool:
         """Whether the definition holds this text anywhere, which is quick to rule out."""
-        return text in "\n".join(self._lines)
+        return text in self._text
 
     def has_same_text(self, other: "Symbol") -> bool:
         """Whether a definition of another release is letter for letter this one."""
-        return self._lines == other._lines
+        return self._text == other._text
 
     @property
-    def _lines(self) -> list[str]:
-        if self.module is None or self.binding is None:
-            return []
-        return self.module.lines_of(self.binding)
+    def _text(self) -> str:
+        return self.module.text_of(self.binding) if self.module and self.binding else ""
 
     def child_target(self, name: str) -> str:
         return f"{self.target}{'.' if ':' in self.target else ':'}{name}"

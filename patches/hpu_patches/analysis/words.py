@@ -29,16 +29,26 @@ class _Stored:
     def __init__(self, path: Path, stamps: dict[str, str], source: SourcePackage | None) -> None:
         """`source` is that state, if it is at hand. Then the index can be built."""
         self.path, self.stamps, self._source = path, stamps, source
-        self._names = list(stamps)
-        #: The words of the files that other states have changed, by module and stamp.
-        self.changed: dict[tuple[str, str], frozenset[str]] = {}
+        self._files = list(stamps.items())
+        # The files that other states have changed, each as its module and stamp, and their words.
+        self._added: set[tuple[str, str]] = set()
+        self._added_holders: dict[str, list[tuple[str, str]]] = defaultdict(list)
 
-    def holders(self, word: str) -> list[str]:
+    def holders(self, word: str) -> list[tuple[str, str]]:
+        """The module and the stamp of each file that holds a word, in any state that is known."""
         rows, start = self.rows or [], f"{word} "
         position = bisect_left(rows, start)
-        if position == len(rows) or not rows[position].startswith(start):
-            return []
-        return [self._names[int(number)] for number in rows[position].split()[1:]]
+        is_listed = position < len(rows) and rows[position].startswith(start)
+        numbers = rows[position].split()[1:] if is_listed else []
+        return [self._files[int(number)] for number in numbers] + self._added_holders.get(word, [])
+
+    def add(self, source: SourcePackage) -> None:
+        """Read the files of another state that are not known yet."""
+        for name in self.differing(source):
+            if (file := (name, source.stamps[name])) not in self._added:
+                self._added.add(file)
+                for word in words_in(_spaced(source, name)):
+                    self._added_holders[word].append(file)
 
     def differing(self, source: SourcePackage) -> list[str]:
         """The modules that are new or changed in another state."""
@@ -53,7 +63,7 @@ class _Stored:
         if self._source is None:
             return None
         holders: dict[bytes, bytearray] = defaultdict(bytearray)
-        for number, name in enumerate(self._names):
+        for number, name in enumerate(self.stamps):
             tag = b" %d" % number
             for word in set(_spaced(self._source, name).split()):
                 holders[word].extend(tag)
@@ -89,9 +99,8 @@ class WordIndex:
     def unnoted_holders(self, word: str) -> list[str]:
         """The same, for a caller that notes a narrower question itself."""
         if word not in self._holders:
-            changed, current = self._changed, self._source.stamps
-            kept = (n for n in self._stored.holders(word) if n in current and n not in changed)
-            self._holders[word] = sorted([*kept, *(n for n in changed if word in changed[n])])
+            files, current = self._complete.holders(word), self._source.stamps
+            self._holders[word] = sorted([n for n, stamp in files if current.get(n) == stamp])
         return self._holders[word].copy()
 
     def __contains__(self, word: str) -> bool:
@@ -103,21 +112,17 @@ class WordIndex:
 
     def move_to(self, source: SourcePackage) -> None:
         """Answer for another state from now on, without another stored index."""
-        _ = self._changed
+        _ = self._complete
         self._source, self._holders = source, {}
-        del self._changed
+        del self._complete
 
     @cached_property
-    def _changed(self) -> dict[str, frozenset[str]]:
-        """The words of each module for which the stored index does not hold."""
+    def _complete(self) -> _Stored:
+        """The stored index, once it knows the files that differ in this state."""
         if self._stored.rows is None:
             self._stored = self._of_this_state()
-        known, stamps = self._stored.changed, self._source.stamps
-        keys = [(name, stamps[name]) for name in self._stored.differing(self._source)]
-        for name, stamp in keys:
-            if (name, stamp) not in known:
-                known[name, stamp] = words_in(_spaced(self._source, name))
-        return {name: known[name, stamp] for name, stamp in keys}
+        self._stored.add(self._source)
+        return self._stored
 
     def _nearest(self) -> _Stored | None:
         limit = _MOST_CHANGED * len(self._source.stamps)

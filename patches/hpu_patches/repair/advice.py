@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
-from hpu_patches.analysis import Index, store, workers
+from hpu_patches.analysis import Index, store
 from hpu_patches.repair import keywords
 from hpu_patches.repair.route import Route, lineage_of
 from hpu_patches.repair.successors import Lineage, Successor, module_move
@@ -17,8 +17,6 @@ from hpu_patches.rules.findings import Finding, Note
 from hpu_patches.rules.kinds import Kind
 
 _Item = Gone | UnfitCall | UnfitOverride
-# Below this many searches, starting processes takes longer than it saves.
-_WORTH_SHARING = 8
 
 
 class _Advice(NamedTuple):
@@ -49,11 +47,8 @@ def advise(
     items = [_item(context, finding) for finding in findings]
     keys = [f"{item} {finding.message}" for item, finding in zip(items, findings, strict=True)]
     wanted = {k: item for k, item in zip(keys, items, strict=True) if item and not _read(known, k)}
-    tasks = [partial(_work_out, lineage, item) for item in wanted.values()]
-    # What a route has worked out stays of use to its repairs, so it is kept in this process.
-    is_shared = len(tasks) > _WORTH_SHARING and route is None and workers.processes() > 1
-    with room_for_syntax_trees(), workers.running(tasks, workers.processes() * is_shared) as done:
-        known.update(zip(wanted, map(list, done), strict=True))
+    with room_for_syntax_trees():
+        known |= {key: list(_work_out(lineage, item)) for key, item in wanted.items()}
     if wanted:
         store.save(path, known)
     advised = (

@@ -1,5 +1,6 @@
 """Find the commit that brought a finding: it has the finding, and the commit before does not."""
 
+import gc
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -38,8 +39,8 @@ class History:
             return list(findings)
         _ = self._touched, self._prober  # Once for all of the processes.
         tasks = [partial(self._origin, finding) for finding in findings]
-        count = workers.processes() if len(tasks) > _WORTH_SHARING else 1
-        with room_for_syntax_trees(), workers.running(tasks, count * (count > 1)) as positions:
+        helpers = workers.helpers() if len(tasks) > _WORTH_SHARING else 0
+        with room_for_syntax_trees(), workers.running(tasks, helpers) as positions:
             return [
                 self._with_commit(finding, position) if position else finding
                 for finding, position in zip(findings, positions, strict=True)
@@ -59,6 +60,7 @@ class History:
         for elsewhere in self._prober.in_other_modules(finding):
             if first and first > 1:
                 first = self._first_with(elsewhere, first - 1, may_widen=False) or first
+        gc.collect(0)  # Each probe leaves a tracer behind, which refers to itself.
         return first
 
     def _first_with(self, finding: Finding, until: int, *, may_widen: bool = True) -> int | None:

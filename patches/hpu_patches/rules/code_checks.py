@@ -1,8 +1,8 @@
-"""Run the rules about code on each module of the plugin that an edit can have affected."""
+"""Run the rules about code on the plugin's modules, where no saved result still holds."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from hpu_patches.analysis import Module, facts, workers
 from hpu_patches.analysis.relations.live import live_code
@@ -81,10 +81,12 @@ RULES: tuple[Rule, ...] = (
     platform_reentry.check,
     syntax_error.check,
 )
+# The listing of what could not be followed is saved as a rule's result is, under this name.
+_UNRESOLVED = "unresolved"
 # Below this much source, starting processes takes longer than it saves.
 _WORTH_SHARING = 100_000
-# Checking costs far more for each byte than reading does.
-_WORTH_CHECKING_APART = 20_000
+# Below this much, the processes would mostly repeat each other's reading of vLLM.
+_WORTH_CHECKING_APART = 200_000
 
 
 def check_code(context: Context) -> Checked:
@@ -94,8 +96,10 @@ def check_code(context: Context) -> Checked:
     if not saved.is_current:
         record = _brought_up_to_date(context, saved)
         saved.save(record)
-    results = record.results.values()
-    findings = one_for_each_cause(finding for result in results for finding in result.findings)
+    results, names = record.results.values(), list(map(name_of, RULES))
+    findings = one_for_each_cause(
+        finding for result in results for name in names for finding in result.findings[name]
+    )
     return Checked(findings, [each for result in results for each in result.unresolved])
 
 
@@ -139,16 +143,20 @@ def _brought_up_to_date(context: Context, saved: Saved) -> Record:
     record = Record(saved.plugin, *live_code_of(context))
     if (record.live, record.placed) == (saved.record.live, saved.record.placed):
         record.results = saved.valid_results()
-    stale = [
-        modules[name] for name in record.live if name in modules and name not in record.results
-    ]
+    known = {name: record.results.get(name, Result()) for name in record.live if name in modules}
+    stale = [modules[name] for name, result in known.items() if _share_to_redo(result)]
     stale.sort(key=lambda module: -len(module.content))
+    work = sum(len(module.content) * _share_to_redo(known[module.name]) for module in stale[1:])
     releases = Releases(context, record.live)
-    tasks = [partial(_check, releases, saved, module) for module in stale]
-    is_shared = _size(stale[1:]) > _WORTH_CHECKING_APART and workers.processes() > 1
-    with workers.running(tasks, workers.processes() * is_shared) as results:
+    tasks = [partial(_check, releases, saved, module, known[module.name]) for module in stale]
+    helpers = workers.helpers() if work > _WORTH_CHECKING_APART else 0
+    with workers.running(tasks, helpers) as results:
         record.results.update(zip((module.name for module in stale), results, strict=True))
     return record
+
+
+def _share_to_redo(result: Result) -> float:
+    return 1 - len(result.findings) / len([*RULES, _UNRESOLVED])
 
 
 def _prepare(context: Context, modules: list[Module]) -> None:
@@ -158,7 +166,7 @@ def _prepare(context: Context, modules: list[Module]) -> None:
         vllm_package(release).words for release in (context.release, context.since) if release
     ]
     missing = {index.path: index for index in indexes if not index.path.exists()}.values()
-    spare = (workers.processes() - 1) * (_size(modules) > _WORTH_SHARING)
+    spare = workers.helpers() * (_size(modules) > _WORTH_SHARING)
     # What another process parses is lost to this one, so only idle ones get a share of the plugin.
     shares = max(spare - len(indexes), 0) + 1 if _size(unread) > _WORTH_SHARING else 1
     tasks = [index.prepare for index in missing if spare]
@@ -177,7 +185,15 @@ def _size(modules: list[Module]) -> int:
     return sum(len(module.content) for module in modules)
 
 
-def _check(releases: Releases, saved: Saved, module: Module) -> Result:
-    findings = run_rules(RULES, module, partial(Subject, releases, module))
-    checked = Checked(findings, unresolved_in(releases.now, module))
-    return saved.result(module, checked, releases.reads.take())
+def _check(releases: Releases, saved: Saved, module: Module, known: Result) -> Result:
+    """Complete a module's result with the rules that it lacks."""
+    findings, unresolved, asked = dict(known.findings), known.unresolved, {}
+    subject = cache(partial(Subject, releases, module))
+    for rule in RULES:
+        if (name := name_of(rule)) not in findings:
+            findings[name] = run_rules([rule], module, subject)
+            asked[name] = releases.reads.take().union(saved.cited(module, findings[name]))
+    if _UNRESOLVED not in findings:
+        findings[_UNRESOLVED], unresolved = [], unresolved_in(releases.now, module)
+        asked[_UNRESOLVED] = releases.reads.take().union(saved.cited(module, []))
+    return Result(findings, unresolved, known.bases + saved.bases(asked))

@@ -41,16 +41,21 @@ def guessed_loss(subject: Subject, site: Site, owner: ast.AST, name: str) -> Fin
 @remembered()
 def _left_vllm(now: Tracer, before: Tracer, name: str) -> Symbol | None:
     """A member whose very name has left vLLM, or has left the protocol that declared it."""
-    # Nearly every commit changes which modules hold a common word, so those are not asked about.
-    if not _is_distinctive(name) or name not in before.vllm.words:
+    if not _is_distinctive(name) or not (holding := before.vllm.holding(name)):
         return None
-    holders = set(now.vllm.words.holders(name))
-    dropping = [module for module in before.vllm.holding(name) if module.name not in holders]
-    if not dropping or any(not is_read_first(now, made) for made in assignments_of(now, name)):
+    is_gone = now.vllm.few_holding([name], 0) is not None
+    with_protocols = before.vllm.words.holders("Protocol")
+    declaring = [
+        module
+        for module in holding
+        if module.name in with_protocols and not now.vllm.holds(module.name, name)
+    ]
+    if not (is_gone or declaring):
         return None
-    if not holders and not classes_defining(now, name):
+    if any(not is_read_first(now, made) for made in assignments_of(now, name)):
+        return None
+    if is_gone and not classes_defining(now, name):
         return next((found for found in before.index.definitions_named(name) if found.owner), None)
-    declaring = [module for module in dropping if "Protocol" in module.scope]
     protocols = (cls for cls in _definers(before, declaring, name) if _is_protocol(before, cls))
     return next((before.index.own_member(cls, name) for cls in protocols), None)
 

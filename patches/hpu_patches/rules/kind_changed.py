@@ -141,8 +141,8 @@ def _is_frozen(field: Symbol) -> bool:
     if not (cls and cls.module and cls.binding):
         return False
     is_tuple = any(base.endswith("NamedTuple") for base in cls.binding.bases)
-    header = cls.module.searched_for("frozen").lines[cls.binding.start - 1 : cls.binding.line]
-    return is_tuple or any("frozen=True" in line for line in header)
+    header = cls.module.searched_for("frozen").between(cls.binding.start, cls.binding.line)
+    return is_tuple or "frozen=True" in header
 
 
 def _upstream_member(tracer: Tracer, site: Site) -> Symbol | None:

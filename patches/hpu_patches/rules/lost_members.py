@@ -10,6 +10,7 @@ from hpu_patches.analysis import Symbol, facts, uses
 from hpu_patches.analysis.foreign import foreign_members
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.graph import imported_names
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations import providers
 from hpu_patches.analysis.relations.stand_ins import upstream_bases
@@ -52,9 +53,12 @@ class Read(NamedTuple):
 
 def report_members(subject: Subject, kind: Kind) -> Iterator[Finding]:
     """The findings of one kind about attributes of modules, classes and objects."""
-    if report_members not in subject.shared:
-        subject.shared[report_members] = [*_lost_reads(subject), *_lost_writes(subject)]
-    return (finding for finding in subject.shared[report_members] if finding.kind == kind)
+    return (finding for finding in _lost_members(subject) if finding.kind == kind)
+
+
+@remembered()
+def _lost_members(subject: Subject) -> list[Finding]:
+    return [*_lost_reads(subject), *_lost_writes(subject)]
 
 
 def getattr_reads(subject: Subject, with_default: bool) -> Iterator[Read]:

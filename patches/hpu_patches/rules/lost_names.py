@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hpu_patches.analysis import Symbol, facts
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.graph import imported_names
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.relations.providers import set_by_plugin
 from hpu_patches.analysis.syntax import dotted, last_name, string
 from hpu_patches.analysis.tracing import literals
@@ -48,13 +49,16 @@ class Lost(NamedTuple):
 
 def report_lost(subject: Subject, kind: Kind) -> Iterator[Finding]:
     """The findings of one kind about imports and dotted strings."""
-    if report_lost not in subject.shared:
-        found = (*_imports(subject), *_starred(subject), *_strings(subject))
-        subject.shared[report_lost] = [_as_spelled_before(subject, lost) for lost in found]
-    for lost in subject.shared[report_lost]:
+    for lost in _lost_names(subject):
         if lost.kind == kind:
             finding = replace(_describe(subject, lost), severity=lost.severity)
             yield from subject.report(lost.site, finding, lost.failure)
+
+
+@remembered()
+def _lost_names(subject: Subject) -> list[Lost]:
+    found = (*_imports(subject), *_starred(subject), *_strings(subject))
+    return [_as_spelled_before(subject, lost) for lost in found]
 
 
 def missing_module(subject: Subject, module: str, used: tuple[str, ...], use: Use) -> Finding:

@@ -35,9 +35,7 @@ class _Root(NamedTuple):
 
 def report_demands(subject: Subject, kind: Kind, risk: str) -> Iterator[Finding]:
     """One finding for each function of vLLM's that newly needs a context, or else a device."""
-    if report_demands not in subject.shared:
-        subject.shared[report_demands] = list(_new_demands(subject))
-    for site, demands in subject.shared[report_demands]:
+    for site, demands in _new_demands(subject):
         by_function: dict[Symbol, list[Demand]] = {}
         for demand in demands:
             if demand.is_context == (kind == Kind.CONTEXT_NEEDED):
@@ -60,11 +58,12 @@ def report_demands(subject: Subject, kind: Kind, risk: str) -> Iterator[Finding]
             yield from subject.report(site, finding)
 
 
-def _new_demands(subject: Subject) -> Iterator[tuple[Site, list[Demand]]]:
+@remembered()
+def _new_demands(subject: Subject) -> list[tuple[Site, list[Demand]]]:
     now, before = subject.now, subject.before
     if before is None or before is now:
-        return
-    seen = set()
+        return []
+    seen, found = set(), []
     for site in (*subject.sites(ast.Call), *(subclass.site for subclass in subject.subclasses)):
         root = _root_at(now, site)
         if root is None or root in seen:
@@ -76,7 +75,8 @@ def _new_demands(subject: Subject) -> Iterator[tuple[Site, list[Demand]]]:
         fresh = (d for d in _fresh(now, root, before, earlier) if _is_run(now, root, d))
         unmet = [demand for demand in fresh if not is_met_by_plugin(now, demand)]
         if unmet and subject.ran_before(site):
-            yield site, unmet
+            found.append((site, unmet))
+    return found
 
 
 def _fresh(now: Tracer, root: _Root, before: Tracer, earlier: _Root) -> list[Demand]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Module, Package
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.memo import Reads
+from hpu_patches.analysis.memo import Question, Reads
 from hpu_patches.analysis.noting import HOLDERS, PREFIX, NotingPackage
 from hpu_patches.analysis.relations.stand_ins import StandIn
 from hpu_patches.analysis.tracing.base import Live
@@ -36,7 +36,7 @@ class Prober:
     """
 
     def __init__(self, context: Context) -> None:
-        self._vllm = NotingPackage(context.release.package)
+        self._vllm = NotingPackage(context.release.package, context.vllm)
         self._manifests = {entry.file for entry in context.manifest.entries}
         self._parts = [_Part(part) for part in parts_of(context)]
 
@@ -82,10 +82,10 @@ class Prober:
         findings = list(check_release(Resolver(context), lock, diffs=False))
         return Outcome(findings, set(self._modules_in(self._vllm.reads.take())))
 
-    def _modules_in(self, questions: Iterable[tuple[str, str]]) -> Iterator[str]:
+    def _modules_in(self, questions: Iterable[Question]) -> Iterator[str]:
         return (
             word.partition(":")[0]
-            for role, word in questions
+            for role, _, word in (question.partition(" ") for question in questions)
             if role.startswith(PREFIX) and role != HOLDERS
         )
 

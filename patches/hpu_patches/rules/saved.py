@@ -1,11 +1,14 @@
-"""Keep each module's findings with what was read for them.
+"""Keep each module's findings with what each rule read for them.
 
-An edit of the plugin, or a step to another commit of vLLM, redoes only the modules that read it.
+After an edit of the plugin, or a step to another commit of vLLM, a rule runs again only on the
+modules for which it read something that has changed.
 """
 
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -18,7 +21,7 @@ from hpu_patches.analysis.memo import Question
 from hpu_patches.analysis.relations.unresolved import Unresolved
 from hpu_patches.errors import InputError
 from hpu_patches.rules.context import Context
-from hpu_patches.rules.findings import Checked, Finding
+from hpu_patches.rules.findings import Finding
 from hpu_patches.rules.kinds import Kind
 from hpu_patches.sources import Release
 from hpu_patches.sources.commit_package import CommitPackage, module_at
@@ -29,17 +32,30 @@ _MOST_CHANGED_FILES = 100
 
 
 @dataclass
-class Result:
-    """The findings for one module, and the questions about the plugin that they rest on."""
+class Basis:
+    """The questions that the same rules asked for one module. Each is stored once that way."""
 
-    findings: list[Finding]
-    #: A line for each question, with its role and its word.
+    rules: list[str]
+    #: A line for each question about the plugin, and a digest of their answers.
     questions: str
-    #: A digest of the questions' answers.
     answers: int
-    #: On a commit, a line for each question about vLLM.
-    upstream: str
-    unresolved: list[Unresolved]
+    #: On a commit, the checksum of each question about vLLM. A collision only costs time.
+    upstream: list[int]
+
+
+@dataclass
+class Result:
+    """What the rules that have run on one module found, and the questions that it rests on."""
+
+    #: By the rule's name. A rule that is not here has yet to run.
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    unresolved: list[Unresolved] = field(default_factory=list)
+    bases: list[Basis] = field(default_factory=list)
+
+    def without(self, rules: set[str]) -> "Result":
+        findings = {rule: found for rule, found in self.findings.items() if rule not in rules}
+        bases = (replace(b, rules=[r for r in b.rules if r not in rules]) for b in self.bases)
+        return Result(findings, self.unresolved, [basis for basis in bases if basis.rules])
 
 
 @dataclass
@@ -74,46 +90,68 @@ class Saved:
         return (self.record.plugin, self.record.commits) == (self.plugin, self._commits)
 
     def valid_results(self) -> dict[str, Result]:
-        """Those whose questions the plugin and vLLM still answer as they did."""
+        """Each module's result, less the rules whose questions now have another answer."""
         changed = self._changed_upstream()
         if changed is None:
             return {}
-        is_unedited = self.record.plugin == self.plugin
-        return {
-            name: self._renamed(result)
-            for name, result in self.record.results.items()
-            if changed.isdisjoint(result.upstream.split("\n"))
-            if is_unedited or result.answers == self._answered(result.questions)
-        }
+        checksums = set(map(_checksum, changed))
+        is_edited = self.record.plugin != self.plugin
 
-    def result(self, module: Module, checked: Checked, asked: set[Question]) -> Result:
-        findings = checked.findings
-        cited = {name for finding in findings for name in self._cited(finding)}
-        asked |= {("file", name) for name in (module.name, *cited)}
-        asked |= {(noting.LINE, line) for finding in findings for line in _cited_upstream(finding)}
-        upstream = {question for question in asked if question[0].startswith(noting.PREFIX)}
-        questions = _as_lines(asked - upstream)
-        return Result(
-            findings, questions, self._answered(questions), _as_lines(upstream), checked.unresolved
-        )
+        def is_outdated(basis: Basis) -> bool:
+            return not checksums.isdisjoint(basis.upstream) or (
+                is_edited and basis.answers != self._answered(basis.questions)
+            )
+
+        results = {}
+        for name, result in self.record.results.items():
+            rules = {rule for basis in filter(is_outdated, result.bases) for rule in basis.rules}
+            results[name] = self._renamed(result.without(rules) if rules else result)
+        return results
+
+    def bases(self, asked: Mapping[str, set[Question]]) -> list[Basis]:
+        """`asked` has the questions of each rule that has run on one module."""
+        askers: dict[Question, list[str]] = defaultdict(list)
+        for rule, questions in asked.items():
+            for question in questions:
+                askers[question].append(rule)
+        groups: dict[tuple[str, ...], list[Question]] = defaultdict(list)
+        for question, rules in askers.items():
+            if "\n" not in question:
+                groups[tuple(rules)].append(question)
+        return [self._basis(list(rules), questions) for rules, questions in groups.items()]
+
+    def cited(self, module: Module, findings: list[Finding]) -> Iterator[Question]:
+        """The files and lines whose numbers the findings hold. No answer depends on those."""
+        places = [note.place.rpartition(":") for finding in findings for note in finding.notes]
+        files = [module.path, *(f.file for f in findings), *(file for file, _, _ in places)]
+        yield from (f"file {name}" for name in map(self._names.get, files) if name)
+        for file, _, number in places:
+            if upstream := module_at(file):
+                yield f"{noting.LINE} {upstream}:{number}"
 
     def save(self, record: Record) -> None:
         """A module that could not be checked is tried again the next time."""
         kept = {
             name: result
             for name, result in record.results.items()
-            if not any(finding.kind == Kind.NOT_CHECKED for finding in result.findings)
+            if all(f.kind != Kind.NOT_CHECKED for found in result.findings.values() for f in found)
         }
         is_whole = len(kept) == len(record.results)
         plugin = record.plugin if is_whole else ""
         record = Record(plugin, record.live, record.placed, kept, self._commits)
         with suppress(ValueError):  # A file's name that is not Unicode.
-            store.save(self._path, _adapter().dump_python(record, mode="json"))
+            store.save_encoded(self._path, _adapter().dump_json(record))
 
-    def _changed_upstream(self) -> set[str] | None:
+    def _basis(self, rules: list[str], questions: list[Question]) -> Basis:
+        own = "\n".join(q for q in questions if not q.startswith(noting.PREFIX))
+        upstream = [_checksum(q) for q in questions if q.startswith(noting.PREFIX)]
+        return Basis(rules, own, self._answered(own), upstream)
+
+    def _changed_upstream(self) -> set[Question] | None:
         """The questions that the recorded commits answered otherwise. None if it may be any."""
         changed = set()
-        for release, recorded in zip(self._releases, self.record.commits, strict=False):
+        sides = zip(self._releases, self.record.commits, ("", noting.OF_SINCE), strict=False)
+        for release, recorded, side in sides:
             if not (release and release.commit and recorded) or recorded == release.commit.id:
                 continue
             try:
@@ -122,30 +160,30 @@ class Saved:
                 return None
             if len(changed_modules(old, release.package)) > _MOST_CHANGED_FILES:
                 return None
-            changed |= changed_answers(old, release.package)
-        return set(filter(None, _as_lines(changed).split("\n")))
+            answers = changed_answers(old, release.package)
+            # A finding does not say which commit's line it cites.
+            changed |= {q if q.startswith(noting.LINE) else q + side for q in answers}
+        return changed
 
     def _renamed(self, result: Result) -> Result:
         """Messages name the commit that was checked."""
         old, release = self.record.commits[0], self._releases[0]
-        if old is None or not result.findings:
+        if old is None or not any(result.findings.values()):
             return result
         was, now = commit_label(old), str(release)
-        findings = [replace(f, message=f.message.replace(was, now)) for f in result.findings]
+        findings = {
+            rule: [replace(f, message=f.message.replace(was, now)) for f in found]
+            for rule, found in result.findings.items()
+        }
         return replace(result, findings=findings)
 
     def _answered(self, questions: str) -> int:
-        lines = questions.split("\n")
+        lines = questions.split("\n") if questions else []
         for line in lines:
             if line not in self._answers:
                 role, _, word = line.partition(" ")
                 self._answers[line] = facts.answer(self._packages, role, word)
         return int(_digest(self._answers[line] for line in lines)[:15], 16)
-
-    def _cited(self, finding: Finding) -> Iterator[str]:
-        """The modules whose line numbers a finding holds. No other answer depends on those."""
-        files = [finding.file, *(note.place.rpartition(":")[0] for note in finding.notes)]
-        return filter(None, map(self._names.get, files))
 
     @cached_property
     def _names(self) -> dict[object, str]:
@@ -184,15 +222,8 @@ def _identity(release: Release, is_free: bool) -> object:
     return release, release.package.stamp
 
 
-def _cited_upstream(finding: Finding) -> Iterator[str]:
-    """The lines of vLLM's whose numbers a finding holds, as `module:number`."""
-    for file, _, number in (note.place.rpartition(":") for note in finding.notes):
-        if module := module_at(file):
-            yield f"{module}:{number}"
-
-
-def _as_lines(questions: Iterable[Question]) -> str:
-    return "\n".join(sorted(f"{role} {word}" for role, word in questions if "\n" not in word))
+def _checksum(question: Question) -> int:
+    return zlib.crc32(question.encode(errors="replace"))
 
 
 def _digest(parts: Iterable[object]) -> str:

@@ -4,12 +4,11 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from hpu_patches.analysis import Module, Symbol, facts, uses
 from hpu_patches.analysis.frames import Frame, Guard, Site
-from hpu_patches.analysis.memo import Reads
+from hpu_patches.analysis.memo import Memo, Reads, remembered
 from hpu_patches.analysis.outline import ANY_NAME
 from hpu_patches.analysis.relations import entered
 from hpu_patches.analysis.relations.callees import Callee, only_callee
@@ -59,7 +58,7 @@ class Releases:
         if context.baseline:
             self.before = before or Tracer(context.baseline.setting, self.reads, live)
             if before is None:
-                context.baseline.vllm.note_in(self.reads)
+                context.baseline.vllm.note_in(self.reads, is_since=True)
         context.vllm.note_in(self.reads)
 
 
@@ -78,9 +77,8 @@ class Subject:
         self.now, self.before, self.only_new = releases.now, releases.before, releases.only_new
         is_named = context.release.known_version or context.release.commit
         self.release = f"vLLM {context.release}" if is_named else "This vLLM"
-        #: Where rules that go over the same ground keep what they have found.
-        self.shared: dict[Callable[..., Any], Any] = {}
-        self._assignments: dict[Tracer, list[Assignment]] = {}
+        #: What several rules ask for must be `remembered` here, so that each is told its reads.
+        self.memo = Memo(releases.reads)
         self._sites: dict[type, list[Site]] = defaultdict(list)
         for site in filter(self._wants, module_frame(module).sites):
             self._sites[type(site.node)].append(site)
@@ -89,22 +87,26 @@ class Subject:
         """The module's live sites whose nodes are of these types."""
         return [site for kind in kinds for site in self._sites[kind]]
 
-    @cached_property
+    @property
+    @remembered()
     def symbols(self) -> dict[Site, Symbol]:
         """The definition in vLLM that each name or attribute refers to, if it refers to one."""
         sites = self.sites(ast.Attribute, ast.Name)
         found = ((site, self.now.symbol(site.node, site.frame)) for site in sites)
         return {site: symbol for site, symbol in found if symbol and symbol.is_upstream}
 
-    @cached_property
+    @property
+    @remembered()
     def subclasses(self) -> list[Subclass]:
         return self._subclasses(self.now)
 
-    @cached_property
+    @property
+    @remembered()
     def stand_ins(self) -> list[StandIn]:
         return self._stand_ins(self.now)
 
-    @cached_property
+    @property
+    @remembered()
     def changed_stand_ins(self) -> list[tuple[StandIn, Symbol, Symbol]]:
         """Those whose counterpart in vLLM reads differently now, with it before and now."""
         found = []
@@ -115,7 +117,8 @@ class Subject:
                 found.append((stand_in, old, new))
         return found
 
-    @cached_property
+    @property
+    @remembered()
     def compared_calls(self) -> list[tuple[Site, Callee, Callee]]:
         """The calls that reach one definition of vLLM's on each release, with it before and now."""
         if self.before is None:
@@ -125,14 +128,14 @@ class Subject:
             (s, old, new) for s, new in reaching if new and (old := only_callee(self.before, s))
         ]
 
+    @remembered()
     def assignments(self, tracer: Tracer) -> list[Assignment]:
         """The attributes that the module sets on anything but `self`."""
-        if tracer not in self._assignments:
-            made = (each for site in self._setting_sites for each in made_at(tracer, site))
-            self._assignments[tracer] = [m for m in made if m.name != ANY_NAME and not m.is_on_self]
-        return self._assignments[tracer]
+        found = (each for site in self._setting_sites for each in made_at(tracer, site))
+        return [made for made in found if made.name != ANY_NAME and not made.is_on_self]
 
-    @cached_property
+    @property
+    @remembered()
     def _setting_sites(self) -> list[Site]:
         stores = (site for site in self.sites(ast.Attribute, ast.Subscript) if site.is_store)
         on_others = (site for site in stores if dotted(getattr(site.node, "value", None)) != "self")
@@ -204,7 +207,8 @@ class Subject:
     def _wants(self, site: Site) -> bool:
         return self.now.is_live(site)
 
-    @cached_property
+    @property
+    @remembered()
     def _earlier_stand_ins(self) -> dict[tuple[object, str], StandIn]:
         found = self._stand_ins(self.before) if self.before else []
         return {(stand_in.key, stand_in.owner.name): stand_in for stand_in in found}

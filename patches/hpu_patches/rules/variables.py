@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Site
 from hpu_patches.analysis.graph import imported_names
+from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.syntax import dotted
 from hpu_patches.rules.subject import Subject
 
@@ -17,16 +18,15 @@ class Variable(NamedTuple):
     new: Symbol
 
 
+@remembered()
 def changed_variables(subject: Subject) -> list[Variable]:
     """A read whose result the plugin tests with `isinstance` is left out: it expects either."""
-    if changed_variables not in subject.shared:
-        subject.shared[changed_variables] = [
-            Variable(site, old, new)
-            for site, old, new in _reads(subject)
-            if old and old.is_upstream and _holds_a_value(old) and not old.has_same_text(new)
-            if not _is_tested(site) and subject.ran_before(site)
-        ]
-    return subject.shared[changed_variables]
+    return [
+        Variable(site, old, new)
+        for site, old, new in _reads(subject)
+        if old and old.is_upstream and _holds_a_value(old) and not old.has_same_text(new)
+        if not _is_tested(site) and subject.ran_before(site)
+    ]
 
 
 def _reads(subject: Subject) -> Iterator[tuple[Site, Symbol | None, Symbol]]:

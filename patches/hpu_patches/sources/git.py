@@ -17,6 +17,11 @@ _OF_ANOTHER_REPOSITORY = {
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE"),
     *("GIT_SHALLOW_FILE", "GIT_GRAFT_FILE"),
 }
+# Each process has a reader, which would otherwise keep 96 MB of deltas and map whole packs.
+_SMALL_READER = (
+    *("-c", "core.deltaBaseCacheLimit=8m"),
+    *("-c", "core.packedGitWindowSize=1m", "-c", "core.packedGitLimit=16m"),
+)
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
 
 
@@ -71,7 +76,7 @@ class Git:
 
     def _reader(self) -> "subprocess.Popen[bytes]":
         if os.getpid() not in self._readers:
-            reader = self._start("cat-file", "--batch", stderr=subprocess.DEVNULL)
+            reader = self._start(*_SMALL_READER, "cat-file", "--batch", stderr=subprocess.DEVNULL)
             self._readers[os.getpid()] = reader
             weakref.finalize(self, _stop, reader)
         return self._readers[os.getpid()]

@@ -44,7 +44,7 @@ _NOT_SHIPPED = {
     }.items()
     for name in names.split()
 }
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
+_IMPORT = re.compile(rb"\n[ \t]*(?:from|import)[ \t]+([\w.]+)")
 
 
 @dataclass
@@ -142,7 +142,7 @@ def _imports_in(path: Path) -> set[str]:
     names = _named_by_entry_points(path)
     for file in SourcePackage("code", path).files.values():
         with suppress(OSError):
-            names.update(name.decode() for name in _IMPORT.findall(file.read_bytes()))
+            names.update(name.decode() for name in _IMPORT.findall(b"\n" + file.read_bytes()))
     return names
 
 

@@ -1,3 +1,4 @@
+import ast
 import random
 
 import pytest
@@ -51,3 +52,25 @@ def test_an_awkward_layout(tmp_path, empty_cache, case):
     module = Package("vllm", tmp_path / "vllm.py").module("vllm")
     assert lazily(module) == outline.outline(syntax.parse(module.text))
     assert module.fault is None
+
+
+HEADERS = {
+    "a comment after it": "def f(a) -> int:  # note\n    if a:\n        return 1\n",
+    "a colon inside it": "def f(\n    a,  # note:\n    b=1,\n) -> int:\n    return a\n",
+    "a colon in a decorator": "@mark(lambda a:\n    a)\ndef f(a):\n    return a\n",
+    "a colon in a default": 'def f(a="""x:\n""", b=2):\n    return a\n',
+    "one line": "def f(a, *b): ...",
+}
+
+
+def header_of(function):
+    return ast.dump(function.args), function.returns and ast.dump(function.returns)
+
+
+@pytest.mark.parametrize("case", HEADERS)
+def test_a_header_is_that_of_the_whole_function(tmp_path, empty_cache, case):
+    (tmp_path / "vllm.py").write_text(f"x = 1\n{HEADERS[case]}")
+    module = Package("vllm", tmp_path / "vllm.py").module("vllm")
+    [binding] = module.scope["f"]
+    assert header_of(module.header(binding)) == header_of(ast.parse(HEADERS[case]).body[0])
+    assert module.text_of(binding) == HEADERS[case].rstrip("\n")

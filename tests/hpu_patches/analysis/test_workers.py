@@ -1,5 +1,6 @@
 """Work in forked processes, whose failure must never hang or lose a result."""
 
+import multiprocessing
 import os
 import signal
 from functools import partial
@@ -16,18 +17,28 @@ def results(tasks):
         return list(done)
 
 
-def test_results_come_in_order_from_other_processes():
-    found = results([partial(lambda n: (n, os.getpid(), "x" * 100_000), n) for n in range(20)])
+def test_results_come_in_order_from_this_process_and_others():
+    here, has_begun = os.getpid(), [multiprocessing.Event(), multiprocessing.Event()]
+
+    def task(number):
+        is_here = os.getpid() == here
+        has_begun[is_here].set()
+        has_begun[not is_here].wait(60)
+        return number, is_here, "x" * 100_000
+
+    found = results([partial(task, n) for n in range(20)])
     assert [number for number, _, _ in found] == list(range(20))
-    assert os.getpid() not in {pid for _, pid, _ in found}
+    assert {is_here for _, is_here, _ in found} == {True, False}
 
 
 def test_the_work_of_a_process_that_is_killed_is_done_here():
-    here = os.getpid()
+    here, has_begun = os.getpid(), multiprocessing.Event()
 
     def task(number):
-        if number == 3 and os.getpid() != here:
+        if os.getpid() != here:
+            has_begun.set()
             os.kill(os.getpid(), signal.SIGKILL)
+        has_begun.wait(60)
         return number
 
     assert results([partial(task, n) for n in range(9)]) == list(range(9))

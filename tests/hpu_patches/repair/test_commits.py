@@ -139,9 +139,9 @@ def test_an_entry_is_blamed_unless_it_was_broken_before(history, tmp_path):
 def test_the_next_commit_redoes_only_what_read_the_change(history, plugin, monkeypatch):
     checked, check = [], code_checks._check
 
-    def noting(releases, kept, module):
+    def noting(releases, kept, module, known):
         checked.append(module.name.removeprefix("acme."))
-        return check(releases, kept, module)
+        return check(releases, kept, module, known)
 
     monkeypatch.setattr(code_checks, "_check", noting)
     plugin.run_json(*between(history, until=1))
@@ -151,6 +151,20 @@ def test_the_next_commit_redoes_only_what_read_the_change(history, plugin, monke
         plugin.run_json(*between(history, until=until))
         redone.append(" ".join(sorted(checked)))
     assert redone == ["", "sizes", "", "pool", "pool", "", "ids", "", ""]
+
+
+def test_a_new_caller_redoes_only_the_rule_that_searched_for_one(history, plugin, monkeypatch):
+    plugin.run_json(*between(history, until=5))
+    redone, run_rules = [], code_checks.run_rules
+
+    def noting(rules, module, subject):
+        redone.extend((module.name, code_checks.name_of(rule)) for rule in rules)
+        return run_rules(rules, module, subject)
+
+    monkeypatch.setattr(code_checks, "run_rules", noting)
+    findings = plugin.run_json(*between(history, until=6))
+    assert redone == [("acme.pool", "override-mismatch")]
+    assert "override-mismatch" in [finding["kind"] for finding in findings]
 
 
 LOGGERS = "vllm/v1/metrics/loggers.py"
@@ -189,21 +203,28 @@ CHANGES = [
 ]
 
 
-def test_carried_findings_are_those_of_a_fresh_run(history, source, monkeypatch):
+@pytest.mark.parametrize("does_since_move", [False, True])
+def test_carried_findings_are_those_of_a_fresh_run(history, source, monkeypatch, does_since_move):
     history.git("switch", "--quiet", "--detach", history.first)
     commits = [history.first, *(history.commit("Change", files) for files in CHANGES)]
     source.write(READER)
 
+    def findings(since, commit):
+        ends = "--since", f"git:{since}", "--vllm", f"git:{commit}"
+        report = source.run_json(*ends, "--vllm-repo", history.root)
+        return re.sub(r"git:\w+", "", json.dumps(report))
+
     def findings_on_each():
-        ends = "--since", f"git:{history.first}", "--vllm-repo", history.root
-        source.run_json(*ends, "--vllm", f"git:{history.ids[1]}")
-        reports = [source.run_json(*ends, "--vllm", f"git:{commit}") for commit in commits[1:]]
-        return [re.sub(r"git:\w+", "", json.dumps(findings)) for findings in reports]
+        findings(history.first, history.ids[1])
+        if does_since_move:
+            return [findings(since, commits[-2]) for since in commits[:-2]]
+        return [findings(history.first, commit) for commit in commits[1:]]
 
     carried = findings_on_each()
     monkeypatch.setattr(saved.Saved, "valid_results", lambda self: {})
     assert carried == findings_on_each()
-    assert [a != b for a, b in pairwise(["[]", *carried])] == [True] * len(CHANGES)
+    changes = [a != b for a, b in pairwise(["[]", *carried])]
+    assert sum(changes) > len(changes) / 2 if does_since_move else all(changes)
 
 
 def test_a_commit_without_tags_is_newer_than_any_release(history, plugin):

@@ -50,9 +50,9 @@ def plugin(source):
 def checked(monkeypatch):
     names, check = set(), code_checks._check
 
-    def noting(releases, saved, module):
+    def noting(releases, saved, module, known):
         names.add(module.name.removeprefix("acme."))
-        return check(releases, saved, module)
+        return check(releases, saved, module, known)
 
     monkeypatch.setattr(code_checks, "_check", noting)
     return names
@@ -102,5 +102,5 @@ def test_several_processes_find_what_one_does(plugin, own_cache, monkeypatch):
     shutil.rmtree(own_cache / "findings")
     monkeypatch.setattr(code_checks, "_WORTH_SHARING", 0)
     monkeypatch.setattr(code_checks, "_WORTH_CHECKING_APART", 0)
-    monkeypatch.setattr(workers, "processes", lambda: 2)
+    monkeypatch.setattr(workers, "helpers", lambda: 1)
     assert plugin.findings() == alone

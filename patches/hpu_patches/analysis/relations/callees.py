@@ -327,11 +327,11 @@ def _definition(tracer: Tracing, value: Value) -> tuple[Symbol | None, bool]:
 @remembered()
 def _forwarded(tracer: Tracing, method: Symbol) -> Symbol | None:
     """The method to which this one sends its `*args, **kwargs` untouched."""
-    signature, function = tracer.index.signature(method), method.function
-    if signature is None or function is None or len(signature.positional) != 1:
+    signature = tracer.index.signature(method)
+    if signature is None or len(signature.positional) != 1:
         return None
     rest = [p.name for p in signature.parameters if p.kind in ("*", "**")]
-    if len(rest) != 2 or len(list(_uses(function, *rest))) != 2:
+    if len(rest) != 2 or not method.function or len(list(_uses(method.function, *rest))) != 2:
         return None
     for site in graph.calls_in(method):
         call: Any = site.node

@@ -74,8 +74,8 @@ def methods_naming(tracer: Tracing, cls: Symbol, name: str) -> set[str]:
             continue
         file = base.module.searched_for(name)
         for method, (first, *_) in file.members(base.binding).items():
-            body = file.lines[first.line : first.end] if first.kind == "function" else ()
-            if any(name in line and re.search(rf"\b{re.escape(name)}\b", line) for line in body):
+            body = file.between(first.line + 1, first.end) if first.kind == "function" else ""
+            if name in body and re.search(rf"\b{re.escape(name)}\b", body):
                 found.add(method)
     return found
 

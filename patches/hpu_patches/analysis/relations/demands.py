@@ -187,8 +187,7 @@ def _code(function: Symbol) -> str:
     key = _code, function.binding.line
     function.module.depend_on(function.binding)
     if key not in function.module.derived:
-        lines = function.module.lines_of(function.binding)
-        function.module.derived[key] = without_prose("\n".join(lines))
+        function.module.derived[key] = without_prose(function.module.text_of(function.binding))
     return function.module.derived[key]
 
 

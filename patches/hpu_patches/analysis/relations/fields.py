@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Arguments, Module, Symbol, uses
 from hpu_patches.analysis.frames import Frame, Local, Site
-from hpu_patches.analysis.line_flow import words_downstream
+from hpu_patches.analysis.line_flow import words_downstream, writes
 from hpu_patches.analysis.memo import remembered
 from hpu_patches.analysis.noting import FLOWS
 from hpu_patches.analysis.scanner import frame_of
@@ -94,8 +94,9 @@ def may_have_changed(word: str, new: Module, old: Module | None) -> bool:
         return False  # A new file changes nothing that was there.
     now, was = new.asked(FLOWS, word), old.asked(FLOWS, word)
     if (key := (may_have_changed, was)) not in now.derived:
-        is_same = now.text == was.text
-        now.derived[key] = () if is_same else words_downstream(was.lines, now.lines)
+        if now.text == was.text or not (writes(now.text, word) or writes(was.text, word)):
+            return False
+        now.derived[key] = words_downstream(was.text.split("\n"), now.text.split("\n"))
     return word in now.derived[key]
 
 

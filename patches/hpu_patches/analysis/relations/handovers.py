@@ -67,12 +67,16 @@ def look_alikes_of(tracer: Tracing, cls: Symbol) -> tuple[LookAlike, ...]:
     return tuple(dict.fromkeys(each for each in found if each.theirs.name not in PLUGGABLE))
 
 
-@remembered(())
 def registrations(tracer: Tracing, site: Site) -> tuple[Registration, ...]:
     """What a call of one of vLLM's `register...` functions registers, if that is a class."""
     call = site.node
     if not isinstance(call, ast.Call) or not last_name(call.func).startswith(REGISTRAR_PREFIXES):
         return ()
+    return _registrations(tracer, site, call)
+
+
+@remembered(())
+def _registrations(tracer: Tracing, site: Site, call: ast.Call) -> tuple[Registration, ...]:
     callee = tracer.value(call.func, site.frame)
     if not isinstance(callee, (Named, Method)) or not callee.symbol.is_upstream:
         return ()

@@ -89,7 +89,7 @@ def _on_class(value: Value, receiver: Named | Instance) -> Value:
 def returned(
     tracer: Tracing, function: Symbol, receiver: Value = None, *, is_original: bool = False
 ) -> Value:
-    node, module = function.function, function.module
+    node, module = function.header, function.module
     if node is None or module is None:
         return None
     keeping = ("adapt", "uncompile", *(["wrap", "edit"] if is_original else []))
