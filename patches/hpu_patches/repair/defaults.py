@@ -13,7 +13,8 @@ from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Frame
 from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import keyword, last_name, parse_expression
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Names, Scope, UndecidedError
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Names, Scope, UndecidedError
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Instance, Named, Value
 from hpu_patches.analysis.view import Setting

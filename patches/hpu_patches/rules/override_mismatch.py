@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from hpu_patches.analysis import Arguments, Mismatch, Parameter, Signature, Symbol
 from hpu_patches.analysis.frames import Site
-from hpu_patches.analysis.relations import callers
+from hpu_patches.analysis.relations import callers, links
 from hpu_patches.analysis.relations.behaviour import only_raises
 from hpu_patches.analysis.relations.callees import call_shape
 from hpu_patches.analysis.relations.reach import has_callers, is_worker, reach
@@ -173,7 +173,7 @@ class _Comparison:
             link = Chance.NEVER
         elif self._is_news(failure) and not self._is_private():
             link = Chance.SURELY
-        elif link == Chance.MAYBE and stand_in.name in callers.UNNAMED:
+        elif link == Chance.MAYBE and stand_in.name in links.UNNAMED:
             link = Chance.NEVER  # Many classes have such a method, and this call did not change.
         elif stand_in.is_override and self._serves_plugin():
             link = Chance.MAYBE
@@ -195,9 +195,7 @@ class _Comparison:
         if len(names) > 1 and 2 * len(shared) <= len(names):
             return True
         lineage, own = now.index.mro(stand_in.owner), frame_of(stand_in.ours)
-        sites = (
-            now.own_sites("reads", stand_in.name) if stand_in.name not in callers.UNNAMED else ()
-        )
+        sites = now.own_sites("reads", stand_in.name) if stand_in.name not in links.UNNAMED else ()
         calls = (
             s for s in sites if dotted(s.node) == f"self.{stand_in.name}" and own is not s.frame
         )
@@ -212,7 +210,7 @@ class _Comparison:
 
     def _is_private(self) -> bool:
         stand_in = self.stand_in
-        return stand_in.is_override and callers.is_built_by_plugin_alone(
+        return stand_in.is_override and links.is_built_by_plugin_alone(
             self.subject.now, stand_in.owner
         )
 

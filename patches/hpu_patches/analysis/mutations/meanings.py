@@ -12,7 +12,7 @@ from hpu_patches.analysis.frames import Frame, Local, Site, start_of
 from hpu_patches.analysis.modules import Module
 from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.analysis.syntax import receiver_of, string
-from hpu_patches.analysis.tracing.evaluation import Scope
+from hpu_patches.analysis.tracing.scopes import Scope
 
 #: The methods that change a dict, a list or a set in place.
 MUTATORS = frozenset(

@@ -21,8 +21,9 @@ from hpu_patches.analysis.tracing.annotations import annotated
 from hpu_patches.analysis.tracing.assignments import Assignment, candidates_beside, made_at
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import classes_defining, function_around, references
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Scope
+from hpu_patches.analysis.tracing.evaluation import Evaluator
 from hpu_patches.analysis.tracing.reflection import resolve_dotted
+from hpu_patches.analysis.tracing.scopes import Scope
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value, holder_of, options
 from hpu_patches.analysis.vllm_ways import (
     MODEL_REGISTRY,

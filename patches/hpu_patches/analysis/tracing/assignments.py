@@ -23,9 +23,10 @@ from hpu_patches.analysis.syntax import (
 from hpu_patches.analysis.tracing import literals, members, setters
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Expression, Scope
+from hpu_patches.analysis.tracing.evaluation import Evaluator
 from hpu_patches.analysis.tracing.patch_classes import patched_by
 from hpu_patches.analysis.tracing.reflection import resolve_dotted
+from hpu_patches.analysis.tracing.scopes import Expression, Scope
 from hpu_patches.analysis.tracing.values import Method, Named, Value, holder_of
 
 

@@ -13,7 +13,8 @@ from hpu_patches.analysis.scanner import frame_of
 from hpu_patches.analysis.syntax import dotted, first_parameter, is_constant, last_name
 from hpu_patches.analysis.tracing import operations, probes
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.evaluation import Ending, Evaluator, Opaque, Scope, UndecidedError
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Ending, Opaque, Scope, UndecidedError
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value, foreign_path
 from hpu_patches.manifest import Patch
 

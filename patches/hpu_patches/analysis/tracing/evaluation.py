@@ -8,17 +8,31 @@ as the release or the environment, by overriding `name`, `attribute`, `call` or 
 import ast
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from hpu_patches.analysis import Symbol
-from hpu_patches.analysis.frames import Frame, Local
+from hpu_patches.analysis.frames import Local
 from hpu_patches.analysis.scanner import frame_of, opened_by
-from hpu_patches.analysis.syntax import assigned, dotted, last_name, statements
+from hpu_patches.analysis.syntax import dotted, last_name, statements
 from hpu_patches.analysis.tracing import members, operations, reflection
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import defined_by
+from hpu_patches.analysis.tracing.scopes import (
+    Ending,
+    Expression,
+    Names,
+    Opaque,
+    Scope,
+    UndecidedError,
+    agreed,
+    bound,
+    fields_in,
+    forget,
+    plain,
+    skipped,
+    unpacked,
+)
 from hpu_patches.analysis.tracing.values import (
     Instance,
     Method,
@@ -30,46 +44,6 @@ from hpu_patches.analysis.tracing.values import (
 
 # These bound the work on any input. Real helpers take a few hundred steps.
 _MAX_STEPS, _MAX_DEPTH, _MAX_LENGTH = 3000, 60, 10_000
-
-
-class UndecidedError(Exception):
-    """An expression is no constant, as far as the source shows."""
-
-    def __init__(self, concerns_release: bool = False) -> None:
-        self.concerns_release = concerns_release
-
-
-class Expression(NamedTuple):
-    node: ast.AST
-    frame: Frame
-
-
-#: What is known of each variable: a constant, an `Opaque`, or an `Expression` to evaluate.
-Names = dict[str, Any]
-
-
-class Scope(NamedTuple):
-    frame: Frame
-    names: Names
-
-
-@dataclass(frozen=True)
-class Opaque:
-    """Something that can be passed on and looked into, but not computed with."""
-
-    value: Value = None
-    #: For a nested function, the variables around it. For an object or its method, `self.x`.
-    closure: Names = field(default_factory=dict, compare=False, repr=False)
-
-    def __bool__(self) -> bool:
-        raise UndecidedError
-
-
-class Ending(NamedTuple):
-    """What some statements may return, and whether they may also run to their end."""
-
-    results: tuple[Any, ...] = ()
-    goes_on: bool = True
 
 
 class Evaluator:
@@ -134,7 +108,7 @@ class Evaluator:
         """For `thing.method`, what the evaluator has seen put into the fields of `thing`."""
         owner = node.value if isinstance(node, ast.Attribute) else None
         if dotted(owner) == "self":
-            return _fields_in(scope.names)
+            return fields_in(scope.names)
         is_seen = isinstance(owner, ast.Call) or dotted(owner) in scope.names
         return getattr(self.value(owner, scope), "closure", {}) if owner and is_seen else {}
 
@@ -223,12 +197,12 @@ class Evaluator:
         if path == "builtins.map" and last_name(call.args[0]) == "int":
             return tuple(map(int, self.constant(call.args[1], scope)))
         if path == "builtins.isinstance":
-            [subject] = _plain([self.constant(call.args[0], scope)])
+            [subject] = plain([self.constant(call.args[0], scope)])
             return isinstance(subject, operations.TYPES[last_name(call.args[1])])
         if path == "functools.reduce" and dotted(call.args[0]) == "getattr":
             names, start = self.constant(call.args[1], scope), self.traced(call.args[2], scope)
             return Opaque(
-                reduce(partial(members.attribute, self.tracer), _plain(list(names)), start)
+                reduce(partial(members.attribute, self.tracer), plain(list(names)), start)
             )
         if path == "builtins.getattr":
             with suppress(UndecidedError):
@@ -248,7 +222,7 @@ class Evaluator:
         return bool(symbol and symbol.binding and not symbol.is_upstream)
 
     def arguments(self, call: ast.Call, scope: Scope, first: int = 0) -> list[Any]:
-        return _plain([self.constant(argument, scope) for argument in call.args[first:]])
+        return plain([self.constant(argument, scope) for argument in call.args[first:]])
 
     def _look_up(self, callee: Value, call: ast.Call, scope: Scope) -> Opaque:
         def traced(node: ast.AST) -> Value:
@@ -273,15 +247,15 @@ class Evaluator:
             raise UndecidedError
         if isinstance(function, Method) and function.bound:
             given = [Opaque(function.receiver), *given]
-        names = callee.closure | _bound(body.function.args, given) | named
+        names = callee.closure | bound(body.function.args, given) | named
         ending = self.run(body.function.body, Scope(body, names))
         if built:
-            return Opaque(built, _fields_in(names))
+            return Opaque(built, fields_in(names))
         return self.result([*ending.results, *[None] * ending.goes_on])
 
     def result(self, results: list[Any]) -> Any:
         """What a function gives, if it may return any of these."""
-        return _agreed(results)
+        return agreed(results)
 
     def run(self, body: Iterable[ast.stmt], scope: Scope) -> Ending:
         """Go through statements, and change the scope's variables as they would."""
@@ -317,7 +291,7 @@ class Evaluator:
         endings = [self.run(node.body, sides[0]), self.run(node.orelse, sides[1])]
         past = [side.names for side, end in zip(sides, endings, strict=True) if end.goes_on]
         for name in {name for names in past for name in names}:
-            scope.names[name] = _agreed([names.get(name, Opaque()) for names in past])
+            scope.names[name] = agreed([names.get(name, Opaque()) for names in past])
         return Ending((*endings[0].results, *endings[1].results), goes_on=bool(past))
 
     def attempt(self, node: ast.Try, scope: Scope) -> Ending:
@@ -326,12 +300,12 @@ class Evaluator:
     def store(self, target: ast.expr, value: Any, scope: Scope) -> None:
         """Assign to a name, an attribute, an item or a tuple of them."""
         if isinstance(target, (ast.Tuple, ast.List)):
-            for item, part in zip(target.elts, _unpacked(target.elts, value), strict=True):
+            for item, part in zip(target.elts, unpacked(target.elts, value), strict=True):
                 self.store(item.value if isinstance(item, ast.Starred) else item, part, scope)
         elif name := dotted(target):
             scope.names[name] = value
         elif isinstance(target, ast.Subscript):
-            _forget(target.value, scope)
+            forget(target.value, scope)
 
     def _simple_statement(self, node: ast.stmt, scope: Scope) -> Ending:
         if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
@@ -344,12 +318,12 @@ class Evaluator:
         elif isinstance(node, ast.Expr):
             self.expression_statement(node, scope)
         else:
-            return _skipped(node, scope)
+            return skipped(node, scope)
         return Ending()
 
     def expression_statement(self, node: ast.Expr, scope: Scope) -> None:
         """`items.append(x)` leaves `items` unknown."""
-        _forget(getattr(getattr(node.value, "func", None), "value", node), scope)
+        forget(getattr(getattr(node.value, "func", None), "value", node), scope)
 
     def _loop(self, node: ast.For, scope: Scope) -> Ending:
         items = self.value(node.iter, scope)
@@ -367,7 +341,7 @@ class Evaluator:
 
     def any_rounds(self, node: ast.For, scope: Scope) -> Ending:
         """A loop whose rounds are not known."""
-        return _skipped(node, scope)
+        return skipped(node, scope)
 
 
 def _name(self: Evaluator, node: ast.Name, scope: Scope) -> Any:
@@ -411,7 +385,7 @@ def _choice(self: Evaluator, node: ast.IfExp, scope: Scope) -> Any:
     try:
         arm = node.body if self.constant(node.test, scope) else node.orelse
     except UndecidedError:
-        return _agreed([self.constant(node.body, scope), self.constant(node.orelse, scope)])
+        return agreed([self.constant(node.body, scope), self.constant(node.orelse, scope)])
     return self.constant(arm, scope)
 
 
@@ -433,14 +407,14 @@ def _sequence(self: Evaluator, node: ast.Tuple, scope: Scope) -> tuple[Any, ...]
 
 
 def _table(self: Evaluator, node: ast.Dict, scope: Scope) -> dict[Any, Any]:
-    keys = _plain([self.constant(key, scope) for key in node.keys])
+    keys = plain([self.constant(key, scope) for key in node.keys])
     return dict(zip(keys, (self.value(item, scope) for item in node.values), strict=True))
 
 
 def _formatted(self: Evaluator, node: ast.FormattedValue, scope: Scope) -> str:
     if node.format_spec or node.conversion != -1:
         raise UndecidedError
-    return str(*_plain([self.constant(node.value, scope)]))
+    return str(*plain([self.constant(node.value, scope)]))
 
 
 def _comprehension(self: Evaluator, node: ast.ListComp, scope: Scope) -> tuple[Any, ...]:
@@ -475,18 +449,6 @@ _EXPRESSIONS: dict[type, Callable[[Evaluator, Any, Scope], Any]] = {
 }
 
 
-def _fields_in(names: Names) -> Names:
-    return {name: value for name, value in names.items() if name.startswith("self.")}
-
-
-def _plain(values: list[Any]) -> list[Any]:
-    """The values, if Python can compute with them as the plugin would."""
-    parts = (part for value in values for part in (value if type(value) is tuple else [value]))
-    if any(isinstance(part, Opaque) for part in parts):
-        raise UndecidedError
-    return values
-
-
 def _bounded(value: Any) -> Any:
     if isinstance(value, (str, tuple)) and len(value) > _MAX_LENGTH:
         raise UndecidedError
@@ -496,46 +458,4 @@ def _bounded(value: Any) -> Any:
 def _compared(comparison: ast.cmpop, left: Any, right: Any) -> bool:
     if isinstance(left, Opaque) and right is None and isinstance(left.value, Named):
         return isinstance(comparison, (ast.IsNot, ast.NotEq))
-    return operations.COMPARISONS[type(comparison)](*_plain([left, right]))
-
-
-def _agreed(values: list[Any]) -> Any:
-    """The one value that these all are, or else an unknown one. True is not 1 here."""
-    is_one = values and all((type(v), v) == (type(values[0]), values[0]) for v in values[1:])
-    return values[0] if is_one else Opaque()
-
-
-def _bound(spec: ast.arguments, given: list[Any]) -> Names:
-    """A function's parameters: those that are passed by position, and the literal defaults."""
-    listed = [parameter.arg for parameter in (*spec.posonlyargs, *spec.args)]
-    defaults = [
-        *zip(listed[::-1], spec.defaults[::-1], strict=False),
-        *zip((parameter.arg for parameter in spec.kwonlyargs), spec.kw_defaults, strict=True),
-    ]
-    names: Names = {name: d.value for name, d in defaults if isinstance(d, ast.Constant)}
-    if spec.vararg:
-        names[spec.vararg.arg] = tuple(given[len(listed) :])
-    return names | dict(zip(listed, given, strict=False))
-
-
-def _unpacked(targets: list[ast.expr], value: Any) -> list[Any]:
-    items = list(value) if isinstance(value, (tuple, list)) else []
-    for at, target in enumerate(targets):
-        if isinstance(target, ast.Starred) and items:
-            end = len(items) - (len(targets) - at - 1)
-            items[at:end] = [tuple(items[at:end])]
-    return items if len(items) == len(targets) else [Opaque()] * len(targets)
-
-
-def _forget(node: ast.AST, scope: Scope) -> None:
-    if (name := dotted(node)) and isinstance(scope.names.get(name), (tuple, list, dict)):
-        scope.names[name] = Opaque()
-
-
-def _skipped(node: ast.stmt, scope: Scope) -> Ending:
-    """Of a statement that is not followed, all that it assigns or returns is unknown."""
-    inner = list(statements([node]))
-    changed: list[ast.expr] = [s.target for s in inner if isinstance(s, ast.AugAssign)]
-    changed += [target for statement in inner for target in assigned(statement)]
-    scope.names.update({name: Opaque() for name in map(dotted, changed) if name})
-    return Ending(tuple(Opaque() for s in inner if isinstance(s, ast.Return)))
+    return operations.COMPARISONS[type(comparison)](*plain([left, right]))

@@ -15,7 +15,7 @@ from hpu_patches.analysis.syntax import last_name, statements
 from hpu_patches.analysis.tracing import literals
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.decisions import Decision
-from hpu_patches.analysis.tracing.evaluation import Scope
+from hpu_patches.analysis.tracing.scopes import Scope
 from hpu_patches.analysis.tracing.values import Named
 
 Failure = Literal["ImportError", "AttributeError", "TypeError", "ValueError"]

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from hpu_patches.analysis.frames import Frame, Local, Site
 from hpu_patches.analysis.syntax import last_name, string
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Expression, Names, Scope
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Expression, Names, Scope
 
 _MAX_HOPS = 8
 # Nested loops multiply, and nobody patches that many names on purpose.

@@ -14,9 +14,10 @@ from hpu_patches.analysis.tracing import assignments, literals
 from hpu_patches.analysis.tracing.annotations import annotated
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import class_around, defined_by, references
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Opaque, Scope
+from hpu_patches.analysis.tracing.evaluation import Evaluator
 from hpu_patches.analysis.tracing.patch_classes import patched_by
 from hpu_patches.analysis.tracing.reflection import resolve_dotted
+from hpu_patches.analysis.tracing.scopes import Opaque, Scope
 from hpu_patches.analysis.tracing.values import (
     NOTHING,
     Instance,

@@ -6,7 +6,7 @@ from typing import Any
 from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.records import is_record
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.evaluation import UndecidedError
+from hpu_patches.analysis.tracing.scopes import UndecidedError
 from hpu_patches.analysis.tracing.values import Instance, Method, Named, Value
 
 #: The functions that inspect their first argument, each with the name of its probe.

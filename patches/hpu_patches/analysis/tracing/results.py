@@ -13,7 +13,8 @@ from hpu_patches.analysis.syntax import keyword
 from hpu_patches.analysis.tracing import literals, members, reflection
 from hpu_patches.analysis.tracing.base import Tracing
 from hpu_patches.analysis.tracing.definitions import super_in
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Scope, UndecidedError
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Scope, UndecidedError
 from hpu_patches.analysis.tracing.values import (
     Fixed,
     Instance,

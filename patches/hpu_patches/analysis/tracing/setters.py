@@ -15,7 +15,8 @@ from hpu_patches.analysis.symbols import unknown
 from hpu_patches.analysis.syntax import dotted, keyword, last_name, receiver_of, string
 from hpu_patches.analysis.tracing import members, reflection
 from hpu_patches.analysis.tracing.base import Tracing
-from hpu_patches.analysis.tracing.evaluation import Ending, Evaluator, Opaque, Scope, UndecidedError
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Ending, Opaque, Scope, UndecidedError
 from hpu_patches.analysis.tracing.values import Method, Named, Value
 
 #: The owner of an assignment to `sys.modules[name]`.

@@ -12,7 +12,8 @@ from hpu_patches.analysis import Symbol
 from hpu_patches.analysis.frames import Frame, Guard, start_of
 from hpu_patches.analysis.scanner import module_frame
 from hpu_patches.analysis.syntax import Function, arguments_of, last_name, string
-from hpu_patches.analysis.tracing.evaluation import Evaluator, Scope, UndecidedError
+from hpu_patches.analysis.tracing.evaluation import Evaluator
+from hpu_patches.analysis.tracing.scopes import Scope, UndecidedError
 from hpu_patches.analysis.tracing.tracer import Tracer
 from hpu_patches.analysis.tracing.values import Named, Value, foreign_path
 
