@@ -77,10 +77,6 @@ def table(module: Module) -> Table:
     return module.derived["table"]
 
 
-def is_tabulated(module: Module) -> bool:
-    return "table" in module.derived or _path(module).exists()
-
-
 def words_of(site: Site) -> Iterator[tuple[Role, str]]:
     """The words that a site uses, each in its role."""
     node = site.node

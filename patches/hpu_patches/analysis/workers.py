@@ -14,8 +14,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-# Each process parses again what it needs of vLLM, so more of them cost more than they save.
-_MAX_PROCESSES = 8
+# Each process parses again most of what the others need of vLLM. For a large plugin, every further
+# one takes about 250 MB, and a third would take a run past 1 GB.
+_MAX_PROCESSES = 2
 
 
 def helpers() -> int:

@@ -161,24 +161,16 @@ def _share_to_redo(result: Result) -> float:
 
 def _prepare(context: Context, modules: list[Module]) -> None:
     """Index the releases' words in other processes, while this one reads the plugin."""
-    unread = [module for module in modules if not facts.is_tabulated(module)]
     indexes = [
         vllm_package(release).words for release in (context.release, context.since) if release
     ]
     missing = {index.path: index for index in indexes if not index.path.exists()}.values()
-    spare = workers.helpers() * (_size(modules) > _WORTH_SHARING)
-    # What another process parses is lost to this one, so only idle ones get a share of the plugin.
-    shares = max(spare - len(indexes), 0) + 1 if _size(unread) > _WORTH_SHARING else 1
-    tasks = [index.prepare for index in missing if spare]
-    tasks += [partial(_tabulate, unread[share::shares]) for share in range(1, shares)]
-    with workers.running(tasks, max(spare, len(tasks))) as done:
-        _tabulate(unread[::shares])
+    is_shared = workers.helpers() and _size(modules) > _WORTH_SHARING
+    tasks = [index.prepare for index in missing if is_shared]
+    with workers.running(tasks, len(tasks)) as done:
+        for module in modules:
+            facts.table(module)
         list(done)
-
-
-def _tabulate(modules: list[Module]) -> None:
-    for module in modules:
-        facts.table(module)
 
 
 def _size(modules: list[Module]) -> int:
