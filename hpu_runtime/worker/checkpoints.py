@@ -11,7 +11,7 @@ from torch import nn
 from vllm.model_executor.model_loader import BaseModelLoader, DefaultModelLoader
 from vllm.transformers_utils.repo_utils import get_hf_file_to_dict
 
-from hpu_runtime.worker.coverage import Coverage, Writes
+from hpu_runtime.worker.coverage import Writes
 
 if TYPE_CHECKING:
     from vllm.config import LoadConfig, ModelConfig
@@ -28,9 +28,7 @@ _INCIDENTAL = re.compile(
 class Watching(BaseModelLoader):
     """Lets another loader load the weights, and calls `loaded` before they are processed."""
 
-    def __init__(
-        self, inner: BaseModelLoader, loaded: Callable[[nn.Module, Coverage], None]
-    ) -> None:
+    def __init__(self, inner: BaseModelLoader, loaded: Callable[[nn.Module, Writes], None]) -> None:
         super().__init__(inner.load_config)
         self._inner, self._loaded = inner, loaded
         #: It stays here also if loading fails.
@@ -43,7 +41,7 @@ class Watching(BaseModelLoader):
         self.model, writes = model, Writes(model)
         with writes:
             self._inner.load_weights(model, model_config)
-        self._loaded(model, writes.coverage())
+        self._loaded(model, writes)
 
     def let_go(self) -> None:
         """vLLM keeps a model's loader, which would then keep the model and its tensors."""

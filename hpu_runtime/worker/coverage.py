@@ -17,6 +17,8 @@ from hpu_runtime.worker.parking import storage_id
 
 #: For each tensor, by name, how many of its values were written.
 Coverage = dict[str, int]
+#: The first and the last byte of a write, within the tensor's storage.
+Span = tuple[int, int]
 
 _WRITES = {"copy_", "index_copy_", "__setitem__"}
 _LISTED = 8
@@ -31,6 +33,7 @@ class Writes(TorchFunctionMode):
         # They are held, so that no later storage gets one's id.
         self._before = {name: tensor.data for name, tensor in _tensors(model).items()}
         self._regions: dict[int, dict[object, int]] = defaultdict(dict)
+        self._spans: dict[int, list[Span]] = defaultdict(list)
 
     def __torch_function__(
         self,
@@ -44,7 +47,16 @@ class Writes(TorchFunctionMode):
             part = args[0][args[1]] if name == "__setitem__" else args[0]
             region = (part.storage_offset(), part.shape, part.stride())
             self._regions[storage_id(args[0])][region] = part.numel()
+            # Indexing with a tensor gives a copy, which does not show where its values lay.
+            is_view = storage_id(part) == storage_id(args[0])
+            self._spans[storage_id(args[0])].append(span_of(part if is_view else args[0]))
         return func(*args, **kwargs or {})
+
+    def spans(self, name: str, tensor: torch.Tensor) -> list[Span]:
+        """Where the model's tensor of that name was written."""
+        if name not in self._before or storage_id(self._before[name]) != storage_id(tensor):
+            return [span_of(tensor)]  # The loader has put another tensor in its place.
+        return self._spans[storage_id(tensor)]
 
     def coverage(self) -> Coverage:
         found = {}
@@ -53,6 +65,13 @@ class Writes(TorchFunctionMode):
             written = sum(self._regions[storage_id(tensor)].values())
             found[name] = tensor.numel() if replaced else min(written, tensor.numel())
         return found
+
+
+def span_of(tensor: torch.Tensor) -> Span:
+    first = int(tensor.storage_offset())
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = first + sum(max(size - 1, 0) * stride for size, stride in steps)
+    return first * tensor.itemsize, (last + 1) * tensor.itemsize - 1
 
 
 def _tensors(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -79,5 +98,9 @@ def require(expected: Coverage, found: Coverage) -> None:
         if found.get(name, count) < count
     ]
     if missing:
-        more = f", and {len(missing) - _LISTED} more" if len(missing) > _LISTED else ""
-        raise ValueError(f"The checkpoint lacks {', '.join(missing[:_LISTED])}{more}.")
+        raise ValueError(f"The checkpoint lacks {listed(missing)}.")
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more

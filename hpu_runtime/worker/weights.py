@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from fnmatch import fnmatch
 from typing import TYPE_CHECKING
@@ -45,17 +45,27 @@ class Weights:
         return loader.load_model(self._config, self._config.model_config)
 
     def _load_watched(self, inner: BaseModelLoader) -> nn.Module:
-        from hpu_runtime.worker import checkpoints
+        from hpu_runtime.worker import checkpoints, gaps
 
-        self._described = checkpoints.described(self._config.model_config)
-        loader = checkpoints.Watching(inner, self._note_first)
-        module = self._load(loader)
+        config, zeroed = self._config, gaps.Zeroed()
+        building = ExitStack()
+
+        def note_first(model: nn.Module, writes: coverage.Writes) -> None:
+            building.close()  # Processing the weights may compile, and would trace the mode.
+            if config.load_config.load_format == "dummy":
+                self._expected = coverage.least_of_any_checkpoint(model)
+                return
+            self._expected = writes.coverage()
+            if gaps.can_be_checked(inner):
+                gaps.refuse(model, config.model_config, writes, zeroed)
+
+        self._described = checkpoints.described(config.model_config)
+        loader = checkpoints.Watching(inner, note_first)
+        with building:
+            building.enter_context(zeroed)
+            module = self._load(loader)
         loader.let_go()
         return module
-
-    def _note_first(self, model: nn.Module, found: coverage.Coverage) -> None:
-        is_dummy = self._config.load_config.load_format == "dummy"
-        self._expected = coverage.least_of_any_checkpoint(model) if is_dummy else found
 
     def give_up(self) -> list[torch.Tensor]:
         """The tensors whose contents a deep sleep loses."""
@@ -135,7 +145,8 @@ class Weights:
         inner.enable_weights_track = False  # `_complete` knows what may be left out.
         return checkpoints.Watching(inner, self._complete)
 
-    def _complete(self, fresh: nn.Module, found: coverage.Coverage) -> None:
+    def _complete(self, fresh: nn.Module, writes: coverage.Writes) -> None:
+        found = writes.coverage()
         for name, weight in self._preserved.items():
             if not found[name]:
                 fresh.get_parameter(name).data.copy_(weight)

@@ -1,16 +1,16 @@
 """A reload is all or nothing, and nothing of the old weights outlives it."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from tests.support import quantized
 from tests.support.combinations.jobs import Job, greedy_turn
 from tests.support.combinations.setups import Setup
 from tests.support.combinations.stage import staged
+from tests.support.damage import changed, without
 from tests.support.engines import WARM, engine, generate, no_new_shapes
 from tests.support.families import FAMILIES, random_family
 from tests.support.models import (
@@ -39,19 +39,6 @@ def two(family, folder, **config):
     for path in paths:
         byte_tokenizer("<|end|>").save_pretrained(path)  # gpt-oss's parser needs it.
     return *models, *paths
-
-
-def changed(path, folder, change):
-    """A copy of a checkpoint, whose tensors `change` has edited."""
-    file = Path(shutil.copytree(path, folder), "model.safetensors")
-    tensors = load_file(file)
-    change(tensors)
-    save_file(tensors, file, {"format": "pt"})
-    return str(folder)
-
-
-def without(part):
-    return lambda tensors: [tensors.pop(name) for name in list(tensors) if part in name]
 
 
 def test_no_cache_outlives_the_weights(tmp_path):
