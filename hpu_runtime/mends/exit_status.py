@@ -28,8 +28,8 @@ async def serve_http(
     **kwargs: object,
 ) -> Awaitable[None]:
     """Wraps vLLM's function, whose caller awaits the result once it has cleaned up."""
+    engine = app.state.engine_client  # An orderly end of the server deletes `app.state`.
     ending = await original(app, *args, **kwargs)
-    engine = app.state.engine_client
     died = engine is not None and engine.errored and engine not in _asked_to_stop
     return _then_fail(ending) if died else ending
 
