@@ -26,7 +26,8 @@ def client_of(server):
 
 class TestTrainedModel:
     @pytest.fixture(scope="class")
-    def server(self, tmp_path_factory):
+    @classmethod
+    def server(cls, tmp_path_factory):
         flags = ["--dtype", "float32", "--max-model-len", "2048", "--max-num-seqs", "8"]
         flags += ["--max-num-batched-tokens", "256", "--gpu-memory-utilization", "0.3"]
         folder = tmp_path_factory.mktemp("server")
@@ -110,7 +111,8 @@ class TestTrainedModel:
 
 class TestUnderStrain:
     @pytest.fixture(scope="class")
-    def server(self, llama, tmp_path_factory):
+    @classmethod
+    def server(cls, llama, tmp_path_factory):
         flags = ["--enforce-eager", "--block-size", "16", "--num-gpu-blocks-override", "20"]
         flags += ["--max-model-len", "200", "--max-num-seqs", "16"]
         flags += ["--max-num-batched-tokens", "64", "--distributed-executor-backend", "mp"]

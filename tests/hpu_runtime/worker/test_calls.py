@@ -70,7 +70,8 @@ class Extension:
 
 class TestRunningEngine:
     @pytest.fixture(scope="class")
-    def llm(self, llama):
+    @classmethod
+    def llm(cls, llama):
         with engine(llama.path) as llm:
             yield llm
             assert_agrees(llama.reference, generate(llm, random_prompts([20])))
