@@ -11,13 +11,36 @@ STRATEGIES = ("exp", "lin", "pad")
 _TRUTH = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True)
 _TRUTH |= dict.fromkeys(("0", "false", "f", "no", "n", "off"), False)
 
-IGNORED = {
-    "PT_HPU_ENABLE_LAZY_COLLECTIVES": "it belongs to lazy mode",
-    "VLLM_CONTIGUOUS_PA": "decode always gathers blocks by their ids",
-    "VLLM_HPU_FORCE_CHANNEL_FP8": "block FP8 weights keep their block scales",
-    "VLLM_PROFILER_ENABLED": "use --profiler-config",
-    "VLLM_PROMPT_USE_FUSEDSDPA": "prefill always uses FusedSDPA",
+# Settings of Intel's plugin, under the reason why they have no effect here.
+_IGNORED = {
+    "it belongs to lazy mode": (
+        "PT_HPU_ENABLE_LAZY_COLLECTIVES PT_HPUGRAPH_DISABLE_TENSOR_CACHE VLLM_CONFIG_HIDDEN_LAYERS"
+    ),
+    "every pass is padded to a bucket": "VLLM_ENABLE_BUCKETING",
+    "layers are compiled one by one, unless --enforce-eager is given": (
+        "VLLM_T_COMPILE_DYNAMIC_SHAPES VLLM_T_COMPILE_FULLGRAPH VLLM_T_COMPILE_REGIONAL_COMPILATION"
+    ),
+    "the log and /metrics always report a compilation after warm-up": (
+        "VLLM_FULL_WARMUP VLLM_HPU_LOG_STEP_GRAPH_COMPILATION "
+        "VLLM_HPU_LOG_STEP_GRAPH_COMPILATION_ALL"
+    ),
+    "decode always gathers blocks by their ids": "VLLM_CONTIGUOUS_PA VLLM_DEFRAG",
+    "prefill always uses FusedSDPA": "VLLM_PROMPT_USE_FLEX_ATTENTION VLLM_PROMPT_USE_FUSEDSDPA",
+    "long prompts are always sliced": "VLLM_HPU_FSDPA_SLICE_ENABLED",
+    "block FP8 weights keep their block scales": "VLLM_HPU_FORCE_CHANNEL_FP8",
+    "a layer's product and its all-reduce do not overlap": "VLLM_ROW_PARALLEL_CHUNKS",
+    "images have no buckets of their own to set": (
+        "VLLM_MULTIMODAL_BUCKETS VLLM_MULTIMODAL_RESOLUTIONS"
+    ),
+    "NIXL's blocks go through the host, between two servers of this plugin": (
+        "VLLM_HPU_HETERO_KV_LAYOUT VLLM_HPU_NIXL_JOINT_KV VLLM_NIXL_DEVICE_TO_DEVICE"
+    ),
+    "a server has one model": "VLLM_HPU_MULTI_MODEL_CONFIG",
+    "use --profiler-config": (
+        "VLLM_PROFILER_ENABLED VLLM_PROFILE_DECODE VLLM_PROFILE_PROMPT VLLM_PT_PROFILE"
+    ),
 }
+IGNORED = {name: why for why, names in _IGNORED.items() for name in names.split()}
 _HONOURED = (
     "VLLM_BUCKETING_FROM_FILE",
     "VLLM_BUCKETING_STRATEGY",

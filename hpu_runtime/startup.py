@@ -25,7 +25,9 @@ def activate() -> bool:
     if os.environ.get("PT_HPU_LAZY_MODE", "0").strip() not in ("", "0"):
         raise ValueError(
             "PT_HPU_LAZY_MODE asks for lazy mode, which hpu-patches does not support: "
-            "it compiles with torch.compile. Unset the variable, or set it to 0."
+            "it compiles with torch.compile. Unset the variable, or set it to 0. Warm-up then "
+            "takes the place of HPU graphs, with the same VLLM_*_BUCKET_* settings. "
+            "docs/leaving-vllm-gaudi.md maps the other settings of Intel's plugin."
         )
     # Habana's handler takes SIGPIPE for a fault of the card, so a client that hangs up would end
     # it. Threads and children inherit the mask, and a write then raises BrokenPipeError as usual.

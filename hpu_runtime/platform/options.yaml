@@ -295,4 +295,4 @@ environment:
       VLLM_XPU_USE_SAMPLER_KERNEL
   refused:
     results that are equal to the last bit in any batch: VLLM_BATCH_INVARIANT
-    Intel Neural Compressor; load an FP8 checkpoint instead: QUANT_CONFIG
+    Intel Neural Compressor; use an FP8 checkpoint or --quantization fp8_per_channel: QUANT_CONFIG

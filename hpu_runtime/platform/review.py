@@ -42,6 +42,7 @@ def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
             if option.verdict == options.UNKNOWN and option.changed
         )
         _refuse(str(option) for option in given if option.unserved_choice)
+        _refuse(_calibration_faults(self.model_config))
         for option in given:
             if option.verdict.kind == "ignored" and option.asks_for_something:
                 logger.warning("%s is ignored: %s.", option, option.verdict.reason)
@@ -68,6 +69,16 @@ def refuse_unsupported_config(config: VllmConfig) -> None:
 def _refuse(unsupported: Iterable[str]) -> None:
     if listed := "; ".join(unsupported):
         raise ValueError(f"hpu-patches does not support: {listed}.")
+
+
+def _calibration_faults(model: ModelConfig) -> Iterator[str]:
+    """AutoRound's checkpoints also go by the name `inc`, and say so in their own configuration."""
+    if model.quantization == "inc" and not model.model_arch_config.quantization_config:
+        yield (
+            "--quantization inc, which converts weights with Intel Neural Compressor "
+            "(--quantization fp8_per_channel converts them to FP8 without calibration, "
+            "and an FP8 checkpoint needs no flag)"
+        )
 
 
 def _model_faults(model: ModelConfig) -> Iterator[str]:
