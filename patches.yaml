@@ -538,6 +538,86 @@ patches:
       cuts one that starts its chunk.
     proof: tests/hpu_runtime/inputs/test_images.py::test_gemma3
 
+  - id: pixtral-real-rotation
+    target: vllm.model_executor.models.pixtral:apply_rotary_emb_vit
+    action: replace
+    impl: hpu_runtime.ops.image_rotary:turn_pairs
+    vllm: ">=0.29"
+    phase: load_general_plugins
+    reason: It multiplies complex numbers, which a card lacks.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[pixtral]
+
+  - id: kimi-vl-real-rotation
+    target: vllm.model_executor.models.moonvit:apply_rope
+    action: replace
+    impl: hpu_runtime.ops.image_rotary:turn_pairs
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It multiplies complex numbers, which a card lacks.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[kimi_vl]
+
+  - id: kimi-k25-real-rotation
+    target: vllm.model_executor.models.kimi_k25_vit:MoonViTEncoderLayer.attention_qkvpacked
+    action: replace
+    impl: hpu_runtime.attention.rotated_towers:kimi
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It needs its angles as complex numbers, which a card lacks.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[kimi_k25]
+
+  - id: ernie-vl-static-experts
+    target: vllm.model_executor.models.ernie45_vl_moe:Ernie4_5_VLMoeMoE.forward
+    action: replace
+    impl: hpu_runtime.ops.image_experts:forward
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It reads the mask of an image's tokens back from the device, and splits the batch by it.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_nothing_is_compiled_after_warm_up[ernie4_5_vl]
+
+  - id: ernie-vl-mask-from-host
+    target: vllm.model_executor.models.ernie45_vl:Ernie4_5_VLMoeForConditionalGeneration._set_visual_token_mask
+    action: noop
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Its mask never reaches the later stages of a pipeline, which then send images to the text's
+      experts. The runner passes a mask to every stage.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[ernie4_5_vl]
+
+  - id: resized-positions-uncached
+    target: vllm.model_executor.models.vision:InterpolatedPosEmbedCache.get_or_compute
+    action: replace
+    impl: hpu_runtime.inputs.media.resizing:resize_anew
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: >-
+      The cache takes a weight at the same address for the same weight, so it outlives a reload.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_new_weights[deepseek_ocr]
+
+  - id: ovis-indicators-in-order
+    target: vllm.model_executor.models.ovis:OvisMultiModalProcessor.image_indicators_to_visual_tokens
+    action: edit
+    edits:
+      - old: vte_vocab_size + x + 300
+        new: vte_vocab_size - 306 - x
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      The marks around an image's tiles, -301 to -305, are the last five rows of a table. It takes
+      those rows in the opposite order to the maker's code.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[ovis2]
+
+  - id: ovis-images-of-unlike-grids
+    target: vllm.model_executor.models.ovis:OvisMultiModalProcessor._postprocess_hf_mm_data
+    action: edit
+    edits:
+      - old: torch.tensor(indicator_tokens)
+        new: list(map(torch.tensor, indicator_tokens))
+    vllm: ">=0.29"
+    phase: load_general_plugins
+    reason: It stacks the marks of a prompt's images, which fails unless they have as many tiles.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[ovis2]
+
   # ---- Pooling ----
 
   - id: late-interaction-in-front-end
@@ -1511,6 +1591,53 @@ patches:
     reason: Qwen's pixels arrive raw, and are normalized outside the tower that we call.
     proof: tests/hpu_runtime/inputs/test_images.py::test_qwen
 
+  - id: pixtral-own-attention
+    target: vllm.model_executor.models.pixtral:Attention.forward
+    action: replace
+    impl: hpu_runtime.attention.rotated_towers:pixtral_before_0_29
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: It multiplies complex numbers, and calls torch's attention with a mask over all patches.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[pixtral]
+
+  - id: pixtral-segments-as-mask
+    target: hpu_runtime.compat.media:pixtral_segments
+    action: replace
+    impl: hpu_runtime.compat.media:pixtral_segments_as_mask
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: Pixtral's layers take a mask, and no lengths.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[pixtral]
+
+  - id: pixtral-layers-compiled
+    target: hpu_runtime.compat.media:attends_in_tower
+    action: replace
+    impl: hpu_runtime.compat.media:attends_in_tower_before_0_29
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: Pixtral's layers have no MMEncoderAttention by which to find them.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_nothing_is_compiled_after_warm_up[pixtral]
+
+  - id: kimi-positions-added-here
+    target: hpu_runtime.compat.media:kimi_patches
+    action: replace
+    impl: hpu_runtime.compat.media:kimi_patches_before_0_27
+    vllm: ">=0.26,<0.27"
+    phase: load_general_plugins
+    reason: Kimi K2.5's embedding of patches cannot be given their positions.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[kimi_k25]
+
+  - id: ovis-images-of-unlike-grids-in-call
+    target: vllm.model_executor.models.ovis:OvisMultiModalProcessor._call_hf_processor
+    action: edit
+    edits:
+      - old: torch.tensor(indicator_tokens)
+        new: list(map(torch.tensor, indicator_tokens))
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: It stacks the marks of a prompt's images, which fails unless they have as many tiles.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[ovis2]
+
   - id: media-updates-absent
     target: hpu_runtime.compat.multimodal:input_updates
     action: noop
@@ -1909,6 +2036,15 @@ kernels:
     phase: load_general_plugins
     reason: Uses Habana's fused kernel.
     proof: tests/hpu_runtime/ops/test_rotary.py::test_positions_along_three_axes
+
+  - id: rotary-llama4-images
+    target: vllm.model_executor.layers.rotary_embedding.llama4_vision_rope:Llama4VisionRotaryEmbedding
+    registry: custom_op
+    impl: hpu_runtime.ops.image_rotary:HPULlama4VisionRotaryEmbedding
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Its table has complex numbers, which a card lacks.
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[llama4]
 
   # ---- Recurrent layers ----
 

@@ -24,19 +24,29 @@ def forward(
     cu_seqlens: torch.Tensor | Segments | None = None,
 ) -> torch.Tensor:
     """Replaces `MMEncoderAttention._forward_sdpa`. Operands are `[batch, tokens, ...]`."""
-    q, k, v = (
-        x.reshape(*x.shape[:2], -1, self.head_size).transpose(1, 2) for x in (query, key, value)
-    )
+    q, k, v = (x.reshape(*x.shape[:2], -1, self.head_size) for x in (query, key, value))
     if isinstance(cu_seqlens, torch.Tensor):
-        positions = torch.arange(q.shape[2], dtype=torch.int32, device=q.device)
+        positions = torch.arange(q.shape[1], dtype=torch.int32, device=q.device)
         cu_seqlens = Segments((positions.unsqueeze(1) >= cu_seqlens).sum(1))
-    if cu_seqlens is None:
-        result = sdpa.fused(q, k, v, None, self.scale, causal=False)
-    elif cu_seqlens.longest is None:
-        result = _masked(q, k, v, cu_seqlens.ids, self.scale)
+    return attend(q, k, v, cu_seqlens, self.scale).reshape(query.shape)
+
+
+def attend(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    segments: Segments | None,
+    scale: float,
+) -> torch.Tensor:
+    """Operands and the result are `[batch, tokens, heads, width]`."""
+    q, k, v = (x.transpose(1, 2) for x in (query, key, value))
+    if segments is None:
+        result = sdpa.fused(q, k, v, None, scale, causal=False)
+    elif segments.longest is None:
+        result = _masked(q, k, v, segments.ids, scale)
     else:
-        result = _banded(q, k, v, cu_seqlens.ids, cu_seqlens.longest, self.scale)
-    return result.transpose(1, 2).reshape(query.shape)
+        result = _banded(q, k, v, segments.ids, segments.longest, scale)
+    return result.transpose(1, 2)
 
 
 def _bias(queries: torch.Tensor, keys: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

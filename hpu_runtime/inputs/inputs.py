@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hpu_runtime.compiler import Compiler
     from hpu_runtime.inputs.embeddings import PromptEmbeddings
     from hpu_runtime.inputs.lora.adapters import Adapters
+    from hpu_runtime.inputs.media.ernie import VisualTokens
     from hpu_runtime.inputs.media.images import Images
     from hpu_runtime.inputs.media.speech import Speech
     from hpu_runtime.inputs.mrope import AxisPositions
@@ -55,6 +56,7 @@ class Inputs:
         self.tokens, self.adapters = tokens, adapters
         self.token_types: TokenTypes | None = None
         self.axes: AxisPositions | None = None
+        self.visual_tokens: VisualTokens | None = None
         self.images: Images | None = None
         self.speech: Speech | None = None
         self.embeddings: PromptEmbeddings | None = None
@@ -66,6 +68,10 @@ class Inputs:
             from hpu_runtime.inputs.mrope import AxisPositions
 
             self.axes = AxisPositions(module)
+        if hasattr(module, "visual_token_mask") and multimodal.takes_media(model):
+            from hpu_runtime.inputs.media.ernie import VisualTokens
+
+            self.visual_tokens = VisualTokens(model.hf_config)
         if not self._pipeline.is_first_rank:
             return
         if features.MULTIMODAL and multimodal.takes_media(model):
@@ -109,6 +115,7 @@ class Inputs:
             inputs_embeds=embedded,
             intermediate_tensors=self._from_earlier_stage(),
             token_type_ids=self.token_types.of(batch) if self.token_types else None,
+            visual_token_mask=self.visual_tokens.of(batch) if self.visual_tokens else None,
             encoder_outputs=self.speech.outputs(batch) if self.speech else None,
         )
 

@@ -17,6 +17,8 @@ class ModelInputs:
     #: What the stage before this one computed, under pipeline parallelism.
     intermediate_tensors: IntermediateTensors | None = None
     token_type_ids: torch.Tensor | None = None
+    #: Which tokens go to the experts for images, in a model that has such.
+    visual_token_mask: torch.Tensor | None = None
     encoder_outputs: list[torch.Tensor] | None = None
     #: The target's states, for a drafter's head.
     hidden_states: torch.Tensor | None = None

@@ -6,15 +6,17 @@ from functools import partial
 
 import torch
 from torch import nn
-from vllm.model_executor.layers.attention.mm_encoder_attention import MMEncoderAttention
 from vllm.model_executor.models.interfaces import SupportsMultiModal
 from vllm.multimodal.inputs import MultiModalKwargsItem
 from vllm.multimodal.utils import group_and_batch_mm_kwargs
 
+from hpu_runtime.compat import media
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.inputs.media.store import Encoded
 from hpu_runtime.ops.angles import rotate_images_on_host
 from hpu_runtime.transfer import DEVICE
+
+Rehearsal = Callable[[], Iterator[Encoded]]
 
 
 class Encoder:
@@ -29,9 +31,7 @@ class Encoder:
         (output,) = self.module.embed_multimodal(**arguments)
         yield Encoded(output, len(output))
 
-    def rehearsals(
-        self, modality: str, largest: MultiModalKwargsItem
-    ) -> list[Callable[[], Iterator[Encoded]]]:
+    def rehearsals(self, modality: str, largest: MultiModalKwargsItem) -> list[Rehearsal]:
         """One for each shape, the largest last."""
         return [partial(self.encode, modality, largest)]
 
@@ -39,21 +39,26 @@ class Encoder:
 class Tiles(Encoder):
     """For models that cut an image into tiles of one size, and encode each by itself."""
 
+    def __init__(self, module: SupportsMultiModal, counter: str = "num_patches") -> None:
+        """`counter` is the field of an item that says how many tiles it has."""
+        super().__init__(module)
+        self._counter = counter
+
     def encode(self, modality: str, item: MultiModalKwargsItem) -> Iterator[Encoded]:
-        for tile in range(int(item["num_patches"].data)):
+        for tile in range(int(item[self._counter].data)):
             fields = {
                 name: replace(field, data=field.data[tile : tile + 1])
                 for name, field in item.items()
                 if name.startswith("pixel_")
             }
-            fields["num_patches"] = replace(item["num_patches"], data=torch.tensor(1))
-            yield from super().encode(modality, MultiModalKwargsItem(fields))
+            fields[self._counter] = replace(item[self._counter], data=torch.tensor(1))
+            yield from super().encode(modality, MultiModalKwargsItem({**item, **fields}))
 
 
 def compile_layers(module: nn.Module, compiler: Compiler) -> None:
     """Those of every tower in the model. Layers that are alike share their graphs."""
     for child in module.children():
-        attends = any(isinstance(each, MMEncoderAttention) for each in child.modules())
+        attends = any(map(media.attends_in_tower, child.modules()))
         if attends and isinstance(module, nn.ModuleList):
             child.forward = compiler(child.forward)
         elif attends:

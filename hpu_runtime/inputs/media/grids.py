@@ -1,78 +1,55 @@
-"""The vision towers of Qwen, which take a grid of patches of any size, padded to buckets.
+"""The vision towers of Qwen. The frames of a video do not see each other."""
 
-vLLM's towers work out their positions on the device, on shapes that follow the grid. Here the host
-does, and the tower is handed the result. The frames of a video do not see each other.
-"""
-
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
 from vllm.model_executor.models.interfaces import SupportsMultiModal
 from vllm.multimodal.inputs import MultiModalKwargsItem
 
 from hpu_runtime.attention.towers import Segments
-from hpu_runtime.batch.buckets import Axis, spaced
 from hpu_runtime.compat import media
-from hpu_runtime.inputs.media.encoder import Encoder
+from hpu_runtime.inputs.media.padding import Padded, padding_apart, upload_padded
 from hpu_runtime.inputs.media.store import Encoded
-from hpu_runtime.settings import Range
-from hpu_runtime.transfer import DEVICE, padded, upload
+from hpu_runtime.transfer import padded, upload
 
-_FIELDS = {
+#: The fields of an item that have its patches, and its frames, height and width.
+FIELDS = {
     "image": ("pixel_values", "image_grid_thw"),
     "video": ("pixel_values_videos", "video_grid_thw"),
 }
-_FEWEST_TOKENS = 64
 
 Metadata = dict[str, object]
 
 
-class Grid(Encoder):
-    """Qwen2-VL's. A *token* is a square of patches, which the tower merges at its end."""
+class Grid(Padded):
+    """Qwen2-VL's. Its processor sorts the patches by token."""
 
     def __init__(self, module: SupportsMultiModal, most_tokens: int) -> None:
-        super().__init__(module)
         self.tower = module.visual
         self.side: int = self.tower.spatial_merge_size
-        step = self.tokens_in_run()
-        fewest, most = (-(-n // step) * step for n in (_FEWEST_TOKENS, most_tokens))
-        self._tokens = Axis(spaced(Range(min(fewest, most), step, most), False, 4 * fewest))
+        super().__init__(module, most_tokens, (self.side, self.side), self.tokens_in_run())
 
     def tokens_in_run(self) -> int:
         """Every bucket is a multiple of this."""
         return 1
 
     def encode(self, modality: str, item: MultiModalKwargsItem) -> Iterator[Encoded]:
-        pixels, grid = (item[name].data for name in _FIELDS[modality])
+        pixels, grid = (item[name].data for name in FIELDS[modality])
         _, height, width = grid.tolist()
         for frame in pixels.split(height * width):
             yield self._frame(frame, height, width)
 
-    def rehearsals(
-        self, modality: str, largest: MultiModalKwargsItem
-    ) -> list[Callable[[], Iterator[Encoded]]]:
-        patch = largest[_FIELDS[modality][0]].data[:1]
-
-        def smallest_in(tokens: int) -> Iterator[Encoded]:
-            yield self._frame(patch.expand(self.side**2, -1), self.side, self.side, tokens)
-
-        return [partial(smallest_in, tokens) for tokens in self._tokens.sizes]
+    def one_token(
+        self, modality: str, like: MultiModalKwargsItem, least_tokens: int
+    ) -> Iterator[Encoded]:
+        yield self._frame(like[FIELDS[modality][0]].data[: self.area], *self.square, least_tokens)
 
     def _frame(self, pixels: torch.Tensor, height: int, width: int, least: int = 0) -> Encoded:
-        count = len(pixels) // self.side**2
-        patches = self._tokens.fit(max(count, least)) * self.side**2
-        # The patches come token by token.
-        places = np.indices((height, width)).reshape(
-            2, -1, self.side, width // self.side, self.side
-        )
-        places = places.transpose(1, 3, 2, 4, 0).reshape(-1, 2)
-        metadata = self.metadata(places, height, width, patches)
-        pixels = pad(pixels, (0, 0, 0, patches - len(pixels))).to(DEVICE)
-        pixels = media.tower_input(self.module, pixels)
-        return Encoded(self.tower(pixels, None, encoder_metadata=metadata), count)
+        patches = self.bucket(len(pixels), least)
+        metadata = self.metadata(self.places(height, width), height, width, patches)
+        given = media.tower_input(self.module, upload_padded(pixels, patches))
+        return Encoded(self.tower(given, None, encoder_metadata=metadata), len(pixels) // self.area)
 
     def metadata(self, places: np.ndarray, height: int, width: int, patches: int) -> Metadata:
         """`places` has each patch's row and column, and `patches` counts the padding too."""
@@ -82,7 +59,7 @@ class Grid(Encoder):
         return {
             "rotary_pos_emb_cos": cos,
             "rotary_pos_emb_sin": sin,
-            "cu_seqlens": Segments(upload((np.arange(patches) >= len(places)).astype(np.int32))),
+            "cu_seqlens": padding_apart(len(places), patches),
             "max_seqlen": None,
         }
 

@@ -15,28 +15,9 @@ from hpu_runtime.batch.keepers import Keeper
 from hpu_runtime.batch.requests import Request
 from hpu_runtime.compat import media
 from hpu_runtime.compiler import Compiler
-from hpu_runtime.inputs.media import grids
-from hpu_runtime.inputs.media.encoder import Encoder, Tiles, compile_layers
+from hpu_runtime.inputs.media.choice import encoder_for
+from hpu_runtime.inputs.media.encoder import Rehearsal
 from hpu_runtime.inputs.media.store import Encoded
-
-# By the class that defines how a model encodes. A subclass that does it otherwise is not meant.
-_GRIDS = {
-    "Qwen2VLForConditionalGeneration": grids.Grid,
-    "Qwen2_5_VLForConditionalGeneration": grids.WindowedGrid,
-    "Qwen3VLForConditionalGeneration": grids.LearnedGrid,
-}
-_TILED = ("Gemma3ForConditionalGeneration", "Idefics3ForConditionalGeneration")
-_FIXED = ("WhisperForConditionalGeneration",)
-_ENCODING = ("embed_multimodal", "_process_image_input", "_process_video_input")
-
-
-def _encoder_for(module: SupportsMultiModal, most_tokens: int, compiler: Compiler) -> Encoder:
-    author = next(cls for cls in type(module).__mro__ if vars(cls).keys() & _ENCODING).__name__
-    if author in (*_GRIDS, *_TILED, *_FIXED):
-        compile_layers(module, compiler)
-    if author in _GRIDS:
-        return _GRIDS[author](module, most_tokens)
-    return Tiles(module) if author in _TILED else Encoder(module)
 
 
 class Items(Keeper, ABC):
@@ -52,8 +33,9 @@ class Items(Keeper, ABC):
         budget = MultiModalBudget(config, MULTIMODAL_REGISTRY)
         self.module = module
         self.capacity: int = budget.encoder_cache_size
-        most_tokens = min(self.capacity, config.model_config.max_model_len)
-        self.encoder = _encoder_for(module, most_tokens, compiler)
+        self.encoder = encoder_for(
+            module, self.capacity, config.model_config.max_model_len, compiler
+        )
         self.features: dict[str, list[MultiModalFeatureSpec]] = {}
         self._largest: dict[str, MultiModalKwargsItem] = {
             modality: media.largest_item(config, budget, modality)
@@ -83,7 +65,11 @@ class Items(Keeper, ABC):
         jobs = []
         for modality, item in self._largest.items():
             jobs += self.encoder.rehearsals(modality, item)[-1 if largest_only else 0 :]
-        return [partial(lambda job: self.rehearse(next(job())), job) for job in jobs]
+        return [partial(self._run, job) for job in jobs]
+
+    def _run(self, job: Rehearsal) -> None:
+        for output in job():
+            self.rehearse(output)
 
     def rehearse(self, output: Encoded) -> None:
         """Do with a made-up output whatever is done with a real one."""

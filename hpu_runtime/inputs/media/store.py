@@ -10,6 +10,8 @@ from hpu_runtime.transfer import padded, upload
 
 #: Takes the writes and the reads of padding.
 SPARE_ROW = 0
+#: The place of a row that the output has no use for.
+NOWHERE = -1
 
 
 class Encoded(NamedTuple):
@@ -17,6 +19,8 @@ class Encoded(NamedTuple):
 
     rows: torch.Tensor
     length: int
+    #: Where each of the rows goes in the output. By default they follow all earlier parts.
+    places: np.ndarray | None = None
 
 
 class Store:
@@ -27,14 +31,16 @@ class Store:
         self.rows: dict[str, np.ndarray] = {}
 
     def put(self, identifier: str, parts: Iterable[Encoded]) -> None:
-        taken: list[int] = []
-        for rows, count in parts:
-            places = [self._take() for _ in range(count)]
+        taken: dict[int, int] = {}  # For each place in the output, its row in the pool.
+        for rows, length, given in parts:
+            places = range(len(taken), len(taken) + length) if given is None else given[:length]
+            targets = [SPARE_ROW if place == NOWHERE else self._take() for place in places]
             self._pool.index_copy_(
-                0, upload(padded(places, len(rows), SPARE_ROW)), rows.to(self._pool.dtype)
+                0, upload(padded(targets, len(rows), SPARE_ROW)), rows.to(self._pool.dtype)
             )
-            taken += places
-        self.rows[identifier] = np.array(taken, np.int64)
+            taken.update(zip(places, targets, strict=True))
+            taken.pop(NOWHERE, None)
+        self.rows[identifier] = np.array([taken[place] for place in range(len(taken))], np.int64)
 
     def _take(self) -> int:
         if not self._free:  # The scheduler's count should rule this out. It costs new recipes.

@@ -14,7 +14,14 @@ from packaging.version import Version
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file, save_file
 
-from hpu_selftest.models.families import ALTERNATING, DELTA, GEMMA, GEMMA4
+from hpu_selftest.models.families import (
+    ALTERNATING,
+    DELTA,
+    FAMILIES,
+    GEMMA,
+    GEMMA4,
+    with_telling_buffers,
+)
 from hpu_selftest.models.text import (
     EOS,
     SMALL,
@@ -87,7 +94,7 @@ def _seer(config: Any, processor: Any, placeholder: str, seed: int) -> Seer:
     model = transformers.AutoModelForImageTextToText.from_config(
         config, attn_implementation="eager"
     )
-    return Seer(randomized(model), processor, placeholder)
+    return Seer(with_telling_buffers(randomized(model)), processor, placeholder)
 
 
 def qwen(model_type: str, seed: int = 0) -> Seer:
@@ -184,9 +191,28 @@ def llava(seed: int = 0) -> Seer:
     return _seer(config, processor, "<image>", seed)
 
 
+def llama4(seed: int = 0) -> Seer:
+    """A tile has 4 tokens, and an image up to 6 tiles and a small copy of itself."""
+    names = ("image", "patch", "image_start", "image_end", "tile_x_separator", "tile_y_separator")
+    tower = {**SIGLIP, "intermediate_size": 128, "image_size": 16, "vision_output_dim": 48}
+    text = {**SMALL, **FAMILIES["llama4_text"].config, "attn_temperature_tuning": False}
+    config = transformers.Llama4Config(
+        text_config=text,
+        vision_config={**tower, "projector_input_dim": 48, "projector_output_dim": 48},
+        image_token_index=EOS + 2,
+        boi_token_index=EOS + 3,
+        eoi_token_index=EOS + 4,
+    )
+    images = transformers.Llama4ImageProcessor(size={"height": 16, "width": 16}, max_patches=6)
+    tokenizer = byte_tokenizer(*(f"<|{name}|>" for name in names))
+    processor = transformers.Llama4Processor(images, tokenizer, patch_size=4)
+    return _seer(config, processor, "<|image|>", seed)
+
+
 SEERS: dict[str, Callable[[int], Seer]] = {
     **{name: partial(qwen, name) for name in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5")},
     "gemma3": gemma3,
     "gemma4": gemma4,
+    "llama4": llama4,
     "llava": llava,
 }
