@@ -867,6 +867,39 @@ patches:
       the blocks.
     proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_request_that_does_not_fit_holds_no_session_up
 
+  - id: emptied-holders-step-back
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: wrap
+    impl: hpu_runtime.engine.queueing:holders_first
+    vllm: ">=0.31"
+    phase: load_general_plugins
+    reason: >-
+      The engine stalls for good if a request whose load has failed no longer fits, since it stays
+      in front of those that hold the blocks.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_reset_while_blocks_are_loaded
+
+  - id: failed-load-reserves-nothing
+    target: vllm.v1.core.sched.scheduler:Scheduler._reserve_parked
+    action: wrap
+    impl: hpu_runtime.engine.queueing:reserve_only_for_holders
+    vllm: ">=0.34"
+    phase: load_general_plugins
+    reason: >-
+      Room stays reserved for a request whose load has failed. Its next load must fit beside that
+      room, and the engine stalls for good if it does not.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_reset_while_blocks_are_loaded
+
+  - id: failed-load-no-longer-in-flight
+    target: vllm.v1.core.sched.scheduler:Scheduler._update_waiting_for_remote_kv
+    action: wrap
+    impl: hpu_runtime.engine.queueing:reserve_only_for_holders_before_0_34
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: >-
+      Room stays reserved for a request whose load has failed. Its next load must fit beside that
+      room, and the engine stalls for good if it does not.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_reset_while_blocks_are_loaded
+
   - id: stale-steps-dropped
     target: vllm.v1.core.sched.scheduler:Scheduler.update_from_output
     action: wrap

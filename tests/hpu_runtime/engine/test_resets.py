@@ -30,3 +30,22 @@ def test_a_forced_reset_at_any_step(tmp_path, name):
             ]
             stage.play(jobs, {step: on_the_card, step + 4: twice_everywhere})
     assert stage.tally["on_the_card"] == stage.tally["twice_everywhere"] == 8
+
+
+def test_a_reset_while_blocks_are_loaded(tmp_path):
+    """Two requests fit only while they share a prefix, and the reset ends that."""
+    stem, *ends = healthy_prompts([96, 44, 44])
+
+    def jobs(name):
+        return [Job(f"{name}-{n}", [greedy_turn(stem + end)]) for n, end in enumerate(ends)]
+
+    with staged(SETUPS["offloading"], tmp_path) as stage:
+
+        def reset():
+            assert stage.llm.reset_prefix_cache(True, False)
+
+        stage.play(jobs("stored"))
+        reset()
+        stage.play([Job("stem", [greedy_turn([*stem, 9])])])
+        stage.play(loaded := jobs("loaded"), {1: reset})
+    assert [job.turns[0].ending for job in loaded] == ["length"] * 2
