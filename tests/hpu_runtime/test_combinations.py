@@ -11,8 +11,9 @@ import random
 
 import pytest
 
+from hpu_selftest.models.text import Unavailable
 from tests.support.combinations.jobs import Dealer
-from tests.support.combinations.setups import ROLES, Setup, covering, is_served
+from tests.support.combinations.setups import ROLES, TOWER_SETUPS, Setup, covering, is_served
 from tests.support.combinations.stage import staged
 from tests.support.engines import metric
 
@@ -59,6 +60,15 @@ def assert_right(setup, folder, rounds, record_property):
 def test_a_short_run(tmp_path, setup, record_property):
     assert is_served(setup)
     assert_right(setup, tmp_path, FEWEST_ROUNDS, record_property)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setup", TOWER_SETUPS, ids=str)
+def test_each_tower(tmp_path, setup, record_property):
+    try:
+        assert_right(setup, tmp_path, FEWEST_ROUNDS, record_property)
+    except Unavailable as error:
+        pytest.skip(str(error))
 
 
 def share_of(setup):

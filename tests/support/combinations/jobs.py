@@ -111,6 +111,8 @@ class Dealer:
             for _ in images:
                 at = text.rfind(">") + 1 + choose.choice([0, 2, 14])
                 text = text[:at] + world.seer.placeholder + text[at:]
+            if world.tower is not None:
+                return Turn(world.tower.prompt(text, images), options, images)
             return Turn({"prompt": text, "multi_modal_data": {"image": [*images]}}, options, images)
         tokens = [ord(letter) - 33 for letter in text]
         if alone and world.overflows and choose.random() < 0.1:

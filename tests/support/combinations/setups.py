@@ -29,6 +29,17 @@ class Setup(NamedTuple):
 
 
 HYBRIDS, IMAGES = ("mamba", "delta"), ("images", "two_way_images")
+#: Models with an encoder of their own. They are not in every pair, and each has a setup here.
+TOWER_SETUPS = [
+    Setup("llama4", drafts="ngram", steps="synchronous"),
+    Setup("pixtral", embeddings=True, connector="offloading"),
+    Setup("mistral_large_3"),
+    Setup("kimi_k25", drafts="ngram", steps="synchronous"),
+    Setup("kimi_vl", prefix_cache=False),
+    Setup("ernie4_5_vl", drafts="ngram", steps="synchronous", connector="offloading"),
+    Setup("ovis2", embeddings=True),
+    Setup("deepseek_ocr"),
+]
 ROLES = ("prefiller", "decoder")
 VALUES = Setup(
     model=("dense", "window", "experts", "mla", "quantized", "backend", "mean", *HYBRIDS, *IMAGES),
@@ -79,6 +90,9 @@ def options_of(setup, drafter):
         options["max_num_batched_tokens"] += 64  # A step must hold one of their larger blocks.
     if setup.model in IMAGES:
         options["limit_mm_per_prompt"] = {"image": 2, "video": 0}
+    if setup in TOWER_SETUPS:  # Their images have more tokens, and Llama 4 has four tables.
+        blocks = 50 if setup.model == "llama4" else 18
+        options |= {"max_model_len": 224, "num_gpu_blocks_override": blocks}
     if setup.model == "mean":
         options |= {"runner": "pooling", "pooler_config": {"seq_pooling_type": "MEAN"}}
         options["enable_chunked_prefill"] = True

@@ -24,6 +24,9 @@ def staged(setup, folder, **changes):
     options = {**options_of(setup, world.drafter), **changes}
     with ExitStack() as stack:
         peer = None
+        if world.tower is not None:
+            stack.enter_context(world.tower.sizes())
+            options |= world.tower.options
         if setup.connector in ROLES:
             roles = ["kv_producer", "kv_consumer"][:: 1 if setup.connector == "prefiller" else -1]
             roomy = {**options, "num_gpu_blocks_override": 400, **nixl.options(roles[1])}

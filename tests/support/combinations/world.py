@@ -13,6 +13,7 @@ from tests.support import quantized
 from tests.support.combinations.setups import IMAGES
 from tests.support.families import random_family
 from tests.support.models import save_model
+from tests.support.towers import TOWERS
 
 #: The embedding of this token is not finite, so a request that meets it must fail.
 OVERFLOWING = 7
@@ -46,7 +47,7 @@ class Context(NamedTuple):
 class World:
     def __init__(self, setup, folder):
         self._setup, self._folder = setup, folder
-        self.seer = None
+        self.seer = self.tower = None
         self.paths, self._models = zip(*map(self._checkpoint, (0, 1)), strict=True)
         self.weights, self.contents = 0, dict.fromkeys(ADAPTERS, 0)
         self._adapted = {}
@@ -58,6 +59,9 @@ class World:
 
     def _checkpoint(self, seed):
         kind, folder = self._setup.model, self._folder / f"weights-{seed}"
+        if kind in TOWERS:
+            self.seer = self.tower = TOWERS[kind](seed)
+            return self.tower.save(folder), self.tower.model
         if kind in IMAGES:
             self.seer = seers.SEERS[_SEERS[kind]](seed)
             return self.seer.save(folder), self.seer.model
@@ -78,7 +82,7 @@ class World:
 
     @property
     def overflows(self):
-        return self._setup.model not in (*IMAGES, "mean")
+        return self._setup.model not in (*IMAGES, *TOWERS, "mean")
 
     def _save_adapter(self, number, contents):
         # Under the name of an MLP's layer, peft adapts the experts too.
@@ -124,7 +128,9 @@ class World:
     def outputs(self, version, context):
         model, tokens = self._model(version), torch.tensor([context.tokens])
         inputs = {"input_ids": tokens}
-        if context.images:
+        if context.images and self.tower:
+            inputs = self.tower.inputs(tokens, context.images)
+        elif context.images:
             inputs |= self._seen(tokens, context.images, model.config.image_token_id)
         elif context.embeddings is not None:
             rows = model.get_input_embeddings()(tokens)
