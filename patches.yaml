@@ -651,12 +651,14 @@ patches:
     reason: The same, for models whose checkpoints stack their experts.
     proof: tests/hpu_runtime/inputs/test_lora.py::test_experts_are_left_alone
 
+  # Entries on EngineCore's methods are in the first phase, because Ray copies those methods into
+  # its actor class before the second.
   - id: lora-failure-collected
     target: vllm.v1.engine.core:EngineCore.add_lora
     action: replace
     impl: hpu_runtime.engine.adapters:add_lora
     vllm: ">=0.26"
-    phase: load_general_plugins
+    phase: register
     reason: >-
       When one worker raises, the other workers' replies stay unread, and are taken for those of the
       next call. Requests that are running would also mix an adapter's old weights with its new ones.
@@ -696,7 +698,7 @@ patches:
     action: wrap
     impl: hpu_runtime.engine.adapters:add_request
     vllm: ">=0.26"
-    phase: load_general_plugins
+    phase: register
     reason: >-
       A block's hash holds an adapter's name and path, so one that is loaded again would find the
       blocks of its old weights.
@@ -744,7 +746,7 @@ patches:
     action: wrap
     impl: hpu_runtime.engine.weights:collective_rpc
     vllm: ">=0.26"
-    phase: load_general_plugins
+    phase: register
     reason: >-
       The scheduler does not learn of new weights, so it would serve the old ones' blocks and
       images.
@@ -934,9 +936,9 @@ patches:
   - id: worker-failure-has-cause
     target: vllm.v1.engine.core:EngineCore.log_error_detail
     action: wrap
-    impl: hpu_runtime.engine.failures:with_cause
+    impl: hpu_runtime.engine.causes:with_cause
     vllm: ">=0.26"
-    phase: load_general_plugins
+    phase: register
     reason: When a worker ends, the engine sees only a closed queue.
     proof: tests/hpu_runtime/worker/test_failures.py::test_a_failure_on_one_rank_ends_the_engine[layer]
 
@@ -966,6 +968,89 @@ patches:
     phase: load_general_plugins
     reason: The same, in the function's earlier module.
     proof: tests/hpu_runtime/worker/test_failures.py::test_the_server_exits_with_an_error
+
+  # ---- Readiness, dead engines and Ray ----
+
+  - id: engine-call-notices-death
+    target: vllm.v1.engine.core_client:SyncMPClient.call_utility
+    action: edit
+    edits:
+      - old: return future.result()
+        new: |
+          from concurrent.futures import wait
+          while not wait([future], timeout=1).done:
+              self.ensure_alive()
+          return future.result()
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Nothing ends the wait if the engine dies. `LLM()` makes such a call just as the engine
+      validates its configuration again.
+    proof: tests/hpu_runtime/mends/test_dead_engine.py::test_llm_raises_if_the_second_validation_fails
+
+  - id: engine-async-call-notices-death
+    target: vllm.v1.engine.core_client:AsyncMPClient._call_utility_async
+    action: edit
+    edits:
+      - old: return await future
+        new: |
+          while not future.done():
+              self.ensure_alive()
+              await asyncio.wait([future], timeout=1)
+          return future.result()
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The same wait, in a server.
+    proof: tests/hpu_runtime/mends/test_dead_engine.py::test_a_call_fails_if_the_engine_dies_in_it
+
+  - id: readiness-route
+    target: vllm.entrypoints.serve.instrumentator:register_instrumentator_api_routers
+    action: wrap
+    impl: hpu_runtime.mends.readiness:add_route
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: These releases have only /health, which stays 200 while the engine is stalled.
+    proof: tests/deploy/test_pod.py::test_readiness_notices_a_stall_and_sigterm_drains
+
+  - id: readiness-in-engine
+    target: vllm.v1.engine.core:EngineCoreProc.can_generate
+    action: add
+    impl: hpu_runtime.engine.readiness:can_generate
+    vllm: ">=0.26,<0.35"
+    phase: register
+    reason: The engine's end of /health_generate.
+    proof: tests/deploy/test_pod.py::test_readiness_notices_a_stall_and_sigterm_drains
+
+  - id: ray-keeps-each-nodes-cards
+    target: vllm.v1.executor.ray_utils:WORKER_SPECIFIC_ENV_VARS
+    action: extend
+    value: [HABANA_VISIBLE_MODULES, HLS_MODULE_ID]
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Otherwise a worker on a node that lists no cards gets the list of the driver's node.
+    proof: tests/hpu_runtime/worker/test_nodes.py::test_two_ray_nodes
+
+  - id: ray-copies-habanas-settings
+    target: vllm.ray.ray_env:DEFAULT_ENV_VAR_PREFIXES
+    action: extend
+    value: [PT_HPU_, HCCL_]
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Otherwise the engines of data parallelism on Ray, and so their workers, lack them.
+    proof: tests/hpu_runtime/worker/test_data_parallel.py::test_experts_on_ray
+
+  - id: ray-engine-failure-noticed
+    target: vllm.v1.engine.utils:CoreEngineActorManager.monitor_engine_liveness
+    action: edit
+    edits:
+      - old: ray.exceptions.RayActorError
+        new: ray.exceptions.RayError
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      An engine that raises ends the thread that watches it, so the server stays healthy and its
+      requests hang.
+    proof: tests/hpu_runtime/worker/test_data_parallel.py::test_experts_on_ray
 
   # ---- KV offloading and NIXL ----
 

@@ -1,5 +1,7 @@
 import os
+from contextlib import ExitStack
 from importlib import metadata
+from unittest import mock
 
 import platformdirs
 import pytest
@@ -33,6 +35,42 @@ def ray_home(tmp_path_factory):
     # Without this file Ray asks the clouds' metadata servers where it is, even with statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     return {"HOME": str(home), "XDG_CACHE_HOME": platformdirs.user_cache_dir()}
+
+
+@pytest.fixture
+def ray_cluster(hpu, ray_home):
+    """Starts a cluster on the loopback, with a node for each list of cards, and joins its first.
+
+    A list is the node's HABANA_VISIBLE_MODULES, or a number of cards if it has no such variable.
+    """
+    from tests.support.servers import PYTHONPATH
+
+    with mock.patch.dict(os.environ, ray_home, PYTHONPATH=PYTHONPATH), ExitStack() as running:
+        import ray
+        from ray.cluster_utils import Cluster
+
+        def start(*nodes):
+            cluster = Cluster(shutdown_at_exit=True)
+            running.callback(cluster.shutdown)
+            for cards in nodes:
+                listed = {"HABANA_VISIBLE_MODULES": cards} if isinstance(cards, str) else {}
+                os.environ.pop("HABANA_VISIBLE_MODULES", None)
+                os.environ.update(listed)
+                cluster.add_node(
+                    num_cpus=2,
+                    resources={"HPU": len(cards.split(",")) if listed else cards},
+                    include_dashboard=False,
+                    object_store_memory=10**8,
+                    node_ip_address="127.0.0.1",
+                )
+            if isinstance(nodes[0], str):
+                os.environ["HABANA_VISIBLE_MODULES"] = nodes[0]
+            # With it, a server that a test starts joins this cluster, and starts none of its own.
+            os.environ["RAY_ADDRESS"] = cluster.address
+            running.callback(ray.shutdown)
+            ray.init(cluster.address, _node_ip_address="127.0.0.1")
+
+        yield start
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,17 @@ A block's hash holds an adapter's name, and not its contents. So every later ada
 gets a salt of its own. The first needs none, and its hashes stay those that routers expect.
 """
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from vllm.lora.request import LoRARequest
-from vllm.v1.engine.core import EngineCore
-from vllm.v1.request import Request
+if TYPE_CHECKING:
+    from vllm.lora.request import LoRARequest
+    from vllm.v1.engine.core import EngineCore
+    from vllm.v1.request import Request
 
 #: Only an error's text reaches the front end from the engine's process.
 REFUSED = "cannot be loaded"

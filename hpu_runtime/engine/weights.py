@@ -1,9 +1,12 @@
 """Drops every cache when the model's weights change."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-from vllm.v1.engine.core import EngineCore
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vllm.v1.engine.core import EngineCore
 
 
 def collective_rpc(

@@ -111,8 +111,9 @@ def _option_faults(config: VllmConfig) -> Iterator[str]:
         yield "vLLM's first Ray executor (leave VLLM_USE_RAY_V2_EXECUTOR_BACKEND unset)"
     if config.profiler_config.profiler not in (None, "torch"):
         yield f"the profiler {config.profiler_config.profiler} (use torch)"
-    if config.parallel_config.data_parallel_backend != "mp":
-        yield "data parallelism on Ray"
+    parallel = config.parallel_config
+    if parallel.data_parallel_backend not in ("mp", "ray"):
+        yield f"data parallelism on {parallel.data_parallel_backend} (use mp or ray)"
     for device in (config.device_config.device_type, config.load_config.device):
         if device is not None and not str(device).startswith("hpu"):
             yield f"the device {device}"

@@ -1,8 +1,12 @@
-"""A worker extension that writes the card which its worker has claimed to the server's log."""
+"""A worker extension that writes its worker's card to the server's log, or breaks the worker."""
 
 import os
 
 
 class Telling:
     def tell_card(self):
-        print(f"This worker has the card {os.environ['HLS_MODULE_ID']}.", flush=True)
+        card, reuse = os.environ["HLS_MODULE_ID"], os.environ["PT_HPU_ENABLE_SYNAPSE_INPUT_REUSE"]
+        print(f"This worker has the card {card}, and input reuse is {reuse}.", flush=True)
+
+    def fail_steps(self):
+        self.runner.execute = None

@@ -37,6 +37,23 @@ class Server(NamedTuple):
             return requests.get(f"{self.url}/health", timeout=30).ok
         return False
 
+    def readiness(self, seconds):
+        """The reason why it is not ready, or None."""
+        reply = requests.get(
+            f"{self.url}/health_generate?timeout_s={seconds}", timeout=seconds + 30
+        )
+        assert reply.status_code in (200, 503), reply.text
+        return None if reply.ok else reply.json()["reason"]
+
+    def note_children(self):
+        with suppress(psutil.NoSuchProcess):
+            found = psutil.Process(self.process.pid).children(recursive=True)
+            self.children.extend(each for each in found if each not in self.children)
+
+    def child(self, title):
+        (found,) = (each for each in self.children if title in " ".join(each.cmdline()))
+        return found
+
     def failed(self):
         return self.process.poll() is not None or "Exception in thread" in self.log.read_text()
 
@@ -65,31 +82,50 @@ def wait_until(condition, seconds=60):
 
 
 @contextmanager
-def serve(model, *flags, folder, env=None):
+def launch(model, *flags, folder, env=None, name="server"):
+    """Does not wait for it to start."""
     port = free_port()
-    log = folder / "server.log"
+    log = folder / f"{name}.log"
     command = [Path(sys.executable).with_name("vllm"), "serve", model, "--served-model-name", "m"]
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port), *flags],
+            [*command, *flags, "--host", "127.0.0.1", "--port", str(port)],
             stdout=output,
             stderr=subprocess.STDOUT,
             env={**os.environ, "PYTHONPATH": PYTHONPATH, **(env or {})},
         )
     server = Server(f"http://127.0.0.1:{port}", process, log, [])
     try:
-        wait_until(lambda: server.failed() or server.healthy(), 400)
-        assert not server.failed(), log.read_text()[-6000:]
-        server.children.extend(psutil.Process(process.pid).children(recursive=True))
         yield server
     finally:
-        with suppress(psutil.NoSuchProcess):
-            server.children.extend(psutil.Process(process.pid).children(recursive=True))
+        server.note_children()
         process.kill()
         process.wait()
         for child in server.children:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
+
+
+@contextmanager
+def serve(model, *flags, folder, env=None, beside=()):
+    """`beside` has the other nodes, without which this one would wait for ever."""
+    with launch(model, *flags, folder=folder, env=env) as server:
+        nodes = (server, *beside)
+        wait_until(lambda: any(node.failed() for node in nodes) or server.healthy(), 400)
+        for node in nodes:
+            assert not node.failed(), node.log.read_text()[-6000:]
+            node.note_children()
+        yield server
+
+
+@contextmanager
+def stalled(process):
+    """One of a server's own processes stands still, as it would on a card that hangs."""
+    process.suspend()
+    try:
+        yield
+    finally:
+        process.resume()
 
 
 def complete(server, prompt, headers=None, **options):

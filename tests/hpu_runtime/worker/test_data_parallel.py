@@ -18,10 +18,12 @@ pytestmark = [
 ]
 
 
-def assert_ranks_agree(model, folder, *flags):
+def assert_ranks_agree(model, folder, *flags, env=None, then=None):
+    """`then` is given the server, while that still runs."""
     flags += (*SMALL, "--data-parallel-size=2", "--api-server-count=1", "--max-num-seqs=4")
     flags += ("--max-num-batched-tokens=48", "--worker-extension-cls=tests.support.cards.Telling")
-    env = {"HABANA_VISIBLE_MODULES": "5,3", "VLLM_SERVER_DEV_MODE": "1", **FEW_BUCKETS}
+    env = {"HABANA_VISIBLE_MODULES": "5,3", "VLLM_SERVER_DEV_MODE": "1", **(env or {})}
+    env |= FEW_BUCKETS
     prompts = random_prompts([70, 3, 20, 40, 9, 100, 33])
     with serve(save_model(model, folder / "model"), *flags, folder=folder, env=env) as server:
 
@@ -36,6 +38,9 @@ def assert_ranks_agree(model, folder, *flags):
         responses += ThreadPoolExecutor(5).map(ask, range(2, 7))
         requests.post(f"{server.url}/collective_rpc", json={"method": "tell_card"}, timeout=60)
         wait_until(lambda: cards() == {"3", "5"}, 10)
+        assert server.readiness(30) is None
+        if then:
+            then(server)
     for prompt, response in zip(prompts, responses, strict=True):
         assert_completes(model, prompt, response)
 
@@ -49,6 +54,35 @@ def test_dense(tmp_path):
 def test_experts(tmp_path):
     """Compiled, and with a shared expert, which takes only its own rank's tokens."""
     assert_ranks_agree(random_family("qwen2_moe"), tmp_path, "--enable-expert-parallel")
+
+
+ON_RAY = ("--data-parallel-backend=ray", "--enforce-eager")
+
+
+@pytest.mark.slow
+def test_dense_on_ray(tmp_path, ray_cluster):
+    ray_cluster("5,3")
+    assert_ranks_agree(random_family("qwen3"), tmp_path, *ON_RAY, env={"RAY_DEDUP_LOGS": "0"})
+
+
+@pytest.mark.slow
+def test_experts_on_ray(tmp_path, ray_cluster):
+    """The cluster starts without one of Habana's settings, which only the server has."""
+    ray_cluster("5,3")
+    env = {"RAY_DEDUP_LOGS": "0", "PT_HPU_ENABLE_SYNAPSE_INPUT_REUSE": "false"}
+    flags = (*ON_RAY, "--enable-expert-parallel")
+
+    def then(server):
+        assert re.findall(r"and input reuse is (\w+)", server.log.read_text()) == ["false"] * 2
+        # This cause comes from our wrapper of the engine's method, which Ray must not have hidden.
+        call = {"method": "reload_weights", "kwargs": {"weights_path": str(tmp_path)}}
+        assert not requests.post(f"{server.url}/collective_rpc", json=call, timeout=60).ok
+        wait_until(lambda: "hpu-patches could not reload" in server.log.read_text(), 10)
+        requests.post(f"{server.url}/collective_rpc", json={"method": "fail_steps"}, timeout=60)
+        assert complete(server, [1, 2, 3]).status_code == 500
+        assert server.process.wait(60) != 0
+
+    assert_ranks_agree(random_family("qwen2_moe"), tmp_path, *flags, env=env, then=then)
 
 
 @pytest.mark.sweep

@@ -1,8 +1,5 @@
 """Several workers, each in a process of its own, over hccl."""
 
-import os
-from unittest import mock
-
 import pytest
 
 from tests.support.engines import engine, generate
@@ -32,28 +29,10 @@ def test_pipeline_parallel(llama):
         assert_agrees(llama.reference, generate(llm, random_prompts(LENGTHS), max_tokens=28))
 
 
-@pytest.fixture
-def ray_cluster(hpu, ray_home):
-    with mock.patch.dict(os.environ, {**ray_home, **WORKERS}):
-        import ray
-
-        ray.init(
-            "local",
-            num_cpus=2,
-            resources={"HPU": 2},
-            include_dashboard=False,
-            object_store_memory=10**8,
-            _node_ip_address="127.0.0.1",
-        )
-        try:
-            yield
-        finally:
-            ray.shutdown()
-
-
 @pytest.mark.slow
 @newer
 def test_workers_under_ray(llama, ray_cluster):
+    ray_cluster("1,0")
     options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}
     with engine(llama.path, worker_extension_cls=EXTENSION, **options) as llm:
         workers = llm.collective_rpc("probe")
@@ -64,6 +43,7 @@ def test_workers_under_ray(llama, ray_cluster):
 @pytest.mark.slow
 @newer
 def test_compiled_tensor_parallel_under_ray(llama, ray_cluster):
+    ray_cluster("1,0")
     options = {"tensor_parallel_size": 2, "distributed_executor_backend": "ray"}
     options |= {"max_model_len": 64, "block_size": 64, "max_num_seqs": 2, "enforce_eager": False}
     with engine(llama.path, worker_extension_cls=EXTENSION, **options) as llm:
