@@ -42,11 +42,13 @@ def adapted_layers(llm):
 
 class TestOnOneModel:
     @pytest.fixture(scope="class")
-    def model(self, plugin):
+    @classmethod
+    def model(cls, plugin):
         return random_family("qwen3")
 
     @pytest.fixture(scope="class")
-    def llm(self, model, tmp_path_factory):
+    @classmethod
+    def llm(cls, model, tmp_path_factory):
         with engine(save_model(model, tmp_path_factory.mktemp("base")), **LORA) as llm:
             yield llm
 
