@@ -12,16 +12,13 @@ from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import (
 )
 
 from hpu_runtime.compiler import always_compiled
-from hpu_runtime.ops import biased_experts
+from hpu_runtime.ops import plain_experts
+from hpu_runtime.ops.activations import Activation
 from hpu_runtime.transfer import DEVICE
 
 if TYPE_CHECKING:
     from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 
-# vLLM's names, and Habana's. Its gelu is the tanh form, so vLLM's exact one is not here.
-_ACTIVATIONS = {"silu": "silu", "gelu_tanh": "gelu", "gelu_pytorch_tanh": "gelu"}
-# gpt-oss's, whose gate and up rows alternate. The op has it only with biases, and those only so.
-_CLAMPED = "swigluoai"
 _UNQUANTIZED = "fused_weights"
 _MXFP4 = "mxfp4_fused_weights"
 
@@ -60,8 +57,13 @@ class Experts:
 
     def prepare(self, layer: RoutedExperts) -> None:
         self.biased = layer.moe_config.has_bias
-        self._activation = _ACTIVATIONS.get(layer.activation.value)
+        self._activation = Activation.of(layer)
         self._local = _local_experts(layer)
+
+    @property
+    def takes_packed_weights(self) -> bool:
+        """The op's quantized overloads have fused gates: its own activations, or gpt-oss's."""
+        return self.biased or (self._activation.gated and self._activation.in_the_op is not None)
 
     @abstractmethod
     def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
@@ -85,8 +87,8 @@ class Experts:
                 experts, topk_weights, self._local, layer.global_num_experts
             )
         operands = self.operands(layer, x)
-        plainly = self.biased and operands.overload == _UNQUANTIZED
-        mix = _in_plain_products if plainly else self._with_the_op
+        plainly = self._activation.in_the_op is None and operands.overload == _UNQUANTIZED
+        mix = self._in_plain_products if plainly else self._with_the_op
         return mix(layer, operands, experts, topk_weights.to(operands.dtype)).to(x.dtype)
 
     def _with_the_op(
@@ -100,7 +102,10 @@ class Experts:
             arguments["w12_bias"] = list(layer.w13_bias.to(dtype))
             arguments["w3_bias"] = list(layer.w2_bias.to(dtype))
         else:
-            arguments["activation"] = self._activation
+            arguments["activation"] = self._activation.in_the_op
+        if not self._activation.gated:
+            overload = "default"
+            arguments["w1"] = arguments["w2"] = arguments.pop("w12")
         return mix(
             overload,
             tokens,
@@ -112,18 +117,23 @@ class Experts:
             experts_max=layer.local_num_experts - 1,
         )
 
+    def _in_plain_products(
+        self, layer: RoutedExperts, operands: Operands, experts: torch.Tensor, shares: torch.Tensor
+    ) -> torch.Tensor:
+        tokens, dtype, weights, transposed, _ = operands
+        biases = (layer.w13_bias.to(dtype), layer.w2_bias.to(dtype)) if self.biased else ()
+        stacks = plain_experts.Stacks(weights["w12"], weights["w3"], transposed, *biases)
+        return plain_experts.mix(tokens, experts, shares, stacks, self._activation)
+
     def _faults(self, layer: RoutedExperts) -> Iterator[str]:
-        activation = layer.activation.value
+        activation = Activation.of(layer)
         if layer.params_dtype not in self.dtypes:
             yield f"{layer.params_dtype} (use --dtype bfloat16)"
-        if layer.moe_config.has_bias:
-            if activation != _CLAMPED:
-                yield f"biases with the activation {activation}"
-        elif activation not in _ACTIVATIONS or not layer.moe_config.is_act_and_mul:
-            yield f"the activation {activation}"
-        for option in ("swiglu_limit", "swiglu_alpha", "swiglu_beta"):
-            if getattr(layer, option, None) is not None:
-                yield option
+        if not activation.is_known:
+            yield f"the activation {layer.activation.value} with these options: {activation}"
+        # The op has gpt-oss's activation only with biases, and biases only with that.
+        if layer.moe_config.has_bias and activation.name != "swigluoai":
+            yield f"biases with the activation {layer.activation.value}"
         if layer.apply_router_weight_on_input and layer.top_k > 1:
             yield "router weights on the input of several experts"
         # It sends the op repeated ids. Only its class shows this, while it is still being built.
@@ -135,21 +145,11 @@ class HPUUnquantizedFusedMoEMethod(Experts, UnquantizedFusedMoEMethod):
     def process_weights_after_loading(self, layer: RoutedExperts) -> None:
         self.prepare(layer)
         stacks = {"w12": layer.w13_weight.data, "w3": layer.w2_weight.data}
-        self._weights = stacks if self.biased else {name: list(x) for name, x in stacks.items()}
+        listed = {name: list(stack) for name, stack in stacks.items()}
+        self._weights = listed if self._activation.in_the_op else stacks
 
     def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
         return Operands(x, x.dtype, {**self._weights})
-
-
-def _in_plain_products(
-    layer: RoutedExperts, operands: Operands, experts: torch.Tensor, shares: torch.Tensor
-) -> torch.Tensor:
-    w12, w3 = (operands.weights[name] for name in ("w12", "w3"))
-    if not operands.transposed:
-        w12, w3 = w12.mT, w3.mT
-    by_expert = shares.new_zeros(len(shares), len(w12)).scatter(1, experts, shares)
-    biases = (bias.to(operands.dtype) for bias in (layer.w13_bias, layer.w2_bias))
-    return biased_experts.mix(operands.tokens, by_expert, w12, w3, *biases)
 
 
 def _local_experts(layer: RoutedExperts) -> torch.Tensor | None:

@@ -28,7 +28,9 @@ class QuantizedExperts(Experts):
     def operands(self, layer: RoutedExperts, x: torch.Tensor) -> Operands:
         gate_up: Weight = layer.gate_up
         x = x.to(without_float16(x.dtype))
-        if packed := gate_up.packed_experts(layer.down, x, self.biased):
+        if packed := self.takes_packed_weights and gate_up.packed_experts(
+            layer.down, x, self.biased
+        ):
             return Operands(packed.tokens, x.dtype, packed.weights, overload=packed.overload)
         w12, w3 = (weight.expand(x.dtype) for weight in (gate_up, layer.down))
         return Operands(x, x.dtype, {"w12": w12, "w3": w3}, gate_up.transposed)
@@ -60,12 +62,12 @@ class _Parameters(FusedMoEMethodBase):
         whole_hidden = 0 if format.block else hidden
         format.require_whole_groups(self._name, [width], whole_hidden)
         format.require_whole_groups(self._name, [whole_hidden], width)
-        self._widths = {"w13_": [width, width], "w2_": [hidden]}
+        self._widths = {"w13_": [width] * (1 + self.moe.is_act_and_mul), "w2_": [hidden]}
         for prefix, inputs in (("w13_", hidden), ("w2_", width)):
             widths = self._widths[prefix]
             loaders = loading.loaders(format, layer, prefix, weight_loader)
             for stored in format.stored:
-                shape = _shape(stored, widths, inputs)
+                shape = _shape(stored, widths, inputs, fused=prefix == "w13_")
                 made = nn.Parameter(stored.empty([num_experts, *shape], params_dtype), False)
                 vars(made).update(
                     weight_loader=loaders[stored.name],
@@ -91,10 +93,10 @@ class HPUExpertsMethod(QuantizedExperts, _Parameters):
         self.prepare(layer)
 
 
-def _shape(stored: Stored, widths: list[int], inputs: int) -> tuple[int, ...]:
+def _shape(stored: Stored, widths: list[int], inputs: int, fused: bool) -> tuple[int, ...]:
     if stored.outputs is not None:
         return stored.shape(sum(widths), inputs)
-    return (len(widths),) if len(widths) > 1 else ()
+    return (len(widths),) if fused else ()
 
 
 def _scaling(stored: Stored) -> str:

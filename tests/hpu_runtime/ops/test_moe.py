@@ -140,10 +140,8 @@ def test_layers_share_one_graph(config):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"activation": "gelu"}, "the activation gelu"),
-        ({"activation": "swigluoai"}, "the activation swigluoai"),
+        ({"activation": "gelu_tanh", "swiglu_limit": 7.0}, "the activation gelu_tanh with"),
         ({"has_bias": True}, "biases"),
-        ({"swiglu_limit": 7.0}, "swiglu_limit"),
         ({"params_dtype": torch.float16}, "float16 .use --dtype bfloat16"),
         ({"apply_router_weight_on_input": True}, "router weights on the input"),
         ({"scoring_func": "sqrtsoftplus"}, "scoring by sqrtsoftplus"),

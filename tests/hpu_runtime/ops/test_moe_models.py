@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.engines import engine, generate, worker_of
 from tests.support.experts import MARKS, assert_stays_warm, random_deepseek, random_mixtral
+from tests.support.families import random_family
 from tests.support.models import assert_agrees, random_prompts, save_model
 
 pytestmark = MARKS
@@ -79,3 +80,12 @@ def test_two_cards(plugin, tmp_path, whole_experts):
     options = {"tensor_parallel_size": 2, "enable_expert_parallel": whole_experts}
     with engine(save_model(reference, tmp_path), max_num_batched_tokens=48, **options) as llm:
         assert_agrees(reference, generate(llm, random_prompts(LENGTHS)))
+
+
+@pytest.mark.release(">=0.26")
+@pytest.mark.parametrize("config", [{}, {"moe_latent_size": 48}], ids=str)
+def test_experts_without_a_gate(plugin, tmp_path, config):
+    """Nemotron 3. Its larger models run the experts in a narrower space."""
+    reference = random_family("nemotron_h", **config)
+    with engine(save_model(reference, tmp_path), max_num_batched_tokens=80) as llm:
+        assert_agrees(reference, generate(llm, random_prompts(LENGTHS), max_tokens=4))
