@@ -49,6 +49,7 @@ class Limits(NamedTuple):
     contexts: bool = True  # An encoder has no cache, so each prompt is one chunk.
     unsplit: int = 1  # The longest run of tokens that must share a pass.
     lockstep: bool = False  # Other ranks' passes may widen this one's.
+    states: bool = False  # The model has recurrent layers.
 
     @classmethod
     def of(cls, config: VllmConfig, block_size: int, decode_blocks: int) -> Limits:

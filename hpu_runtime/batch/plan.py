@@ -72,7 +72,10 @@ class Planner:
         for request, decodes in others:
             drafts, drawn = speculation.get(request.id, ()), len(plan.draws)
             chunks = [self._own(plan, request, counts[request.id] - len(drafts))]
-            if drafts:
+            if drafts and self.buckets.limits.states and not decodes:
+                # A prefill keeps only its last state, so they are rejected unseen.
+                request.scheduled -= len(drafts)
+            elif drafts:
                 chunks.append(self._drafts(plan, request, drafts))
             for chunk in chunks:
                 (singles.add if decodes else prefills.append)(chunk)

@@ -1,5 +1,6 @@
 """What every kind of cache group does, and the set of groups that one worker has."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ _PAGES_AT_ONCE = 4
 class CacheGroup(ABC):
     """Layers, by name, that read the block table at index `table` of each request in one way."""
 
+    keeps_states = False
+
     def __init__(self, layers: Mapping[str, AttentionLayerBase], table: int) -> None:
         self.layers = layers
         self.table = table
@@ -37,6 +40,17 @@ class CacheGroup(ABC):
 
     def rewind(self, request: Request) -> None:  # noqa: B027
         """A token's place in a block is simply written again."""
+
+    def release(self, request_id: str) -> None:  # noqa: B027
+        """Forget whatever is kept for the request."""
+
+    def accept(self, request: Request, drafts: int) -> Iterator[tuple[int, int]]:
+        """That many of the step's drafts were right. Gives the pages to copy, from and to."""
+        return iter(())
+
+    def room(self, request: Request) -> float:
+        """How many tokens the request's table has places for."""
+        return math.inf
 
 
 class Caches(Keeper):
@@ -57,6 +71,8 @@ class Caches(Keeper):
 
     def release(self, request_id: str) -> None:
         """The scheduler frees its blocks."""
+        for group in self.groups:
+            group.release(request_id)
 
     def rewind(self, request: Request) -> None:
         for group in self.groups:
@@ -71,6 +87,21 @@ class Caches(Keeper):
     def sleep(self) -> None:
         """The scheduler forgets every block."""
 
+    def accept(self, drafts: Mapping[Request, int]) -> None:
+        """For each request that drew in this step, how many of its drafts were right."""
+        self.copy(
+            [
+                pair
+                for group in self.groups
+                if group.keeps_states
+                for request, count in drafts.items()
+                for pair in group.accept(request, count)
+            ]
+        )
+
+    def room(self, request: Request) -> float:
+        return min(group.room(request) for group in self.groups)
+
     def copy(self, pairs: Sequence[tuple[int, int]]) -> None:
         """Copy pages, from the first of each pair to the second."""
         for first in range(0, len(pairs), _PAGES_AT_ONCE):
@@ -82,11 +113,16 @@ class Caches(Keeper):
                 pool.index_copy_(0, targets, pool.index_select(0, sources))
 
     @contextmanager
-    def serving(self, batch: Pass) -> Iterator[dict[str, Metadata]]:
-        """Show each layer its metadata for one pass. It is also given by name, as vLLM wants it."""
+    def serving(self, batch: Pass, states: bool = True) -> Iterator[dict[str, Metadata]]:
+        """Show each layer its metadata for one pass. It is also given by name, as vLLM wants it.
+
+        A drafter's pass has no `states`: they are the target's, and know nothing of its positions.
+        """
         by_name: dict[str, Metadata] = {}
         built: Built = {}
         for group in self.groups:
+            if group.keeps_states and not states:
+                continue
             group.current.metadata = group.metadata(batch, built)
             by_name |= dict.fromkeys(group.layers, group.current.metadata)
         try:

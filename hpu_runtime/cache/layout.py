@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 import torch._dynamo
-from vllm.config import ModelConfig, VllmConfig, get_layers_from_vllm_config
+from vllm.config import VllmConfig, get_layers_from_vllm_config
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
 from vllm.v1.attention.backend import AttentionType
 from vllm.v1.kv_cache_interface import KVCacheConfig
@@ -55,12 +55,15 @@ class Traits(NamedTuple):
     spans_in_windows: bool = False  # Its sliding layers see both ways inside an image.
     spans_in_full: bool = False  # Its other layers do.
     encoder_length: int = 0  # The outputs that its cross-attention sees.
+    drafts: int = 0  # The most that one step verifies for a request.
 
     @classmethod
-    def of(cls, model: ModelConfig) -> "Traits":
+    def of(cls, config: VllmConfig) -> "Traits":
+        model, speculation = config.model_config, config.speculative_config
         spans, described = multimodal.has_spans(model), model.hf_config
         length = described.max_source_positions if model.is_encoder_decoder else 0
-        return cls(model.dtype, spans, spans and described.model_type != "gemma4", length)
+        drafts = speculation.num_speculative_tokens if speculation else 0
+        return cls(model.dtype, spans, spans and described.model_type != "gemma4", length, drafts)
 
 
 def cached_layers(config: VllmConfig) -> Layers:
@@ -72,7 +75,8 @@ def cached_layers(config: VllmConfig) -> Layers:
         if not (isinstance(layer, Recurrent) or issubclass(layer.get_attn_backend(), HPUBackend)):
             raise ValueError(
                 f"hpu-patches does not support the state that {name}, a {type(layer).__name__}, "
-                "keeps: only those of attention, Mamba 2 and Qwen's gated delta rule."
+                "keeps: only those of attention, Mamba 2, Qwen's gated delta rule and LFM2's "
+                "convolution."
             )
         if not isinstance(layer, Recurrent) and type(layer).__name__ not in _KNOWN_ATTENTION:
             raise ValueError(
@@ -128,7 +132,7 @@ class _Need(NamedTuple):
 def _need(layer: AttentionLayerBase, tokens: int, block_size: int, dtype: torch.dtype) -> _Need:
     if isinstance(layer, Recurrent):
         return _Need(layer.state_dtype(), 1, 1, layer.state_size())
-    heads, width, stored = layer.impl.format
+    heads, width, stored, _ = layer.impl.format
     return _Need(stored or dtype, width, heads * block_size, tokens // block_size)
 
 
@@ -178,7 +182,7 @@ def allocate(
     groups: list[CacheGroup] = []
     for (table, reach, paging, cross), members in sorted_layers.items():
         if reach is None:
-            groups.append(StateGroup(members, table, tables[table].page_tokens))
+            groups.append(StateGroup(members, table, tables[table].page_tokens, model.drafts))
         elif cross:
             groups.append(CrossGroup(members, table, paging, model.encoder_length))
         else:

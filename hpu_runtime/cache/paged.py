@@ -21,6 +21,7 @@ from hpu_runtime.attention.metadata import (
     Reach,
 )
 from hpu_runtime.batch.passes import Pass
+from hpu_runtime.batch.requests import Request
 from hpu_runtime.cache.group import Built, CacheGroup
 from hpu_runtime.compiler import Compiler
 from hpu_runtime.transfer import padded, upload
@@ -83,6 +84,9 @@ class PagedGroup(CacheGroup):
             assert alike is None or isinstance(alike, PrefillMetadata)
             built[self._reach] = self._prefill(batch, alike)
         return built[self._reach]
+
+    def room(self, request: Request) -> float:
+        return len(request.blocks[self.table]) * self._paging.used * self._paging.block_size
 
     def _most_blocks(self, blocks: int, sequences: int) -> int:
         """Of a bucket's `blocks`, how many that many queries can see."""

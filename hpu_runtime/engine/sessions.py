@@ -34,6 +34,8 @@ def wait_for_tokens(
 ) -> SchedulerOutput:
     """Wraps `Scheduler.schedule`. A session sits the step out while its last token is in flight."""
     for request in self.running:
+        if request.resumable and self.has_mamba_layers:
+            request.spec_token_ids = []  # A turn could end on one, after a state took in the next.
         if request.resumable and request.num_output_placeholders:
             # `schedule` counts this step before it compares.
             after_this_step = self.current_step + 2

@@ -35,7 +35,7 @@ class HPUGatedDeltaNet(Recurrent, QwenGatedDeltaNetAttention):
                 query * key_width**-0.5, key, value, log_decay.unsqueeze(2), beta.unsqueeze(2)
             )
 
-        scanned, _ = self.advance(inputs, terms_of)
+        scanned, _ = self.advance(self.conv1d, inputs, terms_of)
         normed = self.norm(scanned.flatten(0, 1).to(gate.dtype), gate.reshape(-1, value_width))
         return self.out_proj(normed.view(len(hidden_states), -1))[0]
 

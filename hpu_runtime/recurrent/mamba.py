@@ -45,7 +45,7 @@ class HPUMambaMixer2(Recurrent, MambaMixer2):
             value = mixed[:, :inner].unflatten(1, (heads, -1)) * step
             return Terms(query, key, value, self.A.unsqueeze(1) * step)
 
-        scanned, mixed = self.advance(inputs, terms_of)
+        scanned, mixed = self.advance(self.conv1d, inputs, terms_of)
         scanned = scanned + self.D.unsqueeze(1) * mixed[:, :inner].unflatten(1, (heads, -1))
         return self.out_proj(self.norm(scanned.flatten(1).to(gate.dtype), gate))[0]
 

@@ -27,6 +27,9 @@ class Terms(NamedTuple):
     log_decay: torch.Tensor  # Of width 1.
     beta: torch.Tensor | None = None  # Of width 1.
 
+    def at(self, tokens: torch.Tensor) -> "Terms":
+        return Terms(*(x.index_select(0, tokens) for x in self if x is not None))
+
     def for_each_head(self) -> list[torch.Tensor]:
         heads = self.value.shape[1]
         return [

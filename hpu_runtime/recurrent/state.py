@@ -1,6 +1,6 @@
 """A recurrent layer's state, and the steps that all such layers share.
 
-A page holds the convolution's last inputs, then a `[heads, value, key]` matrix. They are in one
+A page holds the convolution's last inputs, then any `[heads, value, key]` matrix. They are in one
 dtype and one tensor, since a compiled graph can write in place to no views of a shared tensor.
 """
 
@@ -19,17 +19,26 @@ from hpu_runtime.recurrent import scan
 
 
 @dataclass
+class Chains:
+    """Each row's state follows from its source and its request's rows up to itself."""
+
+    rows: torch.Tensor  # [batch, 1 + drafts]: those rows, padded with the row itself
+    lengths: torch.Tensor  # [batch]: how many they are
+
+
+@dataclass
 class StateMetadata(Metadata):
     sources: torch.Tensor  # [batch]: the page that has each sequence's state
     targets: torch.Tensor  # [batch]: the page that takes its new one
     fresh: torch.Tensor  # [batch, 1]: true where the sequence starts here, with a state of zeros
     lengths: torch.Tensor | None  # [batch]: its tokens without padding. None in a decode.
+    #: In a decode that verifies drafts, a request has a row for each. None if there is no drafter.
+    chains: Chains | None = None
 
 
 class Recurrent:
     """For subclasses of vLLM's `MambaBase`. They set `channels` and `matrix` when constructed."""
 
-    conv1d: nn.Module
     conv_kernel_size: int
     kv_cache: torch.Tensor
     current_pass: Current
@@ -37,13 +46,13 @@ class Recurrent:
 
     fetched: torch.Tensor | None = None
     channels: int  # Of the convolution.
-    matrix: tuple[int, int, int]
+    matrix: tuple[int, int, int] = (0, 0, 0)
 
     def state_size(self) -> int:
-        return (self.conv_kernel_size - 1) * self.channels + prod(self.matrix)
+        return self._tail_size() + prod(self.matrix)
 
     def state_dtype(self) -> torch.dtype:
-        return self.get_state_dtype()[1]
+        return self.get_state_dtype()[-1]
 
     def fetch(self) -> torch.Tensor:
         """The pass's states, to become `fetched`. This is a recipe of its own, before the layer's.
@@ -57,50 +66,86 @@ class Recurrent:
         return self.current_pass.metadata
 
     def advance(
-        self, inputs: torch.Tensor, terms_of: Callable[[torch.Tensor], scan.Terms]
+        self,
+        filters: nn.Module,
+        inputs: torch.Tensor,
+        terms_of: Callable[[torch.Tensor], scan.Terms],
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Convolves `inputs`, `[tokens, channels]`, and scans the terms that follow from that.
 
-        Gives the scan's `[tokens, heads, value]` and the convolution's result, both in fp32.
+        Gives the scan's `[tokens, heads, value]` and the convolution's SiLU, both in fp32.
         """
-        metadata = self._metadata()
-        assert self.fetched is not None
-        batch, size = len(metadata.sources), self.state_size()
-        pages = self.fetched[:, :size]
-        stored = pages.masked_fill(metadata.fresh, 0).float()
-        tail, matrix = stored.split([size - prod(self.matrix), prod(self.matrix)], dim=1)
-        matrix = matrix.unflatten(1, self.matrix)
-
-        history = torch.cat(
-            (tail.unflatten(1, (-1, self.channels)), inputs.float().unflatten(0, (batch, -1))), 1
-        )
-        mixed = self._convolve(history).flatten(0, 1)
-        terms = terms_of(mixed)
-        if metadata.lengths is None:
-            tail = history[:, 1:]
-            output, matrix = scan.step(terms, matrix)
-        else:
-            last = metadata.lengths.unsqueeze(1) + torch.arange(
-                self.conv_kernel_size - 1, device=inputs.device
-            )
-            tail = history.gather(1, last.unsqueeze(2).expand(-1, -1, self.channels))
-            output, matrix = scan.sequences(terms, matrix, metadata.lengths, metadata.nan)
-
-        state = torch.cat((tail.flatten(1), matrix.flatten(1)), dim=1).to(pages.dtype)
-        self.kv_cache.index_copy_(
-            0, metadata.targets, pad(state, (0, self.kv_cache.shape[1] - size))
-        )
+        tail, matrix = self._stored().split([self._tail_size(), prod(self.matrix)], dim=1)
+        convolved, tail = self._convolve(filters, inputs, tail)
+        mixed = silu(convolved)
+        output, matrix = self._scan(terms_of(mixed), matrix.unflatten(1, self.matrix))
+        self._store(torch.cat((tail, matrix.flatten(1)), dim=1))
         return output, mixed
 
-    def _convolve(self, history: torch.Tensor) -> torch.Tensor:
-        """Each channel with its own causal filter, as a sum of shifted copies."""
-        taps = self.conv1d.weight.float().view(self.channels, -1).unbind(1)  # type: ignore[operator]
-        length = history.shape[1] - len(taps) + 1
-        total = history[:, :length] * taps[0]
-        for shift, tap in enumerate(taps[1:], 1):
-            total = total + history[:, shift : shift + length] * tap
-        bias = cast(torch.Tensor | None, self.conv1d.bias)
-        return silu(total if bias is None else total + bias)
+    def advance_convolution(self, filters: nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+        """For a layer that has no matrix."""
+        convolved, tail = self._convolve(filters, inputs, self._stored())
+        self._store(tail)
+        return convolved
+
+    def _tail_size(self) -> int:
+        return (self.conv_kernel_size - 1) * self.channels
+
+    def _stored(self) -> torch.Tensor:
+        assert self.fetched is not None
+        return self.fetched[:, : self.state_size()].masked_fill(self._metadata().fresh, 0).float()
+
+    def _store(self, states: torch.Tensor) -> None:
+        spare = self.kv_cache.shape[1] - self.state_size()
+        pages = pad(states.to(self.kv_cache.dtype), (0, spare))
+        self.kv_cache.index_copy_(0, self._metadata().targets, pages)
+
+    def _convolve(
+        self, filters: nn.Module, inputs: torch.Tensor, tail: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The result for each token, and each sequence's new tail."""
+        metadata, size = self._metadata(), self.conv_kernel_size
+        chains, inputs = metadata.chains, inputs.float()
+        if chains is not None:
+            inputs = inputs.index_select(0, chains.rows.flatten())
+        history = torch.cat(
+            (tail.unflatten(1, (-1, self.channels)), inputs.unflatten(0, (len(tail), -1))), dim=1
+        )
+        if chains is not None:  # What a plain decode of the row's own token would see.
+            history = _runs(history, chains.lengths - 1, size)
+        if metadata.lengths is None:
+            tail = history[:, 1:]
+        else:
+            tail = _runs(history, metadata.lengths, size - 1)
+        return _filtered(filters, history).flatten(0, 1), tail.flatten(1)
+
+    def _scan(self, terms: scan.Terms, matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        metadata = self._metadata()
+        if metadata.lengths is not None:
+            return scan.sequences(terms, matrix, metadata.lengths, metadata.nan)
+        if (chains := metadata.chains) is None:
+            return scan.step(terms, matrix)
+        terms = terms.at(chains.rows.flatten())
+        outputs, matrix = scan.sequences(terms, matrix, chains.lengths, metadata.nan)
+        firsts = torch.arange(len(matrix), device=matrix.device) * chains.rows.shape[1]
+        return outputs.index_select(0, firsts + chains.lengths - 1), matrix
+
+
+def _runs(history: torch.Tensor, starts: torch.Tensor, length: int) -> torch.Tensor:
+    """Of each sequence in `[batch, tokens, channels]`, that many tokens from its own start."""
+    places = starts.unsqueeze(1) + torch.arange(length, device=history.device)
+    return history.gather(1, places.unsqueeze(2).expand(-1, -1, history.shape[2]))
+
+
+def _filtered(filters: nn.Module, history: torch.Tensor) -> torch.Tensor:
+    """Each channel with its own causal filter, as a sum of shifted copies."""
+    taps = cast(torch.Tensor, filters.weight).float().view(history.shape[2], -1).unbind(1)
+    length = history.shape[1] - len(taps) + 1
+    total = history[:, :length] * taps[0]
+    for shift, tap in enumerate(taps[1:], 1):
+        total = total + history[:, shift : shift + length] * tap
+    bias = cast(torch.Tensor | None, filters.bias)
+    return total if bias is None else total + bias
 
 
 def require_silu(activation: str) -> None:

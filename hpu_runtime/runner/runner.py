@@ -73,10 +73,11 @@ class Runner:
             tables,
             pages or 2,
             self._block_size,
-            layout.Traits.of(self.config.model_config),
+            layout.Traits.of(self.config),
             self.compiler,
         )
         limits = Limits.of(self.config, self.caches.block_size, self._decode_blocks)
+        limits = limits._replace(states=any(group.keeps_states for group in self.caches.groups))
         if not self.caches.pools:
             limits = limits._replace(contexts=False, unsplit=limits.model_len)
         elif pages is not None and not limits.lockstep:  # Other ranks may have more pages.
@@ -147,6 +148,8 @@ class Runner:
         self.handover.after_head(plan.draws, pending)
         if self.drafter is not None:
             requests = [request for request, drafts in plan.draws if not drafts]
+            new_tokens = zip(requests, pending.output.sampled_token_ids, strict=False)
+            self.caches.accept({request: len(tokens) - 1 for request, tokens in new_tokens})
             self.drafts.note(self.drafter.propose(requests, results))
         self.monitor.report(pending.output, self.buckets.draws.fit(len(plan.draws)))
         return pending

@@ -62,7 +62,9 @@ class EagleDrafter(ModelledDrafter):
         batch, hidden, inner = result
         if inner:
             hidden = self._combine(torch.cat(list(inner), dim=-1))
-        self._predict(batch, self.rows_of(batch), upload(batch.tokens()), hidden)
+        # The head sees an image only through the target's states. Placeholders may be any number.
+        tokens = upload(batch.tokens().clip(max=self._vocab_size - 1))
+        self._predict(batch, self.rows_of(batch), tokens, hidden)
 
     def _continue(self, batch: Pass, tokens: torch.Tensor) -> None:
         """One more position, from the head's own state and draft. Neither leaves the device."""

@@ -36,12 +36,11 @@ class ModelledDrafter(Drafter):
 
     def with_room(self, requests: list[Request]) -> list[Request]:
         """Those whose blocks hold the positions that drafting writes."""
-        limits = self.planner.buckets.limits
+        longest = self.planner.buckets.limits.model_len
         return [
             request
             for request in requests
-            if len(request.tokens) + self.count - 2
-            < min(min(map(len, request.blocks)) * limits.block_size, limits.model_len)
+            if len(request.tokens) + self.count - 2 < min(self._caches.room(request), longest)
         ]
 
     def decodes(self, requests: list[Request], ahead: int) -> list[Pass]:
@@ -56,7 +55,7 @@ class ModelledDrafter(Drafter):
     ) -> Output:
         # Past the model's own length its drafts get worse, but its rotary table is not overrun.
         positions = upload(batch.positions.clip(max=self._last_position))
-        with self._caches.serving(batch) as metadata:
+        with self._caches.serving(batch, states=False) as metadata:
             inputs = ModelInputs(tokens, positions, hidden_states=hidden_states)
             return self.model.forward(batch, metadata, inputs)
 

@@ -33,6 +33,12 @@ def test_delta_rule(plugin, tmp_path):
     assert_serves(model, save_model(model, tmp_path))
 
 
+@pytest.mark.parametrize("config", [{}, {"conv_bias": True, "conv_L_cache": 5}], ids=str)
+def test_convolution(plugin, tmp_path, config):
+    model = random_family("lfm2", **config)
+    assert_serves(model, save_model(model, tmp_path))
+
+
 @pytest.mark.slow
 def test_a_prefix_that_ends_inside_a_page(plugin, tmp_path):
     """The request gets a copy of that page, so that the cached one stays as it is."""
@@ -57,7 +63,7 @@ def test_a_float32_state_beside_a_bfloat16_cache(plugin, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model_type", ["granitemoehybrid", "qwen3_next"])
+@pytest.mark.parametrize("model_type", ["granitemoehybrid", "qwen3_next", "lfm2", "nemotron_h"])
 def test_two_cards(plugin, tmp_path, model_type):
     model = random_family(model_type)
     options = {"tensor_parallel_size": 2, "max_num_batched_tokens": 48}
@@ -65,16 +71,13 @@ def test_two_cards(plugin, tmp_path, model_type):
         assert_agrees(model, generate(llm, random_prompts([1, 17, 100])))
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"speculative_config": {"method": "ngram", "num_speculative_tokens": 2}}, "speculation"),
-        ({"kv_offloading_size": 1}, "moving the cache"),
-    ],
-)
-def test_what_would_lose_a_state_is_refused(plugin, tmp_path, options, message):
-    with pytest.raises(ValueError, match=f"{message} .* hybrid model"):
-        configure(save_model(random_family("granitemoehybrid"), tmp_path), **options)
+def test_what_would_lose_a_state_is_refused(plugin, tmp_path):
+    path = save_model(random_family("granitemoehybrid"), tmp_path)
+    with pytest.raises(ValueError, match=r"moving the cache .* hybrid model"):
+        configure(path, kv_offloading_size=1)
+    drafter = {"method": "draft_model", "model": path, "num_speculative_tokens": 2}
+    with pytest.raises(ValueError, match=r"draft_model with .* hybrid model .use ngram or mtp"):
+        configure(path, speculative_config=drafter)
 
 
 @pytest.mark.parametrize("family", ["mamba2", "qwen3_next"])

@@ -25,6 +25,7 @@ from tests.support.models import (
     reference_logits,
     save_model,
 )
+from tests.support.mtp import add_qwen_layer
 
 pytestmark = [
     pytest.mark.engine,
@@ -35,11 +36,11 @@ pytestmark = [
 COUNT, PROMPTS = 3, random_prompts([7, 40])
 
 
-def assert_drafts(model, path, speculation, expected, simulator=None):
+def assert_drafts(model, path, speculation, expected, simulator=None, **more):
     """With a `simulator`, compiled."""
     drafts, options = [], WARM if simulator else {"max_num_batched_tokens": 24}
     speculation = {**speculation, "num_speculative_tokens": COUNT}
-    with engine(path, speculative_config=speculation, **options) as llm:
+    with engine(path, speculative_config=speculation, **options, **more) as llm:
         drafter = worker_of(llm).runner.drafter
         propose = drafter.propose
 
@@ -172,3 +173,25 @@ def test_multi_token_prediction(tmp_path, compiled):
         return chained(tokens, model.model(torch.tensor([tokens[:-1]])).last_hidden_state, step)
 
     assert_drafts(model, path, {"method": "mtp"}, expected, compiled)
+
+
+@pytest.mark.parametrize(
+    "family", ["qwen3_next", pytest.param("qwen3_5_text", marks=pytest.mark.release(">=0.30"))]
+)
+def test_multi_token_prediction_of_a_hybrid(tmp_path, compiled, family):
+    model = random_family(family, mtp_num_hidden_layers=1, num_nextn_predict_layers=1)
+    path = save_model(model, tmp_path / "model")
+    own, extra = add_qwen_layer(family, path, tmp_path / "extra")
+
+    def step(shifted, hidden):
+        parts = {"embedding": model.model.embed_tokens(shifted), "hidden": hidden}
+        both = [normed(x, 1 + own[f"pre_fc_norm_{name}.weight"]) for name, x in parts.items()]
+        inputs = torch.cat(both, -1) @ own["fc.weight"].T
+        hidden = extra.model(inputs_embeds=inputs, use_cache=False).last_hidden_state
+        return model.lm_head(hidden[0, -1]).argmax().item(), hidden
+
+    def expected(tokens):
+        states = model.model(torch.tensor([tokens[:-1]]), use_cache=False).last_hidden_state
+        return chained(tokens, states, step)
+
+    assert_drafts(model, path, {"method": "mtp"}, expected, compiled, enable_prefix_caching=False)
