@@ -6,7 +6,7 @@ from vllm.v1.attention.backend import AttentionImpl, AttentionType
 
 from hpu_runtime.attention import kernels, paged, sdpa
 from hpu_runtime.attention.backend import HPUBackend, deliver, refuse_output_quantization
-from hpu_runtime.attention.codec import CACHE_DTYPES, codec_for
+from hpu_runtime.attention.codec import CACHE_DTYPES
 from hpu_runtime.attention.containment import seal
 from hpu_runtime.attention.metadata import (
     CrossMetadata,
@@ -16,6 +16,7 @@ from hpu_runtime.attention.metadata import (
     PagedMetadata,
     PrefillMetadata,
 )
+from hpu_runtime.attention.packing import ByHeads, Packing, Pair
 
 
 class HPUAttentionBackend(HPUBackend):
@@ -60,7 +61,7 @@ class HPUAttentionImpl(AttentionImpl):
         self.num_kv_heads = num_kv_heads or num_heads
         self.sliding_window = sliding_window
         self.kv_cache_dtype = kv_cache_dtype
-        self.format = paged.Format(2 * self.num_kv_heads, head_size, CACHE_DTYPES[kv_cache_dtype])
+        self.packing: Packing = ByHeads(self.num_kv_heads, head_size, CACHE_DTYPES[kv_cache_dtype])
         self.writes = kv_sharing_target_layer_name is None
         self.soft_cap = logits_soft_cap or None
         self.sinks = sinks
@@ -69,9 +70,13 @@ class HPUAttentionImpl(AttentionImpl):
         if alibi_slopes is not None:
             self.alibi_slopes = torch.tensor(alibi_slopes, dtype=torch.float32, device="hpu")
 
+    @property
+    def format(self) -> paged.Format:
+        return self.packing.format
+
     def take_scales(self, owner: Attention) -> None:
         """From the layer that writes this one's cache, which is mostly its own."""
-        self.codec = codec_for(self.format.dtype, self.num_kv_heads, owner._k_scale, owner._v_scale)
+        self.packing.take_scales(owner._k_scale, owner._v_scale)
 
     def forward(
         self,
@@ -86,13 +91,13 @@ class HPUAttentionImpl(AttentionImpl):
         output_block_scale: torch.Tensor | None = None,
     ) -> torch.Tensor:
         refuse_output_quantization(output_scale, output_block_scale)
-        query, stored = self._by_head(query), None
+        query, stored = _by_head(query, self.num_heads), None
         if isinstance(attn_metadata, EncoderMetadata):
             return deliver(self._encode(query, key, value, attn_metadata), output)
         if self.writes and key is not None:  # Cross-attention gets its keys once.
             assert isinstance(attn_metadata, PagedMetadata)
-            sealed = seal(self._by_head(key), self._by_head(value), attn_metadata)
-            stored = self.codec.encode(torch.cat(sealed, dim=1))
+            key, value = (_by_head(x, self.num_kv_heads) for x in (key, value))
+            stored = self.packing.pack(*seal(key, value, attn_metadata))
             # Writing first lets one sequence of a pass read the prefix that another one computes.
             paged.write(kv_cache, stored, attn_metadata)
         if isinstance(attn_metadata, DecodeMetadata):
@@ -103,41 +108,30 @@ class HPUAttentionImpl(AttentionImpl):
         if stored is None:
             stored = paged.read(kv_cache, self.format.heads, attn_metadata)
         # New keys are rounded as cached ones are, so that no answer depends on the chunks.
-        new = self.codec.decode(stored, query.dtype)
+        new = self.packing.unpack(stored, query.dtype)
         return deliver(self._prefill(query, new, kv_cache, attn_metadata), output)
-
-    def _by_head(self, x: torch.Tensor) -> torch.Tensor:
-        return x.reshape(x.shape[0], -1, self.head_size)
-
-    def _gather(
-        self, cache: torch.Tensor, blocks: torch.Tensor, size: int, dtype: torch.dtype
-    ) -> list[torch.Tensor]:
-        """The blocks' keys, then their values. Each is gathered alone, to be contiguous."""
-        heads = self.num_kv_heads
-        return [
-            self.codec.part(slice(half * heads, (half + 1) * heads)).decode(
-                paged.gather(cache, 2 * blocks + half, heads, size), dtype
-            )
-            for half in range(2)
-        ]
 
     def _decode(
         self, query: torch.Tensor, cache: torch.Tensor, metadata: DecodeMetadata
     ) -> torch.Tensor:
-        keys, values = self._gather(cache, metadata.blocks, metadata.block_size, query.dtype)
+        keys, values = self.packing.gather(cache, metadata.blocks, metadata.block_size, query.dtype)
         options = (self.scale, self.soft_cap, self.alibi_slopes, self.sinks)
         return kernels.decode_attention(
             query, keys, paged.finite(values, metadata), metadata, *options
         )
 
     def _prefill(
-        self, query: torch.Tensor, new: torch.Tensor, cache: torch.Tensor, metadata: PrefillMetadata
+        self, query: torch.Tensor, new: Pair, cache: torch.Tensor, metadata: PrefillMetadata
     ) -> torch.Tensor:
         blocks, size = metadata.context_blocks, metadata.block_size
-        contexts = (None, None) if blocks is None else self._gather(cache, blocks, size, new.dtype)
+        contexts = (
+            (None, None)
+            if blocks is None
+            else self.packing.gather(cache, blocks, size, query.dtype)
+        )
         key, value = (
             paged.with_context(context, own, metadata)
-            for context, own in zip(contexts, new.chunk(2, dim=1), strict=True)
+            for context, own in zip(contexts, new, strict=True)
         )
         query = paged.by_sequence(query, metadata)
         bias = self._prefill_bias(query, metadata)
@@ -151,7 +145,7 @@ class HPUAttentionImpl(AttentionImpl):
     ) -> torch.Tensor:
         # Padding may overflow, and a weight of zero would not hide that.
         query, key, value = (
-            self._by_head(x)
+            x.reshape(len(x), -1, self.head_size)
             .unflatten(0, (len(metadata.bias), -1))
             .transpose(1, 2)
             .masked_fill(metadata.padding, 0)
@@ -165,7 +159,7 @@ class HPUAttentionImpl(AttentionImpl):
         batch, size = len(metadata.blocks), metadata.block_size
         key, value = (
             paged.joined(blocks, batch)[:, :, : metadata.length]
-            for blocks in self._gather(cache, metadata.blocks.flatten(), size, query.dtype)
+            for blocks in self.packing.gather(cache, metadata.blocks.flatten(), size, query.dtype)
         )
         query = query.unflatten(0, (batch, -1)).transpose(1, 2)
         return self._both_ways(query, key, value, None)
@@ -180,7 +174,13 @@ class HPUAttentionImpl(AttentionImpl):
 
     def _prefill_bias(self, query: torch.Tensor, metadata: PrefillMetadata) -> torch.Tensor | None:
         """None where FusedSDPA's own causal mask is all that is needed."""
+        if metadata.passed_over is not None:
+            return metadata.bias.masked_fill(metadata.passed_over, -torch.inf)
         if self.alibi_slopes is not None:
             slopes = self.alibi_slopes.view(-1, 1, 1)
             return (metadata.bias - slopes * metadata.distance()).to(query.dtype)
         return None if metadata.only_causal and self.soft_cap is None else metadata.bias
+
+
+def _by_head(x: torch.Tensor, heads: int) -> torch.Tensor:
+    return x.reshape(x.shape[0], heads, -1)

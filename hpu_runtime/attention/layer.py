@@ -1,11 +1,13 @@
-"""Lets vLLM's `Attention` layer reach its cache and metadata inside a compiled graph."""
+"""Fits vLLM's `Attention` layer to our implementation, and to compiled graphs."""
 
 from collections.abc import Callable
 
 import torch
 from vllm.model_executor.layers.attention.attention import Attention
 
+from hpu_runtime.attention.dense import HPUAttentionImpl
 from hpu_runtime.attention.metadata import Current
+from hpu_runtime.attention.packing import SideBySide
 from hpu_runtime.compat import cache
 
 
@@ -31,3 +33,13 @@ def forward_without_name(
         self, query, key, value, cache.cache_of(self), current.metadata, None
     )
     return result if output_shape is None else result.view(-1, output_shape[-1])
+
+
+def with_any_widths(
+    original: Callable[..., None], self: Attention, *args: object, **kwargs: object
+) -> None:
+    """Wraps `Attention.__init__`, which tells no implementation how wide the values are."""
+    original(self, *args, **kwargs)
+    if self.head_size_v != self.head_size and isinstance(self.impl, HPUAttentionImpl):
+        widths = self.head_size, self.head_size_v
+        self.impl.packing = SideBySide(self.num_kv_heads, widths, self.impl.format.dtype)

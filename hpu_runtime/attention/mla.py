@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NoReturn
 
 import torch
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear
 from vllm.v1.attention.backend import MLAAttentionImpl
 
 from hpu_runtime.attention import kernels, paged, sdpa
@@ -145,19 +145,13 @@ class HPUMLAImpl(MLAAttentionImpl):
         key = torch.cat((paged.by_sequence(plain, metadata), rotary), dim=-1)
         key, value = seal(key, paged.by_sequence(value, metadata), metadata)
 
-        # FusedSDPA is known to work only where keys and values are equally wide.
-        width = max(key.shape[-1], value.shape[-1])
-        operands = (paged.by_sequence(query, metadata), key, value)
-        q, k, v = (
-            x if x.shape[-1] == width else pad(x, (0, width - x.shape[-1])) for x in operands
-        )
+        query = paged.by_sequence(query, metadata)
         bias = None if metadata.only_causal else metadata.bias
         if metadata.passed_over is not None:
             bias = metadata.bias.masked_fill(metadata.passed_over, -torch.inf)
-        result = kernels.prefill_attention(
-            q, k, v, bias, metadata, self.scale, fp32_softmax=self.fp32_softmax
+        return kernels.prefill_attention(
+            query, key, value, bias, metadata, self.scale, fp32_softmax=self.fp32_softmax
         )
-        return result[..., : value.shape[-1]]
 
 
 def _by_head(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

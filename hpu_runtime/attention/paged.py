@@ -2,7 +2,7 @@
 
 A cache is one flat `[blocks * heads * block_size, width]` tensor. Heads come before positions, so
 that gathered blocks are matrix operands as they lie; it is flat so that a compiled graph writes
-to the tensor itself, not to a view of it. Values are stored as further heads, after the keys.
+to the tensor itself, not to a view of it.
 """
 
 from typing import NamedTuple
@@ -20,6 +20,7 @@ class Format(NamedTuple):
     heads: int
     width: int
     dtype: torch.dtype | None = None
+    parts: int = 1  # With 2, the second half of the heads are the values of the first half.
 
 
 def _rows(heads: int, metadata: PagedMetadata) -> torch.Tensor:

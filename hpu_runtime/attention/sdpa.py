@@ -51,6 +51,17 @@ def fused(
     A sink is one more score for each head, which takes its share of the softmax and has no value.
     """
     causal = causal and bias is None
+    if (width := value.shape[-1]) != key.shape[-1]:  # It is known to work only if they are equal.
+        widest = max(width, key.shape[-1])
+        query, key, value = (pad(x, (0, widest - x.shape[-1])) for x in (query, key, value))
+        return fused(query, key, value, bias, scale, sinks, causal, fp32_softmax)[..., :width]
+    if bias is not None and 1 < bias.shape[1] < query.shape[1]:  # A mask for each key head.
+        groups = bias.shape[1]
+        query, key, value, bias = (
+            x.unflatten(1, (groups, -1)).flatten(0, 1) for x in (query, key, value, bias)
+        )
+        result = fused(query, key, value, bias, scale, None, causal, fp32_softmax)
+        return result.unflatten(0, (-1, groups)).flatten(1, 2)
     if sinks is not None:
         operands = _with_sink_key(query, key, value, bias, sinks.float() / scale, causal)
         result = fused(*operands, scale, None, causal, fp32_softmax)

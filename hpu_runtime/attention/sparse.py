@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import torch
-from torch.nn.functional import pad
 
 from hpu_runtime.attention import kernels, paged
+from hpu_runtime.attention.choosing import IndexKeys, Rows, best
 from hpu_runtime.attention.metadata import DecodeMetadata, PagedMetadata, PrefillMetadata
 from hpu_runtime.attention.mla import HPUMLABackend
 from hpu_runtime.compat import cache as compat
@@ -25,19 +25,6 @@ if TYPE_CHECKING:
 _SCORES_AT_ONCE = 2**28
 
 
-class _Keys:
-    """Stands where an attention layer has its implementation, for the cache groups to read."""
-
-    sliding_window = None
-    writes = True
-
-    def __init__(self, width: int) -> None:
-        self.format = paged.Format(1, width)
-
-    def take_scales(self, owner: DeepseekV32IndexerCache) -> None:
-        """These keys are never quantized."""
-
-
 def unquantized_keys(
     original: Callable[..., None], self: Indexer, *args: object, **kwargs: object
 ) -> None:
@@ -45,7 +32,7 @@ def unquantized_keys(
     original(self, *args, **kwargs)
     keys = self.k_cache
     keys.head_dim, keys.dtype = self.head_dim, torch.get_default_dtype()
-    keys.impl = _Keys(self.head_dim)
+    keys.impl = IndexKeys(self.head_dim)
 
 
 def get_attn_backend(self: DeepseekV32IndexerCache) -> type[HPUMLABackend]:
@@ -101,7 +88,7 @@ def _prefill(
     for heads, factor in zip(queries, factors, strict=True):
         products = kernels.scores_of(heads.flatten(1, 2), keys.squeeze(1))
         scores += (products.unflatten(1, heads.shape[1:3]).relu() * factor).sum(1, keepdim=True)
-    return ~_best(scores.nan_to_num() + metadata.bias, count)
+    return ~best(scores.nan_to_num() + metadata.bias, count)
 
 
 def _decode(
@@ -121,24 +108,6 @@ def _decode(
     scores = (products.relu() * weights.index_select(0, metadata.readers).unsqueeze(2)).sum(1)
     scores = scores.nan_to_num().masked_fill(metadata.unseen.view(blocks, size), -torch.inf)
 
-    # A row's blocks are consecutive in the list. Lay them side by side, after one another.
-    counts = metadata.ownership[torch.float32].sum(1).long()
-    firsts = counts.cumsum(0) - counts
-    places = torch.arange(width, device=scores.device)
-    # Past a row's last block comes the spare one. A card miscompiles `where` on integers.
-    listed = (firsts.unsqueeze(1) + places).maximum((places >= counts.unsqueeze(1)) * blocks)
-    listed = listed.clamp_max(blocks)
-    by_row = pad(scores, (0, 0, 0, 1), value=-torch.inf).index_select(0, listed.flatten())
-    chosen = _best(by_row.view(len(query), -1), count).view(-1, size)
-
-    place = torch.arange(blocks, device=scores.device) - firsts.index_select(0, metadata.readers)
-    back = metadata.readers * width + place.clamp_max(width - 1)
-    return ~chosen.index_select(0, back).view(metadata.unseen.shape)
-
-
-def _best(scores: torch.Tensor, count: int) -> torch.Tensor:
-    """True for the `count` highest of the last axis. The earlier of a tie wins, in any batch."""
-    least = scores.topk(count).values[..., -1:]
-    above, tied = scores > least, scores == least
-    room = count - above.sum(-1, keepdim=True, dtype=torch.int32)
-    return above | (tied & (tied.cumsum(-1, dtype=torch.int32) <= room))
+    rows = Rows(metadata, width)
+    chosen = best(rows.side_by_side(scores).flatten(1), count)
+    return ~rows.listed(chosen.view(len(query), width, size)).view(metadata.unseen.shape)

@@ -1,7 +1,7 @@
 """Copies blocks between the card and the host buffers from which NIXL sends.
 
 Those have vLLM's layout, `[blocks, heads, block_size, key then value]`, so that an engine with
-another tensor parallelism finds its heads. On the card, a block's values follow all of its keys.
+another tensor parallelism finds its heads. On the card, a block's values may follow all its keys.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,8 +21,7 @@ Tensors = Mapping[str, torch.Tensor]
 
 class Staging:
     def __init__(self, caches: Tensors, formats: Mapping[str, Format], blocks: int) -> None:
-        # MLA stores one row for a token. All other attention stores keys and values.
-        self._parts = {name: min(formats[name].heads, 2) for name in caches}
+        self._parts = {name: formats[name].parts for name in caches}
         #: The caches in the shapes of their host buffers.
         self.caches = {
             name: caches[name].view(

@@ -1,11 +1,11 @@
-"""Each text architecture that the docs name, against transformers. `make sweep` runs them all."""
+"""Families with layers of their own, against transformers. `make sweep` has all the others."""
 
 import pytest
 
 from tests.support.engines import configure, engine, generate
 from tests.support.experts import assert_stays_warm
-from tests.support.families import FAMILIES, random_family
-from tests.support.models import assert_agrees, random_prompts, save_model
+from tests.support.families import random_family
+from tests.support.models import assert_agrees, logprob_errors, random_prompts, save_model
 
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
@@ -13,11 +13,7 @@ LENGTHS = [1, 15, 17, 33, 100]
 QUICK = ("gemma4_text", "gpt_oss", "llama4_text")
 
 
-def marked(model_type):
-    return pytest.param(model_type, marks=() if model_type in QUICK else pytest.mark.sweep)
-
-
-@pytest.mark.parametrize("model_type", [marked(each) for each in FAMILIES])
+@pytest.mark.parametrize("model_type", QUICK)
 def test_agrees_with_transformers(plugin, tmp_path, model_type):
     """Short prompts are whole. The longest comes in chunks, and then again from the cache."""
     model, prompts = random_family(model_type), random_prompts(LENGTHS)
@@ -26,6 +22,31 @@ def test_agrees_with_transformers(plugin, tmp_path, model_type):
         results = generate(llm, prompts, max_tokens=8)
         results += generate(llm, [[*prompts[-1], 3, 4]], max_tokens=8)
     assert_agrees(model, results)
+
+
+@pytest.mark.parametrize("cards", [1, pytest.param(2, marks=pytest.mark.sweep)])
+def test_mimo(plugin, tmp_path, cards):
+    """Its values are narrower than its keys, and its sliding layers have more heads, and sinks."""
+    model, prompts = (
+        random_family("mimo_v2_flash", num_key_value_heads=cards),
+        random_prompts(LENGTHS),
+    )
+    options = {"max_num_batched_tokens": 70, "tensor_parallel_size": cards}
+    with engine(save_model(model, tmp_path), **options) as llm:
+        results = generate(llm, prompts, max_tokens=8)
+        results += generate(llm, [[*prompts[-1], 3, 4]], max_tokens=8)
+    assert results[-1].num_cached_tokens > 0
+    assert_agrees(model, results)
+
+
+@pytest.mark.slow
+def test_mimo_with_a_cache_in_fp8(plugin, tmp_path):
+    model = random_family("mimo_v2_flash")
+    with engine(
+        save_model(model, tmp_path), kv_cache_dtype="fp8", max_num_batched_tokens=70
+    ) as llm:
+        errors = logprob_errors(model, generate(llm, random_prompts(LENGTHS), max_tokens=8))
+    assert 1e-3 < errors.median() < 0.1
 
 
 def test_gemma4_needs_no_backend_flag(plugin, tmp_path):
@@ -53,7 +74,18 @@ def test_gemma4_with_experts_and_keys_as_values(plugin, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model_type", [*QUICK, "deepseek_v32", "granitemoehybrid", "qwen3_next", "mamba2"]
+    "model_type",
+    [
+        *QUICK,
+        "deepseek_v32",
+        "granitemoehybrid",
+        "qwen3_next",
+        "mamba2",
+        "lfm2",
+        "nemotron_h",
+        "mimo_v2_flash",
+        "minimax_m3_vl_text",
+    ],
 )
 def test_nothing_is_compiled_after_warm_up(plugin, simulator, tmp_path, model_type):
     model = random_family(model_type)
