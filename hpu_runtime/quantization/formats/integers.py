@@ -84,6 +84,18 @@ class Gptq(_Integers):
         return tensors.get("g_idx")
 
 
+class GptqWithZeros(Gptq):
+    """AutoRound's asymmetric form. GPTQ's layout stores each zero point less one."""
+
+    def __init__(self, bits: int, group: int) -> None:
+        super().__init__(bits, group, reordered=False)
+        zeros = Stored("qzeros", torch.int32, 32 // bits, self._group, transposed=True)
+        self.stored, self.unused = [*self.stored, zeros], ["g_idx"]
+
+    def _zeros(self, tensors: Tensors) -> torch.Tensor:
+        return unpack(tensors["qzeros"], self._bits) + 1
+
+
 class PackQuantized(_Integers):
     """compressed-tensors packs codes along the inputs, and zero points along the outputs."""
 

@@ -176,6 +176,27 @@ def gptq(bits: int = 4, group: int = 32, desc_act: bool = False) -> Layout:
     return Layout({**config, "desc_act": desc_act}, convert)
 
 
+def auto_round(
+    packing: str = "auto_gptq", symmetric: bool = True, extra: Mapping[str, Any] | None = None
+) -> Layout:
+    """`extra` has the `bits` and the `group_size` of the layers that differ, by name."""
+    usual = {"bits": 4, "group_size": 32}
+
+    def convert(name: str, weight: torch.Tensor) -> Converted:
+        own = {**usual, **(extra or {}).get(name, {})}
+        if (bits := own["bits"]) == 16:
+            return {".weight": weight}, weight
+        codes, scales, zeros, values = _integers(weight, bits, own["group_size"], symmetric)
+        if packing == "auto_awq":
+            qweight, qzeros = (packed(x, bits, _AWQ_ORDER) for x in (codes, zeros))
+        else:
+            qweight, qzeros = packed(codes.T, bits).T, packed(zeros - 1, bits)
+        return {".qweight": qweight, ".qzeros": qzeros, ".scales": scales}, values
+
+    config = {"quant_method": "auto-round", "packing_format": f"auto_round:{packing}", **usual}
+    return Layout({**config, "sym": symmetric, "data_type": "int", "extra_config": extra}, convert)
+
+
 def compressed(
     preset: str,
     ignore: Sequence[str] = ("lm_head", "re:.*gate$"),
