@@ -57,7 +57,8 @@ def test_a_turn_ends_among_accepted_drafts(tmp_path):
 
 class TestOnOneEngine:
     @pytest.fixture(scope="class")
-    def stage(self, tmp_path_factory):
+    @classmethod
+    def stage(cls, tmp_path_factory):
         with staged(Setup(), tmp_path_factory.mktemp("sessions")) as stage:
             yield stage
 

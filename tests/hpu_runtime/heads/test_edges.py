@@ -16,7 +16,8 @@ pytestmark = [pytest.mark.engine, pytest.mark.core]
 
 class TestExtremes:
     @pytest.fixture(scope="class")
-    def llm(self, llama):
+    @classmethod
+    def llm(cls, llama):
         with engine(llama.path) as llm:
             yield llm
 
@@ -69,7 +70,8 @@ class TestWholeEngine:
     MASKED = range(0, VOCAB, 2)
 
     @pytest.fixture(scope="class", params=["plain", "ngram"])
-    def llm(self, request, llama):
+    @classmethod
+    def llm(cls, request, llama):
         options = {"masked_token_ids": list(self.MASKED), "return_sampling_mask": True}
         if request.param == "ngram":
             drafts = {"num_speculative_tokens": 2, "prompt_lookup_min": 1}

@@ -36,13 +36,15 @@ class TestProcessedDistribution:
     """In this mode vLLM reports the very distribution that each token was drawn from."""
 
     @pytest.fixture(scope="class")
-    def llm(self, llama):
+    @classmethod
+    def llm(cls, llama):
         options = {"logprobs_mode": "processed_logprobs", "max_logprobs": VOCAB}
         with engine(llama.path, max_num_seqs=16, **options) as llm:
             yield llm
 
     @pytest.fixture(scope="class")
-    def outputs(self, llm):
+    @classmethod
+    def outputs(cls, llm):
         """All in one batch, where an option could leak into its neighbours' rows."""
         from vllm import SamplingParams
 
@@ -74,7 +76,8 @@ class TestProcessedDistribution:
 
 class TestRawLogprobs:
     @pytest.fixture(scope="class")
-    def llm(self, llama):
+    @classmethod
+    def llm(cls, llama):
         with engine(llama.path, max_num_batched_tokens=13, max_num_seqs=4) as llm:
             yield llm
 
