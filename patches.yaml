@@ -261,6 +261,35 @@ patches:
       It forces Triton's attention because the layers' heads differ in width, which ours allows.
     proof: tests/hpu_runtime/models/test_families.py::test_gemma4_needs_no_backend_flag
 
+  - id: attention-unequal-widths
+    target: vllm.model_executor.layers.attention.attention:Attention.__init__
+    action: wrap
+    impl: hpu_runtime.attention.layer:with_any_widths
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It does not tell the implementation that values are narrower than keys, as in MiMo.
+    proof: tests/hpu_runtime/models/test_families.py::test_mimo
+
+  - id: mimo-any-backend
+    target: vllm.model_executor.models.mimo_v2:MiMoV2Attention.__init__
+    action: edit
+    edits:
+      - old: 'if self.v_head_dim != self.head_dim:'
+        new: 'if False:'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: For values that are narrower than keys, it chooses between two of CUDA's backends.
+    proof: tests/hpu_runtime/models/test_families.py::test_mimo
+
+  - id: experts-factory-renamed
+    target: vllm.model_executor.layers.fused_moe.layer:FusedMoEFactory
+    action: alias
+    to: vllm.model_executor.layers.fused_moe.layer:FusedMoE
+    vllm: ">=0.26,<0.27"
+    phase: load_general_plugins
+    reason: The function that builds a layer of experts has another name.
+    proof: tests/hpu_runtime/models/test_minimax_m3.py::test_as_transformers_saves_it
+
   # ---- Mixture of experts ----
 
   - id: moe-traceable
@@ -318,6 +347,19 @@ patches:
     phase: load_general_plugins
     reason: DeepSeek's router rounds its logits to bfloat16 for a CUDA kernel, even in fp32.
     proof: tests/hpu_runtime/ops/test_moe_models.py::test_the_cache_is_latent
+
+  - id: moe-without-gate
+    target: vllm.model_executor.layers.fused_moe.config:FusedMoEConfig.__post_init__
+    action: edit
+    edits:
+      - old: 'if not self.is_act_and_mul and'
+        new: 'if False and'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It refuses experts without a gate, such as Nemotron 3's, on every platform that it does not
+      list.
+    proof: tests/hpu_runtime/ops/test_moe_models.py::test_experts_without_a_gate
 
   # ---- FP8 ----
 
@@ -482,6 +524,24 @@ patches:
     reason: >-
       For a checkpoint that is not quantized, it picks methods that quantize with a CUDA kernel.
     proof: tests/hpu_runtime/quantization/test_checkpoints.py::test_plain_fp8_quantizes_while_loading
+
+  - id: auto-round-formats
+    target: vllm.model_executor.layers.quantization.inc.inc:INCConfig.get_quant_method
+    action: wrap
+    impl: hpu_runtime.quantization.makers:auto_round
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Its methods choose among the kernels of CUDA, XPU and the CPU.
+    proof: tests/hpu_runtime/quantization/test_auto_round.py::test_symmetric
+
+  - id: auto-round-dtypes
+    target: vllm.model_executor.layers.quantization.inc.inc:INCConfig.get_supported_act_dtypes
+    action: replace
+    impl: hpu_runtime.quantization.makers:any_float
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It lists the dtypes of CUDA's kernels, without float32.
+    proof: tests/hpu_runtime/quantization/test_auto_round.py::test_symmetric
 
   # ---- Data parallelism and operation ----
 
@@ -1201,6 +1261,26 @@ patches:
       token to sample. The platform's own hook does not know the model.
     proof: tests/hpu_runtime/platform/test_requests.py::test_request_without_a_choice_is_refused
 
+  - id: architectures-refused-by-name
+    target: vllm.model_executor.models.registry:_ModelRegistry.inspect_model_cls
+    action: wrap
+    impl: hpu_runtime.architectures.refusals:before_import
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It imports a model's code before any platform is asked, and that code may need a GPU's
+      packages.
+    proof: tests/hpu_runtime/architectures/test_refusals.py::test_code_for_gpus
+
+  - id: missing-keys-explained
+    target: vllm.config.model:ModelConfig._try_verify_and_update_model_config
+    action: wrap
+    impl: hpu_runtime.architectures.failures:while_configuring
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: A key that the checkpoint's configuration lacks gives a bare AttributeError.
+    proof: tests/hpu_runtime/architectures/test_refusals.py::test_a_key_that_is_missed_before_loading
+
   # ---- Faults of vLLM's own ----
 
   - id: corrupted-request-fails
@@ -1365,6 +1445,88 @@ patches:
     phase: load_general_plugins
     reason: A queue's reading end hangs the garbage collector, as its writing end does.
     proof: tests/hpu_runtime/mends/test_queues.py::test_queues_in_a_cycle_are_collected
+
+  - id: config-keys-completed
+    target: vllm.transformers_utils.config:get_config
+    action: wrap
+    impl: hpu_runtime.mends.config_keys:completed
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      vLLM's models read keys that a configuration saved by transformers lacks. Some then fail, and
+      others, such as Ministral 3, give wrong answers.
+    proof: tests/hpu_runtime/mends/test_models.py::test_ministral_3
+
+  - id: yarn-scale-as-stated
+    target: vllm.model_executor.layers.rotary_embedding:get_rope
+    action: wrap
+    impl: hpu_runtime.mends.rotary_scale:with_stated_scale
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: It drops the keys that set YaRN's scale, such as Ministral 3's `mscale`.
+    proof: tests/hpu_runtime/mends/test_models.py::test_ministral_3
+
+  - id: phimoe-head-bias
+    target: vllm.model_executor.models.phimoe:PhiMoEForCausalLM.compute_logits
+    action: edit
+    edits:
+      - old: '(self.lm_head, hidden_states)'
+        new: '(self.lm_head, hidden_states, self.lm_head.bias)'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It loads the head's bias, and never adds it.
+    proof: tests/hpu_runtime/mends/test_models.py::test_phimoe
+
+  - id: phimoe-without-biases
+    target: vllm.model_executor.models.phimoe:PhiMoEForCausalLM.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.phimoe:with_absent_biases
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It demands the biases that a configuration can switch off.
+    proof: tests/hpu_runtime/mends/test_models.py::test_phimoe_without_biases
+
+  - id: apertus-activation-dtype
+    target: vllm.model_executor.models.apertus:ApertusMLP.__init__
+    action: edit
+    edits:
+      - old: 'XIELU()'
+        new: 'XIELU(dtype=torch.get_default_dtype())'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It keeps the activation's parameters in bfloat16, whatever the model's dtype.
+    proof: tests/hpu_runtime/mends/test_models.py::test_apertus
+
+  - id: gemma3n-embeddings-of-layers
+    target: vllm.model_executor.models.gemma3n:Gemma3nForCausalLM.forward
+    action: wrap
+    impl: hpu_runtime.mends.gemma:with_embeddings_of_layers
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Only the class with images looks up each layer's own embeddings. The text class leaves them
+      out.
+    proof: tests/hpu_runtime/mends/test_models.py::test_gemma_3n
+
+  - id: mimo-window-as-transformers
+    target: vllm.model_executor.models.mimo_v2:MiMoV2FlashDecoderLayer.__init__
+    action: edit
+    edits:
+      - old: 'config.sliding_window_size'
+        new: 'config.sliding_window'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The key that it reads leaves out the query's own token, which transformers counts.
+    proof: tests/hpu_runtime/models/test_families.py::test_mimo
+
+  - id: laguna-routing-bias
+    target: vllm.model_executor.models.laguna:LagunaModel.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.laguna:with_routing_bias
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: It passes over the checkpoint's routing bias.
+    proof: tests/hpu_runtime/mends/test_models.py::test_laguna
 
   # ---- What the engine asks of a worker ----
 
@@ -2164,7 +2326,28 @@ kernels:
     reason: Its table has complex numbers, which a card lacks.
     proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[llama4]
 
+  # ---- Models whose code in vLLM is for GPUs alone ----
+
+  - id: minimax-m3
+    target: vllm:ModelRegistry
+    registry: model
+    name: MiniMaxM3SparseForCausalLM
+    impl: hpu_runtime.models.minimax_m3.model:MiniMaxM3ForCausalLM
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Upstream's norms, rotation, index and attention are CUDA and Triton kernels.
+    proof: tests/hpu_runtime/models/test_minimax_m3.py::test_as_transformers_saves_it
+
   # ---- Recurrent layers ----
+
+  - id: short-convolution
+    target: vllm.model_executor.layers.mamba.short_conv:ShortConv
+    registry: custom_op
+    impl: hpu_runtime.recurrent.convolution:HPUShortConv
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: Upstream's convolution is a Triton kernel.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_convolution
 
   - id: mamba2
     target: vllm.model_executor.layers.mamba.mamba_mixer2:MambaMixer2
@@ -2321,7 +2504,7 @@ platform:
     action: set
     value:
       [auto_awq, auto_gptq, compressed-tensors, fp8, fp8_per_block, fp8_per_channel, fp8_per_tensor,
-       gpt_oss_mxfp4, modelopt, online]
+       gpt_oss_mxfp4, inc, modelopt, online]
     vllm: "*"
     phase: register
     reason: vLLM refuses any other method at start-up.

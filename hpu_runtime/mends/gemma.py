@@ -1,10 +1,16 @@
-"""Loads Gemma checkpoints as transformers saves them."""
+"""Loads Gemma checkpoints as transformers saves them, and runs all that they hold."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
+
+if TYPE_CHECKING:
+    from vllm.model_executor.models.gemma3n import Gemma3nForCausalLM
 
 Weights = Iterable[tuple[str, torch.Tensor]]
 
@@ -24,3 +30,17 @@ def with_flat_tower(
 ) -> set[str]:
     """Wraps Gemma 3's `load_weights`. Newer transformers has one level less in its image tower."""
     return original(self, ((_FLAT_TOWER.sub("vision_model.", name), x) for name, x in weights))
+
+
+def with_embeddings_of_layers(
+    original: Callable[..., torch.Tensor],
+    self: Gemma3nForCausalLM,
+    input_ids: torch.Tensor | None,
+    positions: torch.Tensor,
+    **kwargs: object,
+) -> torch.Tensor:
+    """Wraps the `forward` of Gemma 3n's text class."""
+    if kwargs.get("per_layer_inputs") is None and input_ids is not None:
+        rows = self.model.get_per_layer_input_embeddings(input_ids)
+        kwargs["per_layer_inputs"] = rows.unflatten(1, (self.config.num_hidden_layers, -1))
+    return original(self, input_ids, positions, **kwargs)

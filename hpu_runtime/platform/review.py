@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from vllm.logger import init_logger
 
+from hpu_runtime.architectures.refusals import refuse_disregarded_settings, refuse_media
 from hpu_runtime.compat import config as compat
 from hpu_runtime.compat import features, multimodal
 from hpu_runtime.platform import options
@@ -55,6 +56,9 @@ def review_as_given(original: Callable[..., None], self: VllmConfig) -> None:
 
 
 def refuse_unsupported_config(config: VllmConfig) -> None:
+    if features.MULTIMODAL and multimodal.takes_media(config.model_config):
+        refuse_media(config.model_config.architectures)
+    refuse_disregarded_settings(config.model_config)
     _refuse(
         [
             *unavailable_features(config),
@@ -89,8 +93,18 @@ def _model_faults(model: ModelConfig) -> Iterator[str]:
         yield f"the two-way attention of {kind} (--language-model-only serves its text)"
     if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
         yield "state-space and hybrid models in transformers' own code"
+    if model.is_moe and model.using_transformers_backend() and _has_other_experts(model):
+        yield f"the experts of {kind} in transformers' own code, which vLLM would give a plain SiLU"
     if getattr(model.hf_config, "quantization_config", None) and compat.quantizes_on_load(model):
         yield "quantizing a checkpoint that is quantized already"
+
+
+def _has_other_experts(model: ModelConfig) -> bool:
+    """vLLM's Transformers backend knows SiLU's and gpt-oss's, and never looks at the model's."""
+    text = model.hf_text_config
+    activation = getattr(text, "hidden_activation", None) or getattr(text, "hidden_act", "silu")
+    is_plain = activation in ("silu", "swish") and not getattr(text, "swiglu_limit", None)
+    return not is_plain and text.model_type != "gpt_oss"
 
 
 def _has_stateful_layers(config: PretrainedConfig) -> bool:
@@ -138,20 +152,21 @@ def _speculation_faults(config: VllmConfig) -> Iterator[str]:
     ):
         yield "a draft model together with data-parallel experts"
     model = config.model_config
-    if speculation.method != "ngram" and (
-        config.lora_config
-        or model.enable_prompt_embeds
-        or (features.MULTIMODAL and multimodal.takes_media(model))
-    ):
-        yield "a draft model together with LoRA, prompt embeddings or multimodal inputs"
+    if speculation.method != "ngram" and (config.lora_config or model.enable_prompt_embeds):
+        yield "a draft model together with LoRA or prompt embeddings"
+    takes_media = features.MULTIMODAL and multimodal.takes_media(model)
+    if takes_media and speculation.method not in ("ngram", "mtp"):
+        yield "a draft model together with multimodal inputs (--language-model-only serves text)"
     # Older releases lack the option, and speculation is refused on them.
     if features.SPECULATION and speculation.kv_cache_dtype not in (
         None,
         config.cache_config.cache_dtype,
     ):
         yield "a drafter whose KV cache has another dtype than the model's"
-    if keeps_states(config.model_config):
-        yield "speculation with a state-space or hybrid model"
+    if keeps_states(model) and speculation.method not in ("ngram", "mtp"):
+        yield f"{speculation.method} with a state-space or hybrid model (use ngram or mtp)"
+    if keeps_states(model) and speculation.num_speculative_tokens >= config.cache_config.block_size:
+        yield "as many drafts as a block has tokens, with a state-space or hybrid model"
     if config.parallel_config.pipeline_parallel_size > 1:
         yield "speculation with pipeline parallelism"
     if speculation.method != "ngram" and (

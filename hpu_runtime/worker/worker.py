@@ -23,6 +23,8 @@ from vllm.v1.outputs import (
 )
 from vllm.v1.worker.worker_base import WorkerBase
 
+from hpu_runtime.architectures.evidence import note_if_uncovered
+from hpu_runtime.architectures.failures import explained
 from hpu_runtime.cache.layout import tables_of, take_scales
 from hpu_runtime.compat import features, outputs
 from hpu_runtime.compiler import Compiler
@@ -102,10 +104,16 @@ class HPUWorker(WorkerBase):
         if load_dummy_weights:
             self.load_config.load_format = "dummy"
         config = self.vllm_config
-        with set_current_vllm_config(config), memory.must_fit("loading its weights"):
+        with (
+            set_current_vllm_config(config),
+            memory.must_fit("loading its weights"),
+            explained(self.model_config.architectures),
+        ):
             self._weights = Weights(config)
             self.runner = Runner(self._weights.module, config, memory.most_decode_blocks(config))
         self._sleeper = Sleeper(self.runner, self._weights)
+        if self.rank == 0 and self.parallel_config.data_parallel_rank == 0:
+            note_if_uncovered(self.model_config)
 
     def get_model(self) -> nn.Module:
         return self.runner.model.module
@@ -115,7 +123,8 @@ class HPUWorker(WorkerBase):
 
     @_runs_model
     def determine_available_memory(self) -> int:
-        return memory.kv_cache_budget(self.runner)
+        with explained(self.model_config.architectures):
+            return memory.kv_cache_budget(self.runner)
 
     def update_max_model_len(self, max_model_len: int) -> None:
         self.model_config.max_model_len = max_model_len

@@ -15,7 +15,7 @@ UNIT = 128
 _BEYOND_THREE_UNITS = 32
 _SMALLEST_UNIT = 32
 
-Kind = Literal["text", "images", "speech", "encoder", "classifier", "tagger"]
+Kind = Literal["text", "images", "speech", "encoder", "classifier", "tagger", "filler"]
 
 
 class Pictures(NamedTuple):

@@ -13,7 +13,14 @@ import pytest
 
 from hpu_selftest.models.text import Unavailable
 from tests.support.combinations.jobs import Dealer
-from tests.support.combinations.setups import ROLES, TOWER_SETUPS, Setup, covering, is_served
+from tests.support.combinations.setups import (
+    KINDRED,
+    ROLES,
+    TOWER_SETUPS,
+    Setup,
+    covering,
+    is_served,
+)
 from tests.support.combinations.stage import staged
 from tests.support.engines import metric
 
@@ -22,13 +29,14 @@ pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.use
 JOBS = 24
 FEWEST_ROUNDS = 2
 SESSIONS = 2  # More could hold every block while they wait.
-EVERY_PAIR = covering()
+EVERY_PAIR = [*covering(), *KINDRED]
 #: `make soak` sets it, to spread that many requests over the setups.
 REQUESTS = int(os.environ.get("SOAK_REQUESTS", "0"))
 SHORT = [
     Setup("dense", lora=True, embeddings=True, connector="offloading"),
     Setup("window", drafts="draft_model"),
     Setup("mamba"),
+    Setup("delta", drafts="mtp"),
     Setup("images", lora=True, drafts="ngram", steps="synchronous"),
     Setup("mean", connector="offloading"),
     Setup("dense", connector="prefiller"),
@@ -75,7 +83,7 @@ def share_of(setup):
     """The quicker an engine is, the more of a long run's requests it gets."""
     if setup.other_processes:
         return 0
-    return 1 if setup.drafts == "draft_model" else 4
+    return 1 if setup.drafts in ("draft_model", "mtp") or setup in KINDRED else 4
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""A tiny random-weight model of each text architecture that the docs name."""
+"""A tiny random-weight model of each family that the tests use."""
 
 from hpu_selftest.models.families import FAMILIES, random_family
 

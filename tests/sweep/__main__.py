@@ -20,7 +20,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="architectures or kinds, with wildcards")
     parser.add_argument("-n", type=int, default=1, help="the number of processes")
-    parser.add_argument("--write", action="store_true", help="update the record and the docs")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--settings", action="store_true", help="change each setting in turn")
+    mode.add_argument("--write", action="store_true", help="update the record and the docs")
     args = parser.parse_args()
     release = metadata.version("vllm")
     chosen = [
@@ -28,18 +30,27 @@ def main():
         for each in architectures()
         if any(fnmatch(each.name, name) or each.kind == name for name in args.names or ["*"])
     ]
+    if args.settings:
+        chosen = [each for each in chosen if each.kind == "text" and each.has_own_code]
     if not chosen:
         parser.error(f"vLLM {release} and transformers share no such architecture")
     (logs := Path(".venvs", "sweep", release)).mkdir(parents=True, exist_ok=True)
     jobs, found = max(args.n, 1), {}
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        for part in pool.map(sweep, [chosen[n::jobs] for n in range(jobs)], repeat(logs)):
+        shares = [chosen[n::jobs] for n in range(jobs)]
+        for part in pool.map(sweep, shares, repeat(logs), repeat(args.settings)):
             found |= part
     if args.write:
         records.write(release, found)
     counts = Counter(record["status"] for record in found.values())
     print(f"vLLM {release}:", ", ".join(f"{n} {status}" for status, n in counts.most_common()))
-    if failed := counts["wrong"] + counts["crashed"]:
+    broken_ways_out = [
+        status
+        for each in found.values()
+        for status in each.get("with", {}).values()
+        if status != "passed"
+    ]
+    if failed := counts["wrong"] + counts["crashed"] + len(broken_ways_out):
         print(f"The engines' logs are in {logs}.")
     return int(failed > 0)
 

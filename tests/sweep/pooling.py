@@ -7,14 +7,15 @@ from hpu_selftest.checks import inputs
 from hpu_selftest.checks.states import batched, cold, crossed
 from hpu_selftest.models.text import subject_of
 from hpu_selftest.scenes import Scene
-from tests.sweep.text import OPTIONS, UNIT, random_instance, save_as_published
+from tests.sweep.text import OPTIONS, UNIT, random_instance, save_under_its_name
 
 # The task that is compared, and selftest's kind of reference, by the end of the name.
 _TASKS = {
     "ForSequenceClassification": ("classify", "classifier"),
     "ForTokenClassification": ("token_classify", "tagger"),
     "Model": ("token_embed", "encoder"),
-    "ForMaskedLM": ("token_embed", "encoder"),
+    "RobertaForMaskedLM": ("token_embed", "encoder"),
+    "BertForMaskedLM": ("token_classify", "filler"),
 }
 
 
@@ -30,6 +31,8 @@ def scene(architecture):
 
 
 def build(architecture, kind, folder):
-    model = random_instance(architecture, **({} if kind == "encoder" else {"num_labels": 3}))
-    path = save_as_published(architecture, model, folder)
+    model = random_instance(
+        architecture, **({} if kind in ("encoder", "filler") else {"num_labels": 3})
+    )
+    path = save_under_its_name(architecture, model, folder)
     return subject_of(model, path, kind=kind, labels=model.config.num_labels, unit=UNIT)

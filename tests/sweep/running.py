@@ -6,21 +6,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpu_selftest import session
+from hpu_selftest.checks import inputs
+from hpu_selftest.checks.states import cold, crossed, together
 from hpu_selftest.results import Order
 from tests.sweep import pooling, text
+from tests.sweep.variants import variants_of
 
 #: Each kind's module has `scene(architecture)`, which is None where no tiny model can be compared.
 BUILDERS = {"text": text, "pooling": pooling}
-#: What is tried for a refused architecture, so that its refusal can name a way out.
-WAYS_OUT = {"--model-impl transformers": {"model_impl": "transformers"}}
+#: If a refusal names one of these options, the architecture must pass with it.
+WAYS_OUT = {
+    "--model-impl transformers": {"model_impl": "transformers"},
+    "--language-model-only": {"language_model_only": True},
+}
 _WORST_FIRST = ("crashed", "wrong", "refused", "skipped", "passed")
 
 
-def sweep(architectures, logs):
+def sweep(architectures, logs, settings=False):
     """A record for each architecture, by name. Call it once, in a process of its own."""
     os.environ.update(session.variables(tiny=True))
     from hpu_selftest.running.supervisor import Supervisor
 
+    if settings:
+        architectures = (variant for each in architectures for variant in variants_of(each))
     records, results = {}, []
 
     def tell(result=None, log=None, **news):
@@ -41,14 +49,21 @@ def sweep(architectures, logs):
                 continue
             yield scene
             result = outcome()
+            if settings and result.detail.startswith("transformers could not"):
+                continue  # No model has that setting.
             record = {"kind": architecture.kind, "status": result.status}
             if result.status != "passed":
                 record["cause"] = result.detail
-            for flags, options in WAYS_OUT.items() if result.status == "refused" else ():
-                yield replace(scene, name=f"{scene.name}-again", options=scene.options | options)
-                record.setdefault("with", {})[flags] = outcome().status
-            records[architecture.name] = record
-            print(f"{result.status:<8} {architecture.name}: {result.detail}", flush=True)
+            for flags, options in WAYS_OUT.items():
+                if result.status != "refused" or flags not in result.detail:
+                    continue
+                checks = crossed(inputs.plain, cold, together)
+                yield replace(scene, checks=checks, options=scene.options | options)
+                again = outcome()
+                record["with"] = {flags: again.status}
+                print(f"{again.status:<8} {architecture.name} {flags}: {again.detail}", flush=True)
+            records[architecture.title] = record
+            print(f"{result.status:<8} {architecture.title}: {result.detail}", flush=True)
 
     with tempfile.TemporaryDirectory(prefix="sweep-") as folder:
         Supervisor(Order(timeout=60), Path(folder), tell).run_whole(scenes())

@@ -32,7 +32,7 @@ _TINY = {name: size for size, names in _SIZES.items() for name in names.split()}
 _TINY |= dict.fromkeys(
     ["num_attention_heads", "n_head", "n_heads", "linear_num_value_heads", "linear_num_heads"], 4
 )
-_PER_LAYER = ("layer_types", "mlp_layer_types", "layers_block_type")
+_PER_LAYER = ("layer_types", "layers_block_type")
 
 
 def tiny_settings(config_class):
@@ -46,6 +46,8 @@ def tiny_settings(config_class):
     for name in _PER_LAYER:
         if isinstance(default.get(name), list):
             settings[name] = list(islice(cycle(dict.fromkeys(default[name])), LAYERS))
+    if kinds := default.get("mlp_layer_types"):  # Dense layers come first.
+        settings["mlp_layer_types"] = [kinds[0], *[kinds[-1]] * (LAYERS - 1)]
     return settings
 
 

@@ -17,6 +17,7 @@ AUTO_CLASSES: dict[Kind, str] = {
     "encoder": "AutoModel",
     "classifier": "AutoModelForSequenceClassification",
     "tagger": "AutoModelForTokenClassification",
+    "filler": "AutoModelForMaskedLM",
 }
 
 
@@ -119,7 +120,7 @@ class Model:
             name: x.to(self._module.dtype) if torch.is_tensor(x) and x.is_floating_point() else x
             for name, x in inputs.items()
         }
-        if self._subject.kind not in ("encoder", "classifier", "tagger"):
+        if self._subject.kind in ("text", "images", "speech"):
             inputs["use_cache"] = False
         if adapter is not None:
             return self._with_adapter(adapter)(**inputs)

@@ -1,7 +1,7 @@
 """The configuration of a tiny model for each family of text models."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -14,13 +14,6 @@ from hpu_selftest.models.text import (
     subject_of,
 )
 from hpu_selftest.subjects import Subject
-
-
-class Family(NamedTuple):
-    title: str
-    trait: str
-    config: dict[str, Any] = {}  # noqa: RUF012
-
 
 NO_GQA = {"num_key_value_heads": ...}
 WINDOW = {"sliding_window": 20}
@@ -81,136 +74,150 @@ GEMMA4 = {
     "final_logit_softcapping": 30.0,
 }
 
-FAMILIES = {
-    "llama": Family("Llama", "Grouped queries"),
-    "mistral": Family("Mistral", "A sliding window", WINDOW),
-    "qwen2": Family("Qwen2, Qwen2.5", "Biases"),
-    "qwen3": Family("Qwen3", "Normalized heads", {"head_dim": 32}),
-    "granite": Family("Granite 3", "Multipliers", {"attention_multiplier": 0.2}),
-    "glm4": Family("GLM-4", "Partial, pairwise rotation", {"head_dim": 16}),
-    "hunyuan_v1_dense": Family(
-        "Hunyuan", "Normalized heads", {"head_dim": 16, "use_qk_norm": True}
-    ),
-    "gemma2": Family(
-        "Gemma 2", "Capped scores", {**GEMMA, **WINDOW, "attn_logit_softcapping": 2.0}
-    ),
-    "gemma3_text": Family("Gemma 3", "Mixed windows", {**GEMMA, **WINDOW, **ALTERNATING}),
-    "gemma4_text": Family("Gemma 4", "Caches shared between layers", GEMMA4),
-    "gpt2": Family("GPT-2", "Learned positions", {**NO_GQA, "intermediate_size": ...}),
-    "gpt_bigcode": Family(
-        "StarCoder, Granite Code", "One key head", {**NO_GQA, "intermediate_size": ...}
-    ),
-    "gptj": Family("GPT-J", "Pairwise rotation", {**NO_GQA, "rotary_dim": 8}),
-    "gpt_neox": Family("GPT-NeoX", "Partial rotation", NO_GQA),
-    "opt": Family("OPT", "Learned positions", {**NO_GQA, "ffn_dim": 128}),
-    "falcon": Family("Falcon", "One key head", NO_GQA),
-    "bloom": Family("BLOOM", "ALiBi", NO_GQA),
-    "mixtral": Family("Mixtral", "Experts", {"num_local_experts": 4}),
-    "qwen2_moe": Family("Qwen2-MoE", "A shared expert", {**QWEN_EXPERTS, **SHARED_EXPERT}),
-    "qwen3_moe": Family("Qwen3-MoE", "Experts", QWEN_EXPERTS),
-    "olmoe": Family(
-        "OLMoE", "Experts", {"num_experts": 4, "num_experts_per_tok": 2, "num_key_value_heads": 4}
-    ),
-    "granitemoe": Family("Granite MoE", "Experts", {"num_local_experts": 4}),
-    "glm4_moe": Family(
-        "GLM-4.5",
-        "Biased routing",
-        {
-            "n_routed_experts": 4,
-            "num_experts_per_tok": 2,
-            "moe_intermediate_size": 32,
-            "head_dim": 16,
+FAMILIES: dict[str, dict[str, Any]] = {
+    "llama": {},
+    "mistral": WINDOW,
+    "qwen2": {},
+    "qwen3": {"head_dim": 32},
+    "granite": {"attention_multiplier": 0.2},
+    "glm4": {"head_dim": 16},
+    "hunyuan_v1_dense": {"head_dim": 16, "use_qk_norm": True},
+    "gemma2": {**GEMMA, **WINDOW, "attn_logit_softcapping": 2.0},
+    "gemma3_text": {**GEMMA, **WINDOW, **ALTERNATING},
+    "gemma4_text": GEMMA4,
+    "gpt2": {**NO_GQA, "intermediate_size": ...},
+    "gpt_bigcode": {**NO_GQA, "intermediate_size": ...},
+    "gptj": {**NO_GQA, "rotary_dim": 8},
+    "gpt_neox": NO_GQA,
+    "opt": {**NO_GQA, "ffn_dim": 128},
+    "falcon": NO_GQA,
+    "bloom": NO_GQA,
+    "mixtral": {"num_local_experts": 4},
+    "qwen2_moe": {**QWEN_EXPERTS, **SHARED_EXPERT},
+    "qwen3_moe": QWEN_EXPERTS,
+    "olmoe": {"num_experts": 4, "num_experts_per_tok": 2, "num_key_value_heads": 4},
+    "granitemoe": {"num_local_experts": 4},
+    "glm4_moe": {
+        "n_routed_experts": 4,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 32,
+        "head_dim": 16,
+    },
+    "minimax_m2": {
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "head_dim": 16,
+        "rotary_dim": 16,
+        "scoring_func": "sigmoid",
+        "use_routing_bias": True,
+    },
+    "gpt_oss": {
+        **WINDOW,
+        **ALTERNATING,
+        "head_dim": 16,
+        "intermediate_size": 96,
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "max_position_embeddings": 131072,
+    },
+    "llama4_text": {
+        "num_hidden_layers": 4,
+        "head_dim": 16,
+        "attention_chunk_size": 32,
+        "floor_scale": 16,
+        "num_local_experts": 4,
+        "intermediate_size": 48,
+        "intermediate_size_mlp": 128,
+        "interleave_moe_layer_step": 2,
+    },
+    "deepseek_v2": {**DEEPSEEK, "topk_method": "group_limited_greedy", "scoring_func": "softmax"},
+    "deepseek_v3": {**DEEPSEEK, "rope_scaling": YARN},
+    "deepseek_v32": SPARSE,
+    "glm_moe_dsa": {**SPARSE, "indexer_rope_interleave": True},
+    "mamba2": {
+        **NO_GQA,
+        "intermediate_size": ...,
+        "num_attention_heads": ...,
+        "num_heads": 8,
+        "head_dim": 16,
+        "state_size": 12,
+        "n_groups": 1,
+        "chunk_size": 16,
+    },
+    "granitemoehybrid": {
+        **MAMBA,
+        "num_hidden_layers": 3,
+        "layer_types": ["mamba", "attention", "mamba"],
+        "num_local_experts": 4,
+        "intermediate_size": 32,
+        "shared_intermediate_size": 64,
+        "position_embedding_type": "nope",
+        "attention_multiplier": 0.25,
+    },
+    "falcon_h1": {
+        **MAMBA,
+        "mamba_d_ssm": 128,
+        "mamba_n_groups": 2,
+        "mamba_rms_norm": True,
+        "mamba_norm_before_gate": False,
+    },
+    "qwen3_next": {**DELTA, **QWEN_EXPERTS, **SHARED_EXPERT},
+    "qwen3_5_text": DELTA,
+    "nemotron_h": {
+        "num_hidden_layers": ...,
+        "layers_block_type": ["mamba", "moe", "attention", "moe"],
+        "head_dim": 16,
+        "ssm_state_size": 12,
+        "mamba_num_heads": 8,
+        "mamba_head_dim": 16,
+        "n_groups": 2,
+        "chunk_size": 16,
+        "time_step_min": 1e-9,  # transformers' plain code clamps the step, and no kernel does.
+        "n_routed_experts": 8,
+        "num_experts_per_tok": 3,
+        "routed_scaling_factor": 2.5,
+        "moe_intermediate_size": 32,
+        "moe_shared_expert_intermediate_size": 64,
+    },
+    "lfm2": {
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "full_attention", "conv"],
+        "block_auto_adjust_ff_dim": False,
+        "block_dim": 64,
+        "conv_dim": 64,
+    },
+    "mimo_v2_flash": {
+        "num_hidden_layers": 3,
+        "num_key_value_heads": 1,
+        "head_dim": 24,
+        "v_head_dim": 16,
+        "sliding_window_size": 19,
+        "sliding_window": 20,
+        "n_routed_experts": 4,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 32,
+    },
+    "minimax_m3_vl_text": {
+        "num_hidden_layers": 3,
+        "layer_types": ["full_attention", "minimax_m3_sparse", "minimax_m3_sparse"],
+        "mlp_layer_types": ["dense", "sparse", "sparse"],
+        "head_dim": 16,
+        "rope_parameters": {
+            "rope_type": "default",
+            "rope_theta": 5e6,
+            "partial_rotary_factor": 0.5,
         },
-    ),
-    "minimax_m2": Family(
-        "MiniMax-M2",
-        "Biased routing",
-        {
-            "num_local_experts": 4,
-            "num_experts_per_tok": 2,
-            "head_dim": 16,
-            "rotary_dim": 16,
-            "scoring_func": "sigmoid",
-            "use_routing_bias": True,
-        },
-    ),
-    "gpt_oss": Family(
-        "gpt-oss",
-        "Sinks, biased experts",
-        {
-            **WINDOW,
-            **ALTERNATING,
-            "head_dim": 16,
-            "intermediate_size": 96,
-            "num_local_experts": 4,
-            "num_experts_per_tok": 2,
-            "max_position_embeddings": 131072,
-        },
-    ),
-    "llama4_text": Family(
-        "Llama 4",
-        "Chunked local attention",
-        {
-            "num_hidden_layers": 4,
-            "head_dim": 16,
-            "attention_chunk_size": 32,
-            "floor_scale": 16,
-            "num_local_experts": 4,
-            "intermediate_size": 48,
-            "intermediate_size_mlp": 128,
-            "interleave_moe_layer_step": 2,
-        },
-    ),
-    "deepseek_v2": Family(
-        "DeepSeek-V2",
-        "MLA",
-        {**DEEPSEEK, "topk_method": "group_limited_greedy", "scoring_func": "softmax"},
-    ),
-    "deepseek_v3": Family("DeepSeek-V3, Kimi K2", "MLA", {**DEEPSEEK, "rope_scaling": YARN}),
-    "deepseek_v32": Family("DeepSeek-V3.2", "Sparse MLA", SPARSE),
-    "glm_moe_dsa": Family("GLM-5", "Sparse MLA", {**SPARSE, "indexer_rope_interleave": True}),
-    "mamba2": Family(
-        "Mamba 2",
-        "No attention",
-        {
-            **NO_GQA,
-            "intermediate_size": ...,
-            "num_attention_heads": ...,
-            "num_heads": 8,
-            "head_dim": 16,
-            "state_size": 12,
-            "n_groups": 1,
-            "chunk_size": 16,
-        },
-    ),
-    "granitemoehybrid": Family(
-        "Granite 4",
-        "Mamba 2 and attention",
-        {
-            **MAMBA,
-            "num_hidden_layers": 3,
-            "layer_types": ["mamba", "attention", "mamba"],
-            "num_local_experts": 4,
-            "intermediate_size": 32,
-            "shared_intermediate_size": 64,
-            "position_embedding_type": "nope",
-            "attention_multiplier": 0.25,
-        },
-    ),
-    "falcon_h1": Family(
-        "Falcon-H1",
-        "Mamba 2 beside attention",
-        {
-            **MAMBA,
-            "mamba_d_ssm": 128,
-            "mamba_n_groups": 2,
-            "mamba_rms_norm": True,
-            "mamba_norm_before_gate": False,
-        },
-    ),
-    "qwen3_next": Family(
-        "Qwen3-Next", "The gated delta rule", {**DELTA, **QWEN_EXPERTS, **SHARED_EXPERT}
-    ),
+        "intermediate_size": 32,
+        "dense_intermediate_size": 96,
+        "shared_intermediate_size": 64,
+        "num_local_experts": 8,
+        "num_experts_per_tok": 2,
+        "swiglu_limit": 2.0,
+        "index_n_heads": 2,
+        "index_head_dim": 24,
+        "index_block_size": 12,
+        "index_topk_blocks": 3,
+    },
 }
 
 
@@ -228,7 +235,7 @@ def with_telling_buffers(model: Any) -> Any:
 
 
 def random_family(model_type: str, **config: Any) -> Any:
-    settings = {**FAMILIES[model_type].config, **config}
+    settings = {**FAMILIES[model_type], **config}
     model = with_telling_buffers(random_model(model_type, **settings))
     if model_type == "llama4_text":  # Otherwise vLLM tunes only for a context beyond 32,768 tokens.
         model.generation_config.attn_temperature_tuning = True

@@ -62,7 +62,7 @@ def test_fp8_cache(llama):
 @before_0_26
 def test_hybrids(checkpoint):
     with refused("state-space and hybrid models", "0.26"):
-        configure(checkpoint("qwen3_next", **FAMILIES["qwen3_next"].config).path)
+        configure(checkpoint("qwen3_next", **FAMILIES["qwen3_next"]).path)
 
 
 @before_0_26

@@ -28,7 +28,6 @@ class Setup(NamedTuple):
         return "-".join(filter(None, words))
 
 
-HYBRIDS, IMAGES = ("mamba", "delta"), ("images", "two_way_images")
 #: Models with an encoder of their own. They are not in every pair, and each has a setup here.
 TOWER_SETUPS = [
     Setup("llama4", drafts="ngram", steps="synchronous"),
@@ -40,9 +39,22 @@ TOWER_SETUPS = [
     Setup("ovis2", embeddings=True),
     Setup("deepseek_ocr"),
 ]
+HYBRIDS = ("mamba", "delta", "convolution", "ungated")
+IMAGES = ("images", "two_way_images")
 ROLES = ("prefiller", "decoder")
 VALUES = Setup(
-    model=("dense", "window", "experts", "mla", "quantized", "backend", "mean", *HYBRIDS, *IMAGES),
+    model=(
+        "dense",
+        "window",
+        "experts",
+        "mla",
+        "quantized",
+        "backend",
+        "mean",
+        "mamba",
+        "delta",
+        *IMAGES,
+    ),
     lora=(False, True),
     embeddings=(False, True),
     drafts=(None, "ngram", "draft_model"),
@@ -54,11 +66,27 @@ VALUES = Setup(
 )
 
 
+#: Models that differ from one of those in a single layer, each with the features that meet it.
+KINDRED = [
+    Setup("delta", drafts="mtp"),
+    Setup("delta", drafts="mtp", steps="synchronous", prefix_cache=False),
+    Setup("convolution", embeddings=True, drafts="ngram", steps="synchronous"),
+    Setup("ungated", embeddings=True),
+    Setup("narrow_values", embeddings=True),
+    Setup("narrow_values", connector="offloading", drafts="ngram", steps="synchronous"),
+    Setup("narrow_values", connector="decoder"),
+    Setup("sparse_runs", embeddings=True, connector="offloading"),
+    Setup("sparse_runs", drafts="ngram", steps="synchronous"),
+    Setup("sparse_runs", connector="prefiller"),
+    Setup("auto_round", lora=True),
+]
+
+
 def is_served(setup):
     """docs/features.md lists the others as refused, or they make no sense."""
     nixl = setup.connector in ROLES
     refused = (
-        setup.model in HYBRIDS and (setup.drafts or setup.connector),
+        setup.model in HYBRIDS and (setup.drafts == "draft_model" or setup.connector),
         setup.model == "mean" and (setup.drafts or nixl or setup.cards == "pipeline"),
         setup.drafts == "draft_model" and (setup.lora or setup.embeddings or setup.model in IMAGES),
         setup.drafts and setup.cards == "pipeline",
@@ -69,14 +97,14 @@ def is_served(setup):
 
 def options_of(setup, drafter):
     """For an engine whose cache is so small that requests are preempted."""
-    tables = {"window": 2, "mamba": 2, "delta": 2, "two_way_images": 2}.get(setup.model, 1)
+    tables = 1 + (setup.model in ("window", "two_way_images", "narrow_values", *HYBRIDS))
     # No multiple of a block. Each request needs room for its drafts.
     budget = random.Random(str(setup)).choice([35, 45] if setup.drafts else [23, 37, 45])
     options = {
         "max_model_len": 160,
         "max_num_batched_tokens": budget,
         "num_gpu_blocks_override": 15 * (1 if setup.connector else tables)
-        + 8 * (setup.model in HYBRIDS),
+        + (20 if setup.drafts else 8) * (setup.model in HYBRIDS),
         "enable_prefix_caching": setup.prefix_cache,
         "async_scheduling": setup.steps == "asynchronous",
         "enable_prompt_embeds": setup.embeddings,
@@ -99,7 +127,9 @@ def options_of(setup, drafter):
     if setup.lora:  # Three adapters take turns in two slots.
         options |= {"enable_lora": True, "max_loras": 2, "max_lora_rank": 8}
     if setup.drafts:
-        how = {"prompt_lookup_min": 1} if setup.drafts == "ngram" else {"model": drafter}
+        how = {"ngram": {"prompt_lookup_min": 1}, "draft_model": {"model": drafter}, "mtp": {}}[
+            setup.drafts
+        ]
         options["speculative_config"] = {"method": setup.drafts, "num_speculative_tokens": 3, **how}
     return options
 

@@ -3,16 +3,19 @@
 import copy
 import math
 import shutil
+from functools import partial
 from typing import NamedTuple
 
 import torch
 
 from hpu_selftest.models import images as seers
 from hpu_selftest.models.adapters import ATTENTION, save_adapter
+from hpu_selftest.models.quantized import auto_round
 from tests.support import quantized
 from tests.support.combinations.setups import IMAGES
 from tests.support.families import random_family
 from tests.support.models import save_model
+from tests.support.mtp import add_qwen_layer
 from tests.support.towers import TOWERS
 
 #: The embedding of this token is not finite, so a request that meets it must fail.
@@ -25,7 +28,12 @@ _FAMILIES = {
     "backend": "llama",
     "mamba": "granitemoehybrid",
     "delta": "qwen3_next",
+    "convolution": "lfm2",
+    "ungated": "nemotron_h",
+    "narrow_values": "mimo_v2_flash",
+    "sparse_runs": "minimax_m3_vl_text",
 }
+_LAYOUTS = {"quantized": quantized.awq, "auto_round": partial(auto_round, symmetric=False)}
 _SEERS = {"images": "qwen2_5_vl", "two_way_images": "gemma3"}
 
 
@@ -68,10 +76,13 @@ class World:
         model = random_family(_FAMILIES.get(kind, "qwen3"), seed=seed, tie_word_embeddings=False)
         if self.overflows:
             model.get_input_embeddings().weight.data[OVERFLOWING, 0] = math.inf
-        if kind == "quantized":
-            checkpoint = quantized.Checkpoint(model, folder, *quantized.awq())
+        if kind in _LAYOUTS:
+            checkpoint = quantized.Checkpoint(model, folder, *_LAYOUTS[kind]())
             return checkpoint.path, checkpoint.reference()
-        return save_model(model, folder), model
+        path = save_model(model, folder)
+        if self._setup.drafts == "mtp":
+            add_qwen_layer(_FAMILIES[kind], path, self._folder / "mtp")
+        return path, model
 
     @property
     def drafter(self):

@@ -1,0 +1,1 @@
+"""What is known of each architecture by its name: whether it is served, and on what evidence."""

@@ -1,0 +1,99 @@
+"""Refuses an architecture by its name or its settings, before any weight is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import resources
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import yaml
+
+if TYPE_CHECKING:
+    from vllm.config import ModelConfig
+    from vllm.model_executor.models.registry import _ModelRegistry
+
+T = TypeVar("T")
+
+IN_TRANSFORMERS, TEXT_ALONE = "--model-impl transformers", "--language-model-only"
+# vLLM keeps models with code for each kind of GPU in this package. These few also have plain code,
+# or get ours.
+_BY_GPU = "vllm.models."
+_PORTABLE = ("deepseek_v32", "minimax_m3", "nemotron_h", "qwen3_5")
+
+
+class Refusal(NamedTuple):
+    cause: str
+    instead: str | None = None  # An option with which the model is served.
+
+    def error(self, architecture: str) -> ValueError:
+        way_out = f" It is served with {self.instead}." if self.instead else ""
+        return ValueError(f"hpu-patches does not support {architecture}: {self.cause}.{way_out}")
+
+
+@cache
+def _table(name: str) -> Any:
+    return yaml.safe_load(resources.files(__package__).joinpath(name).read_bytes())
+
+
+def listed() -> dict[str, Refusal]:
+    return {
+        name: Refusal(row["cause"], row.get("instead"))
+        for row in _table("refused.yaml")
+        for name in row["architectures"]
+    }
+
+
+def before_import(
+    original: Callable[..., T],
+    self: _ModelRegistry,
+    architectures: str | Sequence[str],
+    model_config: ModelConfig,
+) -> T:
+    """Wraps the registry's `inspect_model_cls`."""
+    for name in [architectures] if isinstance(architectures, str) else architectures:
+        # It drops an ending such as ForSequenceClassification.
+        base = self._normalize_arch(name, model_config)
+        module = module_of(self.models.get(base))
+        refusal = refusal_of(base, module)
+        served_with = [TEXT_ALONE]  # That option is not known yet: `refuse_media` decides.
+        if model_config.model_impl == "transformers":
+            served_with.append(IN_TRANSFORMERS)
+        if refusal is not None and refusal.instead not in served_with:
+            raise refusal.error(name)
+    return original(self, architectures, model_config)
+
+
+def refuse_media(architectures: Sequence[str]) -> None:
+    """For a model that would take images or sounds."""
+    for name in architectures:
+        if (refusal := listed().get(name)) and refusal.instead == TEXT_ALONE:
+            raise refusal.error(name)
+
+
+def refuse_disregarded_settings(model: ModelConfig) -> None:
+    """vLLM would answer as if the checkpoint did not have them."""
+    text = model.hf_text_config
+    for key, computed in _table("settings.yaml").get(text.model_type, {}).items():
+        stated = getattr(text, key, None)
+        if stated not in (None, computed) and not model.using_transformers_backend():
+            cause = f"its {key} is {stated!r}, and vLLM's code for it always takes {computed!r}"
+            raise Refusal(cause).error(model.architecture)
+
+
+def refusal_of(architecture: str, module: str | None) -> Refusal | None:
+    if module is not None and not module.startswith("vllm."):
+        return None  # A plugin has registered code of its own for it.
+    if architecture in listed():
+        return listed()[architecture]
+    if module and module.startswith(_BY_GPU) and module.split(".")[2] not in _PORTABLE:
+        return Refusal("vLLM's code for it runs on GPUs alone")
+    return None
+
+
+def module_of(registered: object) -> str | None:
+    """The registry holds a class, or the name of the module that has it."""
+    if registered is None:
+        return None
+    fields = vars(registered)
+    return fields["model_cls"].__module__ if "model_cls" in fields else fields["module_name"]

@@ -1,0 +1,28 @@
+"""Each setting of a text model changed in turn, to find those that vLLM's own code disregards."""
+
+import re
+
+from tests.sweep.text import random_instance
+
+# These change what a call returns, or which kernel computes it.
+_NO_PART_OF_THE_MODEL = re.compile(
+    r"use_cache|output_|return_dict|is_(en|de)coder|add_cross|use_m(amba|em_eff)|rescale_pre|initializer"
+)
+_A_FACTOR = re.compile("scal|softcap|multiplier")
+
+
+def variants_of(architecture):
+    defaults = architecture.model_class.config_class().to_dict()
+    for key, value in random_instance(architecture).config.to_dict().items():
+        if key in defaults and not _NO_PART_OF_THE_MODEL.match(key):
+            for other in _others(key, value):
+                yield architecture._replace(changes=((key, other),))
+
+
+def _others(key, value):
+    if isinstance(value, bool):
+        yield not value
+    elif isinstance(value, str) and key.endswith(("_act", "activation")):
+        yield "silu" if "gelu" in value else "gelu"
+    elif isinstance(value, float) and _A_FACTOR.search(key):
+        yield 1.5 * value + 0.25
