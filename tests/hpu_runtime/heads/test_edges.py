@@ -72,7 +72,7 @@ class TestWholeEngine:
     @pytest.fixture(scope="class", params=["plain", "ngram"])
     @classmethod
     def llm(cls, request, llama):
-        options = {"masked_token_ids": list(self.MASKED), "return_sampling_mask": True}
+        options = {"masked_token_ids": list(cls.MASKED), "return_sampling_mask": True}
         if request.param == "ngram":
             drafts = {"num_speculative_tokens": 2, "prompt_lookup_min": 1}
             options["speculative_config"] = {"method": "ngram", **drafts}
