@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 import torch
 from torch import nn
 from vllm.config import set_current_vllm_config
+from vllm.model_executor.layers import rotary_embedding
 from vllm.utils.torch_utils import set_random_seed
 from vllm.v1.core.sched.output import GrammarOutput, SchedulerOutput
 from vllm.v1.kv_cache_interface import KVCacheConfig
@@ -313,3 +314,5 @@ class HPUWorker(WorkerBase):
         for name in ("_sleeper", "runner", "_weights"):  # Loading may have failed.
             vars(self).pop(name, None)
         self.compilation_config.static_forward_context.clear()
+        # vLLM would give the next engine these tables, whatever its own --max-model-len needs.
+        rotary_embedding._ROPE_DICT.clear()

@@ -31,7 +31,7 @@ def test_layers_that_reuse_an_earlier_choice(plugin, tmp_path):
 def test_the_earlier_of_a_tie_wins(plugin, hpu):
     import torch
 
-    from hpu_runtime.attention.sparse import _best
+    from hpu_runtime.attention.choosing import best
 
     scores = torch.tensor([[0.0, 2, 0, -1, 0, 3]], device=hpu)
-    assert _best(scores, 4).tolist() == [[True, True, True, False, False, True]]
+    assert best(scores, 4).tolist() == [[True, True, True, False, False, True]]

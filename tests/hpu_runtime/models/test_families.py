@@ -5,7 +5,7 @@ import pytest
 from tests.support.engines import configure, engine, generate
 from tests.support.experts import assert_stays_warm
 from tests.support.families import random_family
-from tests.support.models import assert_agrees, logprob_errors, random_prompts, save_model
+from tests.support.models import assert_agrees, random_prompts, save_model
 
 pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26")]
 
@@ -37,16 +37,6 @@ def test_mimo(plugin, tmp_path, cards):
         results += generate(llm, [[*prompts[-1], 3, 4]], max_tokens=8)
     assert results[-1].num_cached_tokens > 0
     assert_agrees(model, results)
-
-
-@pytest.mark.slow
-def test_mimo_with_a_cache_in_fp8(plugin, tmp_path):
-    model = random_family("mimo_v2_flash")
-    with engine(
-        save_model(model, tmp_path), kv_cache_dtype="fp8", max_num_batched_tokens=70
-    ) as llm:
-        errors = logprob_errors(model, generate(llm, random_prompts(LENGTHS), max_tokens=8))
-    assert 1e-3 < errors.median() < 0.1
 
 
 def test_gemma4_needs_no_backend_flag(plugin, tmp_path):

@@ -130,3 +130,18 @@ def test_twice_the_tokens_fit(simulator, llama):
 def test_nothing_is_compiled_after_warm_up(simulator, llama, dtype):
     results = assert_stays_warm(llama.path, simulator, dtype="bfloat16", kv_cache_dtype=dtype)
     assert logprob_errors(llama.reference, results).median() < 0.3
+
+
+@pytest.mark.slow
+def test_values_that_are_narrower_than_keys(simulator, tmp_path, monkeypatch):
+    from transformers.models.mimo_v2_flash import modeling_mimo_v2_flash as mimo
+
+    attend = mimo.eager_attention_forward
+
+    def attention(module, query, key, value, *args, **kwargs):
+        key, value = (rounded(x, 1.0, "gaudi3") for x in (key, value))
+        return attend(module, query, key, value, *args, **kwargs)
+
+    monkeypatch.setattr(mimo, "eager_attention_forward", attention)
+    model = random_family("mimo_v2_flash")
+    assert_close(model, save_model(model, tmp_path), kv_cache_dtype="fp8")
