@@ -195,7 +195,7 @@ def llama4(seed: int = 0) -> Seer:
     """A tile has 4 tokens, and an image up to 6 tiles and a small copy of itself."""
     names = ("image", "patch", "image_start", "image_end", "tile_x_separator", "tile_y_separator")
     tower = {**SIGLIP, "intermediate_size": 128, "image_size": 16, "vision_output_dim": 48}
-    text = {**SMALL, **FAMILIES["llama4_text"].config, "attn_temperature_tuning": False}
+    text = {**SMALL, **FAMILIES["llama4_text"], "attn_temperature_tuning": False}
     config = transformers.Llama4Config(
         text_config=text,
         vision_config={**tower, "projector_input_dim": 48, "projector_output_dim": 48},
