@@ -205,3 +205,12 @@ def test_ordinary_start_warns_of_nothing(llama, options):
     with logged() as records:
         configure(llama.path, **options)
     assert [record.getMessage() for record in records] == []
+
+
+@newer
+def test_refusals_of_neural_compressor_name_what_to_use(llama, monkeypatch):
+    with pytest.raises(ValueError, match=r"--quantization inc.*--quantization fp8_per_channel"):
+        configure(llama.path, quantization="inc")
+    monkeypatch.setenv("QUANT_CONFIG", "maxabs_quant.json")
+    with pytest.raises(ValueError, match=r"--quantization fp8_per_channel \(QUANT_CONFIG"):
+        configure(llama.path)
