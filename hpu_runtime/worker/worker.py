@@ -315,4 +315,4 @@ class HPUWorker(WorkerBase):
             vars(self).pop(name, None)
         self.compilation_config.static_forward_context.clear()
         # vLLM would give the next engine these tables, whatever its own --max-model-len needs.
-        rotary_embedding._ROPE_DICT.clear()
+        rotary_embedding._ROPE_DICT.clear()  # hpu-patches: ignore[undeclared-patch] It is a cache.
