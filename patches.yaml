@@ -1523,10 +1523,40 @@ patches:
     target: vllm.model_executor.models.laguna:LagunaModel.load_weights
     action: wrap
     impl: hpu_runtime.mends.laguna:with_routing_bias
-    vllm: ">=0.35"
+    vllm: ">=0.26"
     phase: load_general_plugins
     reason: It passes over the checkpoint's routing bias.
     proof: tests/hpu_runtime/mends/test_models.py::test_laguna
+
+  - id: gemma3n-unused-norms
+    target: vllm.model_executor.models.gemma3n:Gemma3nTextModel.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.gemma:without_unused_norms
+    vllm: ">=0.26,<0.30"
+    phase: load_general_plugins
+    reason: >-
+      It demands the norms of keys in layers that make none, and transformers saves none for those.
+    proof: tests/hpu_runtime/mends/test_models.py::test_gemma_3n
+
+  - id: nemotron-embedding-name
+    target: vllm.model_executor.models.nemotron_h:NemotronHForCausalLM.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.nemotron:with_either_embedding_name
+    vllm: ">=0.26,<0.31"
+    phase: load_general_plugins
+    reason: It does not know the name under which these releases' transformers saves the embedding.
+    proof: tests/hpu_runtime/ops/test_moe_models.py::test_experts_without_a_gate
+
+  - id: bloom-tanh-gelu
+    target: vllm.model_executor.models.bloom:BloomMLP.__init__
+    action: edit
+    edits:
+      - old: 'get_act_fn("gelu")'
+        new: 'get_act_fn("gelu_pytorch_tanh")'
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: The model was trained with the tanh form of GELU, and vLLM takes the exact one.
+    proof: tests/hpu_runtime/mends/test_models.py::test_bloom
 
   # ---- What the engine asks of a worker ----
 

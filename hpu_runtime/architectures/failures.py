@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+import torch
 
 from hpu_runtime.architectures.refusals import Refusal
 
@@ -24,6 +26,7 @@ _GPU_WORDS = re.compile(
 )
 _MISSING_KEY = re.compile(r"'\w+Config' object has no attribute '(\w+)'")
 _STRAY_TENSOR = re.compile(r"There is no module or parameter named '([^']+)'")
+_OTHER_SHAPE = re.compile(r"exceeds dimension size|must match the size of tensor")
 _NO_PLACE = (
     "the checkpoint has `{}`, for which vLLM's code has no place. It may be in another form than "
     "the one that its maker publishes"
@@ -31,19 +34,19 @@ _NO_PLACE = (
 
 
 @contextmanager
-def explained(architectures: Sequence[str]) -> Iterator[None]:
+def explained(model: ModelConfig) -> Iterator[None]:
     """Around the building of a model, and its first run."""
     try:
         yield
     except Exception as error:
-        if cause := _cause_of(error):
-            raise Refusal(cause).error(", ".join(architectures)) from error
+        if cause := _cause_of(error) or _as_a_stranger(model, error):
+            raise Refusal(cause).error(", ".join(model.architectures)) from error
         raise
 
 
 def while_configuring(original: Callable[[ModelConfig], None], self: ModelConfig) -> None:
     """Wraps the step in which vLLM fits a model's configuration to its own code."""
-    with explained(self.architectures):
+    with explained(self):
         original(self)
 
 
@@ -61,7 +64,18 @@ def _cause_of(error: Exception) -> str | None:
         return _NO_PLACE.format(error.args[0])
     if stray := _STRAY_TENSOR.match(str(error)):
         return _NO_PLACE.format(stray[1])
+    if _OTHER_SHAPE.search(str(error)) and any(each.name == "load_weights" for each in frames):
+        return f"a tensor of the checkpoint has another shape than vLLM expects ({where}: {error})"
     return None
+
+
+def _as_a_stranger(model: ModelConfig, error: Exception) -> str | None:
+    """vLLM tries transformers' code for any model that it does not know, and promises nothing."""
+    is_known = any(name in model.registry.models for name in model.architectures)
+    has_its_own_message = isinstance(error, ValueError | MemoryError | torch.OutOfMemoryError)
+    if is_known or has_its_own_message or not model.using_transformers_backend():
+        return None
+    return f"vLLM has no code for it, and cannot run that of transformers ({error!r})"
 
 
 def _needs_a_gpu(error: Exception) -> bool:

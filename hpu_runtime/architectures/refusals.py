@@ -52,8 +52,8 @@ def before_import(
 ) -> T:
     """Wraps the registry's `inspect_model_cls`."""
     for name in [architectures] if isinstance(architectures, str) else architectures:
-        # It drops an ending such as ForSequenceClassification.
-        base = self._normalize_arch(name, model_config)
+        # vLLM takes a name with another ending, such as ForSequenceClassification, for the same.
+        base = name if name in listed() else self._normalize_arch(name, model_config)
         module = module_of(self.models.get(base))
         refusal = refusal_of(base, module)
         served_with = [TEXT_ALONE]  # That option is not known yet: `refuse_media` decides.

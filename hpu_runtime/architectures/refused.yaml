@@ -46,3 +46,7 @@
 - cause: vLLM's code for it runs on GPUs alone
   instead: --model-impl transformers
   architectures: [FlintForCausalLM]
+
+- cause: its layers are of Mamba 1, and the runtime has only Mamba 2
+  architectures:
+    [FalconMambaForCausalLM, JambaForCausalLM, JambaForSequenceClassification, MambaForCausalLM]

@@ -22,6 +22,11 @@ def completed(original: Callable[..., Any], *args: object, **kwargs: object) -> 
     if config.architectures:
         config.architectures = [_ARCHITECTURES.get(name, name) for name in config.architectures]
     text = config.get_text_config()
+    # Older releases give every layer the window, unless the layers are of several kinds.
+    if hasattr(text, "max_window_layers") and set(vars(text).get("layer_types") or ()) == {
+        "full_attention"
+    }:
+        text.sliding_window = None
     # vLLM's own classes, and a checkpoint's, lack the keys from which the others follow.
     if type(text).__module__.startswith("transformers.") and text.model_type in _IMPLIED:
         for key, value in _IMPLIED[text.model_type](text).items():
@@ -44,6 +49,11 @@ def _scaled_queries(config: Any) -> Keys:
         return {}
     length = "original_max_position_embeddings"
     return {"llama_4_scaling": {"beta": rope["llama_4_scaling_beta"], length: rope[length]}}
+
+
+def _hunyuan_experts(config: Any) -> Keys:
+    shared = {"use_mixed_mlp_moe": True, "num_shared_expert": 1}
+    return {**shared, "moe_intermediate_size": config.intermediate_size, "use_qk_norm": True}
 
 
 def _hunyuan_3(config: Any) -> Keys:
@@ -82,13 +92,20 @@ _IMPLIED: dict[str, Callable[[Any], Keys]] = {
     "afmoe": lambda _: {"score_func": "sigmoid", "route_norm": True, "n_group": 1, "topk_group": 1},
     "deepseek_v3": _biased_routing,
     "deepseek_v32": _biased_routing,
+    "exaone_moe": lambda config: {
+        "is_moe_layer": [kind == "sparse" for kind in config.mlp_layer_types]
+    },
     "gemma2": lambda config: {"hidden_act": config.hidden_activation},
+    "glm4_moe": lambda config: {"head_dim": config.hidden_size // config.num_attention_heads},
     "glm4_moe_lite": _dense_layers,
     "glm_moe_dsa": lambda config: {**_biased_routing(config), "indexer_rope_interleave": True},
+    "hunyuan_v1_dense": lambda _: {"use_qk_norm": True},
+    "hunyuan_v1_moe": _hunyuan_experts,
     "hy_v3": _hunyuan_3,
     "lfm2": lambda config: {"block_dim": config.hidden_size, "conv_dim": config.hidden_size},
     "mimo_v2_flash": _mimo,
     "minimax_m2": _minimax_m2,
     "ministral3": _scaled_queries,
+    "phi": lambda config: {"n_inner": config.intermediate_size},
     "xlm-roberta": lambda _: {"position_embedding_type": "absolute"},
 }

@@ -20,8 +20,9 @@ _FLAT_TOWER = re.compile(r"(?<=vision_tower\.)(?!vision_model\.)")
 def without_unused_norms(
     original: Callable[..., set[str]], self: nn.Module, weights: Weights
 ) -> set[str]:
-    """Wraps `Gemma4Model.load_weights`. A layer that shares another's cache makes no keys."""
-    sharing = (name for name, each in self.named_modules() if vars(each).get("is_kv_shared_layer"))
+    """Wraps `load_weights` of Gemma 3n and 4. A layer that shares another's cache makes no keys."""
+    flags = ("is_kv_shared", "is_kv_shared_layer")
+    sharing = (name for name, each in self.named_modules() if any(map(vars(each).get, flags)))
     return original(self, weights) | {f"{name}.k_norm.weight" for name in sharing}
 
 

@@ -108,7 +108,7 @@ class HPUWorker(WorkerBase):
         with (
             set_current_vllm_config(config),
             memory.must_fit("loading its weights"),
-            explained(self.model_config.architectures),
+            explained(self.model_config),
         ):
             self._weights = Weights(config)
             self.runner = Runner(self._weights.module, config, memory.most_decode_blocks(config))
@@ -124,7 +124,7 @@ class HPUWorker(WorkerBase):
 
     @_runs_model
     def determine_available_memory(self) -> int:
-        with explained(self.model_config.architectures):
+        with explained(self.model_config):
             return memory.kv_cache_budget(self.runner)
 
     def update_max_model_len(self, max_model_len: int) -> None:

@@ -2,8 +2,10 @@
 
 import json
 from functools import partial
+from importlib import metadata
 
 import torch
+from packaging.specifiers import SpecifierSet
 
 from hpu_selftest.checks import inputs
 from hpu_selftest.checks.states import cold, crossed, together
@@ -52,8 +54,8 @@ def build(architecture, folder):
     if architecture.is_refused_by_name:
         return unbuilt(architecture, folder)
     model, fields = random_instance(architecture, **dict(architecture.changes)), {}
-    if architecture.model_type in DELIBERATE:
-        _, change = DELIBERATE[architecture.model_type]
+    releases, change = DELIBERATE.get(architecture.model_type, ("<0", None))
+    if metadata.version("vllm") in SpecifierSet(releases):
         fields["plain_folder"] = save_model(model, folder / "reference")
         _amend(folder / "reference", change(model.config))
     return subject_of(model, save_under_its_name(architecture, model, folder), unit=UNIT, **fields)
@@ -63,5 +65,6 @@ def unbuilt(architecture, folder):
     """A refusal by name must need no more than a configuration."""
     config_class = architecture.model_class.config_class
     config_class(**NO_DEFAULT.get(architecture.model_type, {})).save_pretrained(folder)
-    _amend(folder, {"architectures": [architecture.name]})
+    # Makers publish no such list, and vLLM's own classes of configuration may not take one.
+    _amend(folder, {"architectures": [architecture.name], "mlp_layer_types": None})
     return Subject(str(folder), alphabet=[0], unit=UNIT)

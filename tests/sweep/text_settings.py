@@ -46,10 +46,12 @@ SETTINGS = {
     },
     "nemotron": {"num_key_value_heads": 2},
     "phimoe": {"num_experts_per_tok": 2, "attention_bias": True, "lm_head_bias": True},
+    "zaya": {"num_experts_per_tok": 1},
     "zamba2": {
         "head_dim": ...,
         "num_key_value_heads": 4,
         "mamba_d_state": 16,
+        "chunk_size": 128,  # Older releases of transformers are wrong from the second chunk on.
         "time_step_min": 1e-9,
     },
 }
@@ -59,10 +61,8 @@ def _longer_window(config):
     return {"sliding_window": config.sliding_window + 1}
 
 
-#: Where vLLM differs on purpose: how, and the change that makes transformers compute the same.
-DELIBERATE = dict.fromkeys(
-    ["cohere2", "cohere2_moe"], ("Its window is one token longer.", _longer_window)
-)
+#: Where vLLM differs on purpose: the releases, and what makes transformers compute the same.
+DELIBERATE = dict.fromkeys(["cohere2", "cohere2_moe"], (">=0.29", _longer_window))
 #: For the classes whose default configuration is not valid.
 NO_DEFAULT = {
     "gemma4_assistant": {

@@ -171,7 +171,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "mamba_num_heads": 8,
         "mamba_head_dim": 16,
         "n_groups": 2,
-        "chunk_size": 16,
+        "chunk_size": 256,  # Older releases of transformers are wrong from the second chunk on.
         "time_step_min": 1e-9,  # transformers' plain code clamps the step, and no kernel does.
         "n_routed_experts": 8,
         "num_experts_per_tok": 3,

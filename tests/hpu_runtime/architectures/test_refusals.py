@@ -109,3 +109,10 @@ def test_a_checkpoint_in_another_form(tmp_path):
     refused = pytest.raises(ValueError, match=r"Qwen3ForCausalLM: the checkpoint has `.*stranger")
     with refused, engine(save_model(model, tmp_path)):
         pass
+
+
+def test_a_tensor_of_another_shape(tmp_path):
+    path = save_model(random_family("qwen3"), tmp_path)
+    refused = pytest.raises(ValueError, match=r"Qwen3ForCausalLM: a tensor .* another shape")
+    with refused, engine(path, hf_overrides={"intermediate_size": 256}):
+        pass

@@ -63,3 +63,14 @@ def test_laguna(tmp_path):
 def test_deepseek_without_the_makers_keys(tmp_path):
     """vLLM would route it by a softmax."""
     assert_served(random_family("deepseek_v3", topk_method=..., scoring_func=...), tmp_path)
+
+
+def test_bloom(tmp_path):
+    """The two forms of GELU differ by less than the usual limit."""
+    model = random_family("bloom")
+    with engine(save_model(model, tmp_path)) as llm:
+        assert_agrees(model, generate(llm, random_prompts([40])), tolerance=5e-5)
+
+
+def test_a_window_that_no_layer_has(tmp_path):
+    assert_served(tiny("Dots1ForCausalLM", sliding_window=20), tmp_path)
