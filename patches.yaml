@@ -290,6 +290,17 @@ patches:
     reason: The function that builds a layer of experts has another name.
     proof: tests/hpu_runtime/models/test_minimax_m3.py::test_as_transformers_saves_it
 
+  - id: gpu-fusions-absent
+    target: sys:modules
+    action: extend
+    value: {vllm.compilation.passes.fusion.allreduce_rms_fusion: null}
+    vllm: ">=0.26,<0.27"
+    phase: load_general_plugins
+    reason: >-
+      MiniMax-M3 imports this module if it can, and here the attempt raises an AttributeError. With
+      this entry it raises the ImportError that vLLM expects.
+    proof: tests/hpu_runtime/models/test_minimax_m3.py::test_as_its_maker_publishes_it
+
   # ---- Mixture of experts ----
 
   - id: moe-traceable
@@ -401,6 +412,15 @@ patches:
     reason: >-
       MLA reads a weight through it, and it does not know how ours are packed and padded.
     proof: tests/hpu_runtime/quantization/test_fp8_linear.py::test_dequantized_weight
+
+  - id: fp8-experts-without-gate
+    target: vllm.model_executor.layers.quantization.fp8:Fp8MoEMethod.create_weights
+    action: wrap
+    impl: hpu_runtime.compat.quantization:without_room_for_a_gate
+    vllm: ">=0.26,<0.28"
+    phase: load_general_plugins
+    reason: It makes room for a gate, also where the experts have none.
+    proof: tests/hpu_runtime/quantization/test_ungated.py::test_quantized[FP8]
 
   # ---- Other quantization ----
 

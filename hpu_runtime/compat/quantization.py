@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from torch import nn
 
 if TYPE_CHECKING:
+    from vllm.model_executor.layers.quantization.fp8 import Fp8MoEMethod
     from vllm.model_executor.layers.quantization.online.base import OnlineQuantizationConfig
     from vllm.model_executor.layers.quantization.utils.quant_utils import QuantKey
 
@@ -46,3 +48,18 @@ def load_time_scheme_by_kind(
     spec = config.args.linear if isinstance(layer, LinearBase) else config.args.moe
     ignored = should_ignore_layer(prefix, config.ignored_layers, config.packed_modules_mapping)
     return None if ignored or spec is None or spec.weight is None else (spec.weight, True)
+
+
+def without_room_for_a_gate(
+    original: Callable[..., None],
+    self: Fp8MoEMethod,
+    layer: nn.Module,
+    *args: object,
+    **kwargs: object,
+) -> None:
+    """Wraps `Fp8MoEMethod.create_weights`."""
+    original(self, layer, *args, **kwargs)
+    if not self.moe.is_act_and_mul:
+        for name in ("w13_weight", f"w13_{self.weight_scale_name}"):
+            parameter = layer.get_parameter(name)
+            parameter.data = parameter.data.chunk(2, dim=1)[0].clone()

@@ -23,6 +23,8 @@ class HPUMambaMixer2(Recurrent, MambaMixer2):
                 "hpu-patches does not support: a Mamba 2 projection whose parts are quantized "
                 "in different formats."
             )
+        # Upstream keeps the convolution's inputs for drafts too, and not every model budgets that.
+        self.num_spec = 0
         self.channels = self.tped_conv_size
         self.matrix = (self.tped_dt_size, self.head_dim, self.ssm_state_size)
 

@@ -36,6 +36,7 @@ def random_instance(architecture, **changes):
     config = tiny_config(model_class.config_class, **{**SETTINGS.get(model_type, {}), **changes})
     torch.manual_seed(0)
     model = model_class._from_config(config, attn_implementation="eager")
+    model.base_model.do_not_compile = True  # Its class asks, while vLLM 0.26.0 runs that class too.
     return with_telling_buffers(randomized(model))
 
 

@@ -65,6 +65,8 @@ def as_published(folder):
         "sparse_local_block": own.pop("index_local_blocks"),
     }
     own |= own.pop("rope_parameters")
+    merging = {"spatial_merge_size": 2, "temporal_patch_size": 2}
+    saved["vision_config"]["img_token_compression_config"] = merging
     (folder / "config.json").write_text(json.dumps(saved))
     return model
 
