@@ -548,11 +548,22 @@ patches:
   - id: auto-round-formats
     target: vllm.model_executor.layers.quantization.inc.inc:INCConfig.get_quant_method
     action: wrap
-    impl: hpu_runtime.quantization.makers:auto_round
+    impl: hpu_runtime.quantization.auto_round:get_quant_method
     vllm: ">=0.26"
     phase: load_general_plugins
     reason: Its methods choose among the kernels of CUDA, XPU and the CPU.
     proof: tests/hpu_runtime/quantization/test_auto_round.py::test_symmetric
+
+  - id: auto-round-as-written
+    target: vllm.model_executor.layers.quantization.inc.inc:INCConfig.from_config
+    action: wrap
+    impl: hpu_runtime.quantization.auto_round:from_config
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It refuses the packing that AutoRound gives asymmetric weights, and misses the layers that are
+      listed by a part of their names.
+    proof: tests/hpu_runtime/quantization/test_auto_round.py::test_layers_that_are_listed_by_a_part_of_their_names
 
   - id: auto-round-dtypes
     target: vllm.model_executor.layers.quantization.inc.inc:INCConfig.get_supported_act_dtypes

@@ -91,6 +91,11 @@ def _model_faults(model: ModelConfig) -> Iterator[str]:
         yield "encoder-decoder models other than Whisper"
     if multimodal.has_spans(model) and kind not in _TWO_WAY_MODELS:
         yield f"the two-way attention of {kind} (--language-model-only serves its text)"
+    if (
+        model.runner_type == "generate"
+        and vars(model.hf_text_config).get("use_bidirectional_attention") is True
+    ):
+        yield "generating text with two-way attention (use_bidirectional_attention)"
     if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
         yield "state-space and hybrid models in transformers' own code"
     if model.is_moe and model.using_transformers_backend() and _has_other_experts(model):

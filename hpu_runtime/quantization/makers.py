@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from vllm.model_executor.layers.quantization.auto_awq import AutoAWQConfig
     from vllm.model_executor.layers.quantization.auto_gptq import AutoGPTQConfig
     from vllm.model_executor.layers.quantization.fp8 import Fp8Config
-    from vllm.model_executor.layers.quantization.inc.inc import INCConfig
     from vllm.model_executor.layers.quantization.modelopt import ModelOptQuantConfigBase
     from vllm.model_executor.layers.quantization.mxfp4 import Mxfp4Config
     from vllm.model_executor.layers.quantization.online.base import OnlineQuantizationConfig
@@ -105,38 +104,6 @@ def _lists_experts(listed: list[str], prefix: str) -> bool:
         if experts and not place.endswith("shared_") and in_block:
             return True
     return False
-
-
-def auto_round(original: Original, self: INCConfig, layer: nn.Module, prefix: str) -> Method:
-    """AutoRound packs integers as GPTQ or AWQ does, and may give each layer its own bits."""
-    if not isinstance(layer, LinearBase | ParallelLMHead | RoutedExperts):
-        return None
-    names = _names_of_experts(self, layer, prefix) if isinstance(layer, RoutedExperts) else [prefix]
-    scheme, *others = {self.config_parser.resolve(layer, name) for name in names}
-    if others:
-        raise unsupported(f"AutoRound with several schemes among the experts of {prefix}")
-    if not scheme.quantized:
-        return method_for(None, layer, prefix)
-    if scheme.data_type != "int":
-        raise unsupported(f"AutoRound's data type {scheme.data_type}")
-    format: Format
-    if scheme.packing_format == "auto_round:auto_awq":
-        format = integers.Awq(scheme.bits, scheme.group_size)
-    elif scheme.sym:
-        format = integers.Gptq(scheme.bits, scheme.group_size, reordered=False)
-    else:
-        format = integers.GptqWithZeros(scheme.bits, scheme.group_size)
-    return method_for(format, layer, prefix)
-
-
-def _names_of_experts(config: INCConfig, layer: RoutedExperts, prefix: str) -> list[str]:
-    """AutoRound lists each expert's layers, and vLLM looks only for the name of them all."""
-    listed = config.extra_config or {}
-    if prefix in listed:
-        return [prefix]
-    parts = (layer.ckpt_gate_proj_name, layer.ckpt_up_proj_name, layer.ckpt_down_proj_name)
-    first_expert = [f"{prefix}.0.{part}" for part in parts if part]
-    return first_expert + [name for name in listed if name.startswith(f"{prefix}.")]
 
 
 def modelopt(

@@ -24,6 +24,7 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
 from vllm.model_executor.model_loader import BaseModelLoader, DefaultModelLoader
 from vllm.model_executor.model_loader.runai_streamer_loader import RunaiModelStreamerLoader
 
+from hpu_runtime.architectures.refusals import Refusal
 from hpu_runtime.worker.coverage import Span, Writes, listed, span_of
 from hpu_runtime.worker.parking import storage_id
 
@@ -91,6 +92,9 @@ def refuse(model: nn.Module, config: ModelConfig, writes: Writes, zeroed: Zeroed
         if not _is_needed(name, weight, layer, config, borrows_cache):
             continue
         spans = [*writes.spans(name, weight), *zeroed.spans[storage_id(weight)]]
+        if not spans and isinstance(layer, ParallelLMHead) and _ties_head(config):
+            cause = "its head is tied to its embedding, and vLLM's code for it never ties them"
+            raise Refusal(cause).error(config.architecture)
         if not spans:
             missing.append(name)
         elif not borrows_cache:
@@ -124,7 +128,11 @@ def _is_needed(
         return False
     if isinstance(layer, _NORMS):
         return bool(config.quantization) and not borrows_cache
-    if isinstance(layer, ParallelLMHead) and _ties_head(config):
+    if (
+        isinstance(layer, ParallelLMHead)
+        and config.runner_type != "generate"
+        and _ties_head(config)
+    ):
         return False
     # Each format checks its own scales, since it knows which of them are optional.
     is_scale = "scale" in name.rpartition(".")[2] and weight.is_floating_point()

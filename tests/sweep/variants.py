@@ -8,12 +8,19 @@ from tests.sweep.text import random_instance
 _NO_PART_OF_THE_MODEL = re.compile(
     r"use_cache|output_|return_dict|is_(en|de)coder|add_cross|use_m(amba|em_eff)|rescale_pre|initializer"
 )
+# transformers disregards the first, which the maker's code follows. docs/models.md has the second.
+_OTHERWISE_ON_PURPOSE = {
+    ("deepseek_v2", "norm_topk_prob"),
+    ("llama4_text", "attn_temperature_tuning"),
+}
 _A_FACTOR = re.compile("scal|softcap|multiplier")
 
 
 def variants_of(architecture):
     defaults = architecture.model_class.config_class().to_dict()
     for key, value in random_instance(architecture).config.to_dict().items():
+        if (architecture.model_type, key) in _OTHERWISE_ON_PURPOSE:
+            continue
         if key in defaults and not _NO_PART_OF_THE_MODEL.match(key):
             for other in _others(key, value):
                 yield architecture._replace(changes=((key, other),))

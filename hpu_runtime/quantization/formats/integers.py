@@ -85,15 +85,16 @@ class Gptq(_Integers):
 
 
 class GptqWithZeros(Gptq):
-    """AutoRound's asymmetric form. GPTQ's layout stores each zero point less one."""
+    """AutoRound's asymmetric form. Each stored zero point is smaller by `lack`."""
 
-    def __init__(self, bits: int, group: int) -> None:
+    def __init__(self, bits: int, group: int, lack: int) -> None:
         super().__init__(bits, group, reordered=False)
+        self._lack = lack
         zeros = Stored("qzeros", torch.int32, 32 // bits, self._group, transposed=True)
         self.stored, self.unused = [*self.stored, zeros], ["g_idx"]
 
     def _zeros(self, tensors: Tensors) -> torch.Tensor:
-        return unpack(tensors["qzeros"], self._bits) + 1
+        return unpack(tensors["qzeros"], self._bits) + self._lack
 
 
 class PackQuantized(_Integers):

@@ -177,23 +177,26 @@ def gptq(bits: int = 4, group: int = 32, desc_act: bool = False) -> Layout:
 
 
 def auto_round(
-    packing: str = "auto_gptq", symmetric: bool = True, extra: Mapping[str, Any] | None = None
+    packing: str = "auto_round:auto_gptq",
+    symmetric: bool = True,
+    extra: Mapping[str, Any] | None = None,
 ) -> Layout:
-    """`extra` has the `bits` and the `group_size` of the layers that differ, by name."""
+    """`extra` has the `bits` and the `group_size` of other layers, by a part of their names."""
     usual = {"bits": 4, "group_size": 32}
 
     def convert(name: str, weight: torch.Tensor) -> Converted:
-        own = {**usual, **(extra or {}).get(name, {})}
+        own = usual | next((x for key, x in (extra or {}).items() if f".{key}." in f".{name}."), {})
         if (bits := own["bits"]) == 16:
             return {".weight": weight}, weight
         codes, scales, zeros, values = _integers(weight, bits, own["group_size"], symmetric)
-        if packing == "auto_awq":
+        if packing.endswith("awq"):
             qweight, qzeros = (packed(x, bits, _AWQ_ORDER) for x in (codes, zeros))
         else:
-            qweight, qzeros = packed(codes.T, bits).T, packed(zeros - 1, bits)
+            stored_zeros = zeros - 1 if packing.endswith("gptq") else zeros
+            qweight, qzeros = packed(codes.T, bits).T, packed(stored_zeros, bits)
         return {".qweight": qweight, ".qzeros": qzeros, ".scales": scales}, values
 
-    config = {"quant_method": "auto-round", "packing_format": f"auto_round:{packing}", **usual}
+    config = {"quant_method": "auto-round", "packing_format": packing, **usual}
     return Layout({**config, "sym": symmetric, "data_type": "int", "extra_config": extra}, convert)
 
 

@@ -116,3 +116,9 @@ def test_a_tensor_of_another_shape(tmp_path):
     refused = pytest.raises(ValueError, match=r"Qwen3ForCausalLM: a tensor .* another shape")
     with refused, engine(path, hf_overrides={"intermediate_size": 256}):
         pass
+
+
+def test_a_tied_head_that_vllm_would_leave_uninitialized(tmp_path):
+    path = save_model(random_family("deepseek_v3", tie_word_embeddings=True), tmp_path)
+    with pytest.raises(ValueError, match="DeepseekV3ForCausalLM: its head is tied"), engine(path):
+        pass

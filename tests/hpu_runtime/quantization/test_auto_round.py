@@ -29,7 +29,7 @@ def test_symmetric(tmp_path):
     assert_exact(checkpoint_of(tmp_path))
 
 
-@pytest.mark.parametrize("packing", ["auto_gptq", "auto_awq"])
+@pytest.mark.parametrize("packing", ["auto_round", "auto_round:auto_gptq", "auto_round:auto_awq"])
 @pytest.mark.parametrize("cards", [1, pytest.param(2, marks=pytest.mark.sweep)])
 def test_asymmetric(tmp_path, packing, cards):
     checkpoint = checkpoint_of(tmp_path, packing=packing, symmetric=False)
@@ -44,6 +44,10 @@ def test_layers_with_bits_of_their_own(tmp_path):
             f"model.layers.1.mlp.experts.{n}.{x}_proj": {"bits": 8} for x in ("gate", "up", "down")
         }
     assert_exact(checkpoint_of(tmp_path, extra))
+
+
+def test_layers_that_are_listed_by_a_part_of_their_names(tmp_path):
+    assert_exact(checkpoint_of(tmp_path, {"self_attn": {"bits": 8}}))
 
 
 def test_two_bits_are_refused(tmp_path):
