@@ -42,8 +42,8 @@ def continued(model, inputs, tokens, **options):
     return SimpleNamespace(logits=model(**reference.continued(inputs, more), **options).logits)
 
 
-def _saved(model_type, folder):
-    made = tiny.SEERS[model_type](0)
+def _saved(model_type, folder, **changes):
+    made = tiny.SEERS[model_type](0, **changes)
     return Seer(made.save(folder), *made)
 
 

@@ -9,11 +9,11 @@ from hpu_selftest import session
 from hpu_selftest.checks import inputs
 from hpu_selftest.checks.states import cold, crossed, together
 from hpu_selftest.results import Order
-from tests.sweep import pooling, text
+from tests.sweep import images, pooling, text
 from tests.sweep.variants import variants_of
 
 #: Each kind's module has `scene(architecture)`, which is None where no tiny model can be compared.
-BUILDERS = {"text": text, "pooling": pooling}
+BUILDERS = {"text": text, "pooling": pooling, "images": images}
 #: If a refusal names one of these options, the architecture must pass with it.
 WAYS_OUT = {
     "--model-impl transformers": {"model_impl": "transformers"},

@@ -149,16 +149,18 @@ def gemma3(seed: int = 0) -> Seer:
     return _seer(config, processor, "<start_of_image>", seed)
 
 
-def gemma4(seed: int = 0) -> Seer:
-    """An image has up to 70 tokens, which is more than a window."""
+def gemma4(seed: int = 0, standardize: bool = False, **changes: Any) -> Seer:
+    """An image has up to 70 tokens, which is more than a window. `changes` are the text's."""
     names = {"boi_token": "<|image>", "eoi_token": "<image|>", "image_token": "<|image|>"}
     names |= {"boa_token": "<|audio>", "eoa_token": "<audio|>", "audio_token": "<|audio|>"}
     tokenizer = byte_tokenizer(
         *names.values(), "<|video|>", extra_special_tokens=names, pad_token="<eos>"
     )
     tower = {**SIGLIP, "num_key_value_heads": 2, "head_dim": 16, "global_head_dim": 16}
+    tower["standardize"] = standardize
+    text = {**SMALL, **GEMMA4, "use_bidirectional_attention": "vision", "pad_token_id": 0}
     config = transformers.Gemma4Config(
-        text_config={**SMALL, **GEMMA4, "use_bidirectional_attention": "vision", "pad_token_id": 0},
+        text_config=text | changes,
         vision_config={**tower, "position_embedding_size": 256, "default_output_length": 70},
         boi_token_id=EOS + 1,
         eoi_token_id=EOS + 2,
@@ -174,7 +176,11 @@ def gemma4(seed: int = 0) -> Seer:
         transformers.Gemma4VideoProcessor(**sizes),
         image_seq_length=70,
     )
-    return _seer(config, processor, "<|image|>", seed)
+    made = _seer(config, processor, "<|image|>", seed)
+    for name, buffer in made.model.named_buffers():
+        if name.endswith(("std_bias", "std_scale")):
+            buffer.uniform_(0.5, 1.5)
+    return made
 
 
 def llava(seed: int = 0) -> Seer:

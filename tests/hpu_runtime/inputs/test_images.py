@@ -13,6 +13,7 @@ from tests.support.engines import WARM, configure, engine, greedy, metric, no_ne
 from tests.support.hub import SMOLVLM, folder_of
 from tests.support.images import SEERS, Seer, continued, drawn
 from tests.support.models import assert_agrees
+from tests.support.mtp import add_qwen_layer
 from tests.support.servers import serve
 
 pytestmark = [
@@ -59,6 +60,43 @@ def test_gemma3(tmp_path):
 @pytest.mark.parametrize("name", ["qwen2_vl", "qwen3_5", "gemma4", "llava"])
 def test_other_models(tmp_path, name):
     assert_sees(SEERS[name](tmp_path), chunk=80)
+
+
+LARGE_GEMMA4 = {
+    "standardize": True,
+    "attention_k_eq_v": True,
+    "num_global_key_value_heads": 1,
+    "hidden_size_per_layer_input": 0,
+    "num_kv_shared_layers": 0,
+}
+GEMMA4_SIZES = {
+    "E4B": {"use_bidirectional_attention": None},
+    "31B": LARGE_GEMMA4,
+    "26B-A4B": {
+        **LARGE_GEMMA4,
+        "enable_moe_block": True,
+        "num_experts": 4,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 32,
+    },
+}
+
+
+@sweep
+@pytest.mark.parametrize("size", GEMMA4_SIZES)
+def test_each_form_of_gemma4(tmp_path, size):
+    assert_sees(SEERS["gemma4"](tmp_path, **GEMMA4_SIZES[size]), chunk=80)
+
+
+@slow
+def test_multi_token_prediction_beside_images(tmp_path):
+    seer = SEERS["qwen3_5"](tmp_path / "model")
+    add_qwen_layer("qwen3_5_text", seer.path, tmp_path / "layer", head_dim=32)
+    speculation = {"method": "mtp", "num_speculative_tokens": 2}
+    with engine(seer.path, speculative_config=speculation, **IMAGES_ONLY) as llm:
+        results = seer.ask(llm, QUESTIONS, max_tokens=12)
+        assert metric(llm, "vllm:spec_decode_num_draft_tokens") > 0
+    seer.assert_agrees(QUESTIONS, results)
 
 
 @sweep

@@ -6,7 +6,7 @@ import pytest
 from hpu_selftest.models.images import drawn
 from hpu_selftest.models.text import Unavailable
 from tests.support.engines import WARM, greedy, metric, no_new_shapes
-from tests.support.towers import TOWERS
+from tests.support.towers import OTHER, QUESTIONS, TALL, TOWERS
 
 pytestmark = [
     pytest.mark.engine,
@@ -15,14 +15,6 @@ pytestmark = [
 ]
 slow, sweep = pytest.mark.slow, pytest.mark.sweep
 
-WIDE, TALL, OTHER = drawn(62, 40), drawn(24, 30, seed=1), drawn(62, 40, seed=2)
-LARGE = drawn(192, 128, seed=3)  # It is resized, or cut into several rows of tiles.
-QUESTIONS = [
-    ("Some text alone, of no great length.", []),
-    ("Compare {} with {}, and say why.", [WIDE, TALL]),
-    ("{}", [LARGE]),
-    ("Hi", []),
-]
 # The same tokens as an earlier question: first with its images, and then with another.
 AGAIN = [QUESTIONS[1], (QUESTIONS[1][0], [OTHER, TALL])]
 
