@@ -709,6 +709,104 @@ patches:
     reason: It stacks the marks of a prompt's images, which fails unless they have as many tiles.
     proof: tests/hpu_runtime/inputs/test_towers.py::test_answers[ovis2]
 
+  - id: qwen3-omni-without-audio
+    target: vllm.model_executor.models.qwen3_omni_moe_thinker:Qwen3OmniMoeAudioEncoder.__init__
+    action: edit
+    edits:
+      - old: torch.tensor(chunk_size)
+        new: torch.tensor(chunk_size, device="cpu")
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: >-
+      With audio switched off the tower is built on the meta device, where it cannot read this
+      number.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3OmniMoeThinkerForConditionalGeneration]
+
+  - id: backend-any-number-of-axes
+    target: vllm.model_executor.models.transformers.base:Base.forward
+    action: edit
+    edits:
+      - old: |
+          mrope_positions = self.mrope_positions[: positions.numel()].view(3, 1, -1)
+          positions = mrope_positions.copy_(positions[:, None])
+        new: positions = positions[:, None]
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: It copies the positions into a buffer for three axes, and HunyuanOCR has four.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[HunYuanVLForConditionalGeneration]
+
+  - id: glm-ocr-merger-width
+    target: vllm.model_executor.models.glm_ocr:GlmOcrVisionTransformer.__init__
+    action: edit
+    edits:
+      - old: context_dim=text_config.intermediate_size
+        new: context_dim=vision_config.out_hidden_size * vision_config.in_channels
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      It takes the width from the text model, and silently cuts off the weights of a checkpoint in
+      which the two differ.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[GlmOcrForConditionalGeneration]
+
+  - id: omni-has-no-audio
+    target: vllm.model_executor.models.qwen2_5_omni_thinker:may_interleave_audio_video
+    action: noop
+    vllm: ">=0.35"
+    phase: load_general_plugins
+    reason: >-
+      Requests with audio are refused. Looking for it mixes a tensor of the host with one of the
+      card.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen2_5OmniThinkerForConditionalGeneration]
+
+  - id: qwen2-omni-masks-on-card
+    target: vllm.model_executor.models.qwen2_5_omni_thinker:Qwen2_5OmniThinkerForConditionalGeneration.embed_input_ids
+    action: edit
+    edits:
+      - old: input_ids_cpu = input_ids.cpu()
+        new: input_ids_cpu = input_ids.to(is_multimodal.device)
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: It takes the mask of the images' tokens for a tensor of the host.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen2_5OmniThinkerForConditionalGeneration]
+
+  - id: qwen3-omni-masks-on-card
+    target: vllm.model_executor.models.qwen3_omni_moe_thinker:Qwen3OmniMoeThinkerForConditionalGeneration.embed_input_ids
+    action: edit
+    edits:
+      - old: input_ids_cpu = input_ids.cpu()
+        new: input_ids_cpu = input_ids.to(is_multimodal.device)
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: It takes the mask of the images' tokens for a tensor of the host.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3OmniMoeThinkerForConditionalGeneration]
+
+  - id: qwen3-vl-experts-either-layout
+    target: vllm.model_executor.models.qwen3_vl:Qwen3VLForConditionalGeneration.load_weights
+    action: wrap
+    impl: hpu_runtime.mends.qwen_experts:in_either_layout
+    vllm: ">=0.28"
+    phase: load_general_plugins
+    reason: It transposes the experts of every checkpoint, also of one that transformers has saved.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3VLMoeForConditionalGeneration]
+
+  - id: unreadable-architectures-refused
+    target: vllm.transformers_utils.config:HFConfigParser.parse
+    action: wrap
+    impl: hpu_runtime.architectures.refusals:while_reading
+    vllm: ">=0.36"
+    phase: load_general_plugins
+    reason: Its classes for some refused models fail on the configuration that transformers saves.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_refused_though_unreadable
+
+  - id: processor-failure-explained
+    target: vllm.multimodal.encoder_budget:MultiModalBudget.__init__
+    action: wrap
+    impl: hpu_runtime.architectures.failures:while_sizing_media
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: A key that only the maker's config.json has is otherwise a bare AttributeError.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_a_key_that_the_processor_needs_is_named
+
   # ---- Pooling ----
 
   - id: late-interaction-in-front-end

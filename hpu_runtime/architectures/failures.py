@@ -13,7 +13,7 @@ import torch
 from hpu_runtime.architectures.refusals import Refusal
 
 if TYPE_CHECKING:
-    from vllm.config import ModelConfig
+    from vllm.config import ModelConfig, VllmConfig
 
 _GPU_PACKAGES = re.compile(
     r"(causal_conv1d|cuda|cutlass|deep_gemm|flash_attn|flashinfer|mamba_ssm|quack|tilelang|triton"
@@ -24,7 +24,7 @@ _GPU_WORDS = re.compile(
     r"|'_OpNamespace' '_\w*C\w*' object has no attribute"
     r"|'function' object is not subscriptable"  # vLLM's stand-in for a Triton kernel.
 )
-_MISSING_KEY = re.compile(r"'\w+Config' object has no attribute '(\w+)'")
+_MISSING_KEY = re.compile(r"'\w*Config' object has no attribute '(\w+)'")
 _STRAY_TENSOR = re.compile(r"There is no module or parameter named '([^']+)'")
 _OTHER_SHAPE = re.compile(r"exceeds dimension size|must match the size of tensor")
 _NO_PLACE = (
@@ -50,6 +50,18 @@ def while_configuring(original: Callable[[ModelConfig], None], self: ModelConfig
         original(self)
 
 
+def while_sizing_media(
+    original: Callable[..., None],
+    self: object,
+    vllm_config: VllmConfig,
+    *args: object,
+    **kwargs: object,
+) -> None:
+    """Wraps `MultiModalBudget.__init__`, in which vLLM first uses a model's processor."""
+    with explained(vllm_config.model_config):
+        original(self, vllm_config, *args, **kwargs)
+
+
 def _cause_of(error: Exception) -> str | None:
     frames = traceback.extract_tb(error.__traceback__)
     place = next((frame for frame in reversed(frames) if "/vllm/" in frame.filename), None)
@@ -58,7 +70,8 @@ def _cause_of(error: Exception) -> str | None:
     where = f"vllm/{place.filename.rpartition('/vllm/')[2]}:{place.lineno}"
     if _needs_a_gpu(error):
         return f"vLLM's code for it runs on GPUs alone ({where})"
-    if "/models/" in where and (missing := _MISSING_KEY.match(str(error))):
+    is_the_models = "/models/" in where or "/processors/" in where
+    if is_the_models and (missing := _MISSING_KEY.match(str(error))):
         return f"its config.json lacks `{missing[1]}`, which {where} reads. --hf-overrides adds it"
     if place.name.endswith("load_weights") and isinstance(error, KeyError):
         return _NO_PLACE.format(error.args[0])

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import vllm
 import yaml
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 if TYPE_CHECKING:
     from vllm.config import ModelConfig
@@ -40,6 +44,7 @@ def listed() -> dict[str, Refusal]:
     return {
         name: Refusal(row["cause"], row.get("instead"))
         for row in _table("refused.yaml")
+        if Version(vllm.__version__).base_version in SpecifierSet(row.get("vllm", ""))
         for name in row["architectures"]
     }
 
@@ -62,6 +67,30 @@ def before_import(
         if refusal is not None and refusal.instead not in served_with:
             raise refusal.error(name)
     return original(self, architectures, model_config)
+
+
+def while_reading(
+    original: Callable[..., T],
+    self: object,
+    model: str | Path,
+    trust_remote_code: bool,
+    revision: str | None = None,
+    *args: Any,
+    **kwargs: Any,
+) -> T:
+    """Wraps the parser of config.json, whose complaint is no help with a refused model."""
+    try:
+        return original(self, model, trust_remote_code, revision, *args, **kwargs)
+    except (AttributeError, ValueError) as error:
+        from vllm.model_executor.models.registry import ModelRegistry
+        from vllm.transformers_utils.repo_utils import get_hf_file_to_dict
+
+        saved = get_hf_file_to_dict("config.json", model, revision) or {}
+        for name in saved.get("architectures") or ():
+            refusal = refusal_of(name, module_of(ModelRegistry.models.get(name)))
+            if refusal is not None and refusal.instead is None:
+                raise refusal.error(name) from error
+        raise
 
 
 def refuse_media(architectures: Sequence[str]) -> None:

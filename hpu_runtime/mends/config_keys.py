@@ -5,6 +5,7 @@ and vLLM then fails, or silently takes a default that the model was not trained 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 Keys = dict[str, Any]
@@ -14,6 +15,8 @@ _ARCHITECTURES = {
     "MiniMaxM3VLForCausalLM": "MiniMaxM3SparseForCausalLM",
     "PhimoeForCausalLM": "PhiMoEForCausalLM",
 }
+# transformers always interleaves their positions' axes, and vLLM only if a key says so.
+_INTERLEAVED = ("cohere_compass", "qwen3_5", "qwen3_omni_moe", "qwen3_vl")
 
 
 def completed(original: Callable[..., Any], *args: object, **kwargs: object) -> Any:
@@ -21,18 +24,29 @@ def completed(original: Callable[..., Any], *args: object, **kwargs: object) -> 
     config = original(*args, **kwargs)
     if config.architectures:
         config.architectures = [_ARCHITECTURES.get(name, name) for name in config.architectures]
+    if config.model_type == "minicpmv4_7" and not hasattr(config, "mrope_mode"):
+        config.mrope_mode = "canvas"
     text = config.get_text_config()
     # Older releases give every layer the window, unless the layers are of several kinds.
     if hasattr(text, "max_window_layers") and set(vars(text).get("layer_types") or ()) == {
         "full_attention"
     }:
         text.sliding_window = None
+    if text.model_type.startswith(_INTERLEAVED):
+        _interleave_axes(getattr(text, "rope_parameters", None) or {})
     # vLLM's own classes, and a checkpoint's, lack the keys from which the others follow.
     if type(text).__module__.startswith("transformers.") and text.model_type in _IMPLIED:
         for key, value in _IMPLIED[text.model_type](text).items():
             if getattr(text, key, None) is None:
                 setattr(text, key, value)
     return config
+
+
+def _interleave_axes(parameters: Keys) -> None:
+    """There may be a set of rotary parameters for each kind of layer."""
+    for rope in (parameters, *parameters.values()):
+        if isinstance(rope, dict) and "mrope_section" in rope:
+            rope.setdefault("mrope_interleaved", True)
 
 
 def _biased_routing(config: Any) -> Keys:
@@ -83,6 +97,11 @@ def _mimo(config: Any) -> Keys:
     }
 
 
+def _glm_with_images(config: Any, **keys: Any) -> Keys:
+    config.rope_parameters.setdefault("partial_rotary_factor", 1.0)
+    return {"head_dim": config.hidden_size // config.num_attention_heads, **keys}
+
+
 def _minimax_m2(config: Any) -> Keys:
     rotated = int(config.head_dim * config.rope_parameters.get("partial_rotary_factor", 1.0))
     return {"rotary_dim": rotated, "scoring_func": "sigmoid", "use_routing_bias": True}
@@ -98,7 +117,10 @@ _IMPLIED: dict[str, Callable[[Any], Keys]] = {
     "gemma2": lambda config: {"hidden_act": config.hidden_activation},
     "glm4_moe": lambda config: {"head_dim": config.hidden_size // config.num_attention_heads},
     "glm4_moe_lite": _dense_layers,
+    "glm4v_moe_text": partial(_glm_with_images, use_qk_norm=False),
+    "glm4v_text": partial(_glm_with_images, attention_bias=True),
     "glm_moe_dsa": lambda config: {**_biased_routing(config), "indexer_rope_interleave": True},
+    "glm_ocr_text": _glm_with_images,
     "hunyuan_v1_dense": lambda _: {"use_qk_norm": True},
     "hunyuan_v1_moe": _hunyuan_experts,
     "hy_v3": _hunyuan_3,
@@ -107,5 +129,6 @@ _IMPLIED: dict[str, Callable[[Any], Keys]] = {
     "minimax_m2": _minimax_m2,
     "ministral3": _scaled_queries,
     "phi": lambda config: {"n_inner": config.intermediate_size},
+    "qwen3_vl_moe_text": lambda _: {"norm_topk_prob": True},
     "xlm-roberta": lambda _: {"position_embedding_type": "absolute"},
 }

@@ -98,7 +98,13 @@ def _model_faults(model: ModelConfig) -> Iterator[str]:
         yield "generating text with two-way attention (use_bidirectional_attention)"
     if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
         yield "state-space and hybrid models in transformers' own code"
-    if model.is_moe and model.using_transformers_backend() and _has_other_experts(model):
+    is_whole = bool(model.architectures)  # An image model's text part is checked again, unnamed.
+    if (
+        model.is_moe
+        and is_whole
+        and model.using_transformers_backend()
+        and _has_other_experts(model)
+    ):
         yield f"the experts of {kind} in transformers' own code, which vLLM would give a plain SiLU"
     if getattr(model.hf_config, "quantization_config", None) and compat.quantizes_on_load(model):
         yield "quantizing a checkpoint that is quantized already"

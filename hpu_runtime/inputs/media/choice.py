@@ -14,6 +14,15 @@ from hpu_runtime.inputs.media.ovis import Ovis
 from hpu_runtime.inputs.media.pixtral import Pixtral
 
 _ENCODING = ("embed_multimodal", "_process_image_input", "_process_video_input")
+# Their `embed_input_ids` leaves the placing of images to `images.merge`.
+_PLACING = (
+    "Ernie4_5_VLMoeForConditionalGeneration",
+    "Gemma3ForConditionalGeneration",
+    "Gemma4ForConditionalGeneration",
+    "Qwen3_5ForConditionalGeneration",
+    "Qwen3VLForConditionalGeneration",
+    "SupportsMultiModal",
+)
 
 
 def encoder_for(
@@ -38,8 +47,20 @@ def encoder_for(
         "Qwen3VLForConditionalGeneration": partial(grids.LearnedGrid, most_tokens=most),
         "WhisperForConditionalGeneration": Encoder,
     }
-    author = next(cls for cls in type(module).__mro__ if vars(cls).keys() & _ENCODING).__name__
+    author = _author(module, _ENCODING)
     if author not in static:
         return Encoder(module)
     compile_layers(module, compiler)
     return static[author](module)
+
+
+def takes_padding(module: SupportsMultiModal) -> bool:
+    """Whether the embeddings of a pass's images may have padding after them.
+
+    A model that places them by its own code may count on their number.
+    """
+    return _author(module, ("embed_input_ids",)) in _PLACING
+
+
+def _author(module: SupportsMultiModal, methods: tuple[str, ...]) -> str:
+    return next(cls for cls in type(module).__mro__ if vars(cls).keys() & methods).__name__

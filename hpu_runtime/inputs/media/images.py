@@ -10,6 +10,7 @@ from vllm.v1.core.sched.output import SchedulerOutput
 
 from hpu_runtime.batch.passes import Chunk, Pass
 from hpu_runtime.compiler import Compiler
+from hpu_runtime.inputs.media.choice import takes_padding
 from hpu_runtime.inputs.media.items import Items
 from hpu_runtime.inputs.media.store import Encoded, Store
 from hpu_runtime.transfer import upload
@@ -22,6 +23,7 @@ class Images(Items):
         super().__init__(module, config, compiler, _MODALITIES)
         self._store: Store | None = None  # Only an output tells its width.
         self.needs_tokens = requires_raw_input_tokens(module)
+        self._takes_padding = takes_padding(module)
 
     def encode(self, step: SchedulerOutput) -> None:
         self._forget(step.free_encoder_mm_hashes)
@@ -59,9 +61,11 @@ class Images(Items):
         rows = [np.empty(0, np.int64)]
         for flags, chunk in zip(is_media, batch.chunks, strict=False):
             rows += self._rows_in(chunk, flags, self._store)
+        taken = np.concatenate(rows)
+        size = is_media.size if self._takes_padding else len(taken)
         return self.module.embed_input_ids(
             tokens,
-            multimodal_embeddings=[self._store.gather(np.concatenate(rows), is_media.size)],
+            multimodal_embeddings=[self._store.gather(taken, size)] if size else [],
             is_multimodal=upload(is_media.ravel()),
         )
 
