@@ -68,4 +68,4 @@
   architectures: [MiniMaxM3SparseForConditionalGeneration]
 
 - cause: the tokens of its images attend in both directions, which is served only for Gemma 3 and 4
-  architectures: [Molmo2ForConditionalGeneration]
+  architectures: [Molmo2ForConditionalGeneration, PaliGemmaForConditionalGeneration]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from transformers import ChameleonConfig
 
 from hpu_selftest.models.families import FAMILIES
-from hpu_selftest.models.text import VOCAB
 from tests.sweep.shrinking import tiny_settings
 from tests.sweep.text_settings import SETTINGS
 
@@ -390,18 +389,6 @@ RECIPES = {
             "vision_end": "<|IMAGE_END|>",
         },
         mended_with="interpolation_align_corners",
-    ),
-    "paligemma": Recipe(
-        config={
-            "projection_dim": 64,
-            "hidden_size": 64,
-            "vocab_size": VOCAB,
-            **_TIED,
-            "text_config": _TIED,
-        },
-        pixels={"image_seq_length": 16},
-        placeholder="",
-        names=_TOWER_NAME,
     ),
     "qianfan_ocr": replace(
         _INTERN,
