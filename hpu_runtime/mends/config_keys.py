@@ -50,6 +50,8 @@ def _interleave_axes(parameters: Keys) -> None:
 
 
 def _biased_routing(config: Any) -> Keys:
+    if getattr(config, "scoring_func", None) == "softmax":
+        return {}  # Mistral Large 3, which vLLM gives this type, has no bias.
     return {"topk_method": "noaux_tc", "scoring_func": "sigmoid"}
 
 

@@ -17,6 +17,8 @@ def write(release, found):
     """Adds to the release's record, so that a sweep can run in parts."""
     file = FOLDER / f"{release}.json"
     known = json.loads(file.read_text()) if file.exists() else {}
+    # What could not be compared is no evidence either way.
+    found = {name: x for name, x in found.items() if x["status"] != "skipped"}
     lines = (
         f"  {json.dumps(name)}: {json.dumps(x)}" for name, x in sorted((known | found).items())
     )
