@@ -39,8 +39,11 @@ def explained(model: ModelConfig) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        name = ", ".join(model.architectures)
         if cause := _cause_of(error) or _as_a_stranger(model, error):
-            raise Refusal(cause).error(", ".join(model.architectures)) from error
+            raise Refusal(cause).error(name) from error
+        if type(error) is ValueError and "support" in str(error) and name not in str(error):
+            error.args = (f"{name}: {error}",)  # A layer that refuses does not know its model.
         raise
 
 

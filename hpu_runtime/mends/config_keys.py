@@ -11,7 +11,7 @@ from typing import Any
 Keys = dict[str, Any]
 
 # transformers spells these otherwise than vLLM's registry does.
-_ARCHITECTURES = {
+RESPELLED = {
     "MiniMaxM3VLForCausalLM": "MiniMaxM3SparseForCausalLM",
     "PhimoeForCausalLM": "PhiMoEForCausalLM",
 }
@@ -23,7 +23,7 @@ def completed(original: Callable[..., Any], *args: object, **kwargs: object) -> 
     """Wraps `get_config`. A key that the checkpoint has stays as it is."""
     config = original(*args, **kwargs)
     if config.architectures:
-        config.architectures = [_ARCHITECTURES.get(name, name) for name in config.architectures]
+        config.architectures = [RESPELLED.get(name, name) for name in config.architectures]
     if config.model_type == "minicpmv4_7" and not hasattr(config, "mrope_mode"):
         config.mrope_mode = "canvas"
     text = config.get_text_config()

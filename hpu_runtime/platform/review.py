@@ -88,7 +88,7 @@ def _calibration_faults(model: ModelConfig) -> Iterator[str]:
 def _model_faults(model: ModelConfig) -> Iterator[str]:
     kind = model.hf_config.model_type
     if model.is_encoder_decoder and kind != "whisper":
-        yield "encoder-decoder models other than Whisper"
+        yield f"encoder-decoder models other than Whisper, such as {kind}"
     if multimodal.has_spans(model) and kind not in _TWO_WAY_MODELS:
         yield f"the two-way attention of {kind} (--language-model-only serves its text)"
     if (
@@ -97,7 +97,7 @@ def _model_faults(model: ModelConfig) -> Iterator[str]:
     ):
         yield "generating text with two-way attention (use_bidirectional_attention)"
     if _has_stateful_layers(model.hf_text_config) and not keeps_states(model):
-        yield "state-space and hybrid models in transformers' own code"
+        yield f"state-space and hybrid models in transformers' own code, such as {kind}"
     is_whole = bool(model.architectures)  # An image model's text part is checked again, unnamed.
     if (
         model.is_moe

@@ -8,6 +8,7 @@ import transformers
 from transformers.models.auto import modeling_auto as auto
 
 from hpu_runtime.architectures.refusals import module_of, refusal_of
+from hpu_runtime.mends.config_keys import RESPELLED
 
 # The kind of each of transformers' tables. The first that lists a class decides.
 _KINDS = {
@@ -41,6 +42,7 @@ class Architecture(NamedTuple):
 def architectures():
     """Those in vLLM's registry, and the other decoders that it would run in transformers' code."""
     spelled = {name.lower(): name for name in dir(transformers)}
+    spelled |= {ours.lower(): theirs for theirs, ours in RESPELLED.items()}
     found = {}
     registered = _registered()
     for name, (listed_as, _) in registered.items():

@@ -7,6 +7,15 @@ _CONVOLUTION = {"layer_types": ["conv", "full_attention", "conv", "conv"]}
 
 #: Sizes that depend on each other, and options that the published checkpoints switch on.
 SETTINGS = {
+    "cohere_compass_text": {
+        "rope_parameters": {
+            "full_attention": {
+                "rope_type": "default",
+                "rope_theta": 1e4,
+                "mrope_section": [2, 3, 3],
+            }
+        }
+    },
     "dbrx": {
         "attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8},
         "ffn_config": {"hidden_size": 64, "ffn_hidden_size": 32, "moe_top_k": 2},
