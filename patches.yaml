@@ -1687,6 +1687,30 @@ patches:
     reason: The model was trained with the tanh form of GELU, and vLLM takes the exact one.
     proof: tests/hpu_runtime/mends/test_models.py::test_bloom
 
+  - id: lfm2-untied-head
+    target: vllm.model_executor.models.lfm2:Lfm2ForCausalLM.__init__
+    action: edit
+    edits:
+      - old: self.lm_head.tie_weights(self.model.embed_tokens)
+        new: self.lm_head.tie_weights(self.model.embed_tokens) if config.tie_word_embeddings
+          else self.lm_head
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It ties the head to the embedding, even where the checkpoint has a head of its own.
+    proof: tests/hpu_runtime/mends/test_models.py::test_lfm2_with_a_head_of_its_own[Lfm2ForCausalLM]
+
+  - id: lfm2-moe-untied-head
+    target: vllm.model_executor.models.lfm2_moe:Lfm2MoeForCausalLM.__init__
+    action: edit
+    edits:
+      - old: self.lm_head.tie_weights(self.model.embed_tokens)
+        new: self.lm_head.tie_weights(self.model.embed_tokens) if config.tie_word_embeddings
+          else self.lm_head
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: It ties the head to the embedding, even where the checkpoint has a head of its own.
+    proof: tests/hpu_runtime/mends/test_models.py::test_lfm2_with_a_head_of_its_own[Lfm2MoeForCausalLM]
+
   # ---- What the engine asks of a worker ----
 
   - id: worker-kv-cache-configs

@@ -27,8 +27,6 @@ granitemoe: {attention_bias: false, hidden_act: silu}
 granitemoe_swa: {attention_bias: false}
 granitemoeshared: {attention_bias: false}
 hy_v3: {attention_bias: false, mlp_bias: false}
-lfm2: {tie_word_embeddings: true}
-lfm2_moe: {tie_word_embeddings: true}
 lfm3: {attention_bias: false}
 llama4_text: {hidden_act: silu}
 mimo_v2_flash: {routed_scaling_factor: 1.0}

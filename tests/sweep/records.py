@@ -45,7 +45,9 @@ def _counts(releases):
         counts = Counter(record["status"] for record in records.values())
         rows.append([release, len(records), *(counts[status] for status in statuses)])
     return _table(
-        "Results", ["vLLM", "Architectures", "Agree", "Refused", "Wrong", "Crashed"], rows
+        "Results",
+        ["vLLM", "Architectures", "Agree", "Refused", "Wrong", "Crashed"],
+        rows,
     )
 
 
@@ -76,7 +78,12 @@ def _refused(releases):
 
 
 def _briefly(cause):
-    cause = re.sub(r"^hpu-patches does not support(:| \w+:)? ", "", cause.splitlines()[0])
+    cause = re.sub(
+        r"^(\w+: )?(hpu-patches does not support(: | \w+: | (?=the )))?", "", cause.splitlines()[0]
+    )
+    cause = re.sub(
+        r" \((vllm/|\w+Error\().*|(?<=or later\))\..*", ".", cause
+    )  # Without the details.
     cause = re.sub(r"(?<!`)--[a-z-]+( transformers)?", r"`\g<0>`", cause).replace("|", "\\|")
     return cause if cause.startswith("vLLM") else cause[0].upper() + cause[1:]
 

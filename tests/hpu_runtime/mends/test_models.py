@@ -74,3 +74,8 @@ def test_bloom(tmp_path):
 
 def test_a_window_that_no_layer_has(tmp_path):
     assert_served(tiny("Dots1ForCausalLM", sliding_window=20), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["Lfm2ForCausalLM", "Lfm2MoeForCausalLM"])
+def test_lfm2_with_a_head_of_its_own(tmp_path, name):
+    assert_served(tiny(name, tie_word_embeddings=False), tmp_path)
