@@ -2206,6 +2206,28 @@ patches:
     reason: ModelConfig has no sleep_preserve_parameter_names.
     proof: tests/hpu_runtime/test_engine.py::test_greedy_output_equals_transformers
 
+  - id: aria-refused
+    target: hpu_runtime.compat.models:REFUSED
+    action: extend
+    value:
+      AriaForConditionalGeneration: {cause: vLLM before 0.31 cannot load its experts}
+    vllm: ">=0.26,<0.31"
+    phase: register
+    reason: These releases cannot load Aria's experts.
+    proof: tests/hpu_runtime/architectures/test_refusals.py::test_aria_on_older_releases
+
+  - id: emu3-images-refused
+    target: hpu_runtime.compat.models:REFUSED
+    action: extend
+    value:
+      Emu3ForConditionalGeneration:
+        cause: its answers about images are wrong in vLLM 0.26, and known to be right only from 0.36
+        instead: --language-model-only
+    vllm: ">=0.26,<0.36"
+    phase: register
+    reason: Emu3's answers about images are wrong on 0.26, for a cause that is not known.
+    proof: tests/hpu_runtime/architectures/test_refusals.py::test_emu3_on_older_releases
+
   # ---- Features that older releases lack, which start-up then refuses ----
 
   - id: models-unavailable

@@ -8,10 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import vllm
 import yaml
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+
+from hpu_runtime.compat import models
 
 if TYPE_CHECKING:
     from vllm.config import ModelConfig
@@ -41,11 +40,10 @@ def _table(name: str) -> Any:
 
 
 def listed() -> dict[str, Refusal]:
+    rows = {name: row for row in _table("refused.yaml") for name in row["architectures"]}
     return {
         name: Refusal(row["cause"], row.get("instead"))
-        for row in _table("refused.yaml")
-        if Version(vllm.__version__).base_version in SpecifierSet(row.get("vllm", ""))
-        for name in row["architectures"]
+        for name, row in (rows | models.REFUSED).items()
     }
 
 

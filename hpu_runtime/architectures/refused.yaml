@@ -1,6 +1,6 @@
 # Architectures that vLLM would run wrongly here, or not at all. Those whose code is for GPUs alone
 # are refused without a row, and need one only to name an option that serves them `instead`.
-# `make sweep` checks that each such option does. A row with `vllm` holds for those releases alone.
+# `make sweep` checks that each such option does. What only older releases get wrong is in the manifest.
 
 - cause: vLLM runs it in transformers' own code, and leaves out the layers of its head
   architectures:
@@ -53,15 +53,6 @@
 
 - cause: its answers about images are not finite here, and its class cannot run without an encoder
   architectures: [Gemma3nForConditionalGeneration]
-
-- cause: vLLM before 0.31 cannot load its experts
-  vllm: "<0.31"
-  architectures: [AriaForConditionalGeneration]
-
-- cause: its answers about images are wrong in vLLM 0.26, and known to be right only from 0.36
-  vllm: "<0.36"
-  instead: --language-model-only
-  architectures: [Emu3ForConditionalGeneration]
 
 - cause: its image encoder is written for GPUs
   instead: --language-model-only

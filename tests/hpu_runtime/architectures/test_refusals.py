@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+import transformers
 
 from hpu_selftest.models.text import small_config
 from tests.support.engines import configure, engine, logged
@@ -122,3 +123,21 @@ def test_a_tied_head_that_vllm_would_leave_uninitialized(tmp_path):
     path = save_model(random_family("deepseek_v3", tie_word_embeddings=True), tmp_path)
     with pytest.raises(ValueError, match="DeepseekV3ForCausalLM: its head is tied"), engine(path):
         pass
+
+
+@pytest.mark.release("<0.31")
+def test_aria_on_older_releases(tmp_path):
+    transformers.AriaConfig(architectures=["AriaForConditionalGeneration"]).save_pretrained(
+        tmp_path
+    )
+    with pytest.raises(ValueError, match="cannot load its experts"):
+        configure(str(tmp_path))
+
+
+@pytest.mark.release("<0.36")
+def test_emu3_on_older_releases(tmp_path):
+    transformers.Emu3Config(architectures=["Emu3ForConditionalGeneration"]).save_pretrained(
+        tmp_path
+    )
+    with pytest.raises(ValueError, match=r"Emu3\w+: .* served with --language-model-only"):
+        configure(str(tmp_path), skip_tokenizer_init=True)
