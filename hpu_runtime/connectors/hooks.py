@@ -28,6 +28,8 @@ class Hooks:
         self, config: VllmConfig, layout: KVCacheConfig, layers: Mapping[str, AttentionLayerBase]
     ) -> None:
         caches = {name: cache.cache_of(layer) for name, layer in layers.items()}
+        # vLLM would reuse the connector of an engine in this process whose start failed.
+        ensure_kv_transfer_shutdown()
         ensure_kv_transfer_initialized(config, layout)
         self._config = config
         self._connector = get_kv_transfer_group()

@@ -93,9 +93,9 @@ def pairs_are_rotated_as_halves(original, x, angles, head_size, neox):
 
 
 @fault("hpu_runtime.recurrent.state:Recurrent.advance", "hybrid/mamba/together")
-def a_new_request_inherits_a_state(original, self, inputs, terms_of):
+def a_new_request_inherits_a_state(original, self, filters, inputs, terms_of):
     self._metadata().fresh.fill_(False)
-    return original(self, inputs, terms_of)
+    return original(self, filters, inputs, terms_of)
 
 
 @fault("hpu_runtime.quantization.fp8:fit_to_card", "quantized/fp8-blocks/together")

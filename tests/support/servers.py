@@ -1,7 +1,6 @@
 """Runs `vllm serve` on the loopback address."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ import psutil
 import pytest
 import requests
 
+from hpu_selftest.ports import free_port
 from tests.support.models import reference_logits
 
 ROOT = Path(__file__).parents[2]
@@ -66,12 +66,6 @@ class Server(NamedTuple):
     def survivors(self):
         _, alive = psutil.wait_procs(self.children, timeout=20)
         return [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
-
-
-def free_port():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return free.getsockname()[1]
 
 
 def wait_until(condition, seconds=60):

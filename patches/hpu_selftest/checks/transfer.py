@@ -1,7 +1,6 @@
 """Prompts that one engine computes, and hands to another through NIXL on the loopback device."""
 
 import os
-import socket
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from hpu_selftest.checks.states import Prompts
 from hpu_selftest.judging.answers import Answers
 from hpu_selftest.models.families import decoder
 from hpu_selftest.models.text import Unavailable
+from hpu_selftest.ports import free_port
 from hpu_selftest.subjects import Subject
 
 _APART = {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
@@ -29,10 +29,10 @@ def options(role: str) -> dict[str, Any]:
 
 def variables() -> dict[str, str]:
     """For one engine, which listens on a port of its own."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        host, port = free.getsockname()
-    channel = {"VLLM_NIXL_SIDE_CHANNEL_HOST": host, "VLLM_NIXL_SIDE_CHANNEL_PORT": str(port)}
+    channel = {
+        "VLLM_NIXL_SIDE_CHANNEL_HOST": "127.0.0.1",
+        "VLLM_NIXL_SIDE_CHANNEL_PORT": str(free_port()),
+    }
     return {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo", **channel}
 
 

@@ -80,12 +80,14 @@ def test_passes_cover_the_step_on_known_shapes(
                 id=id_,
                 tokens=[0] * length,
                 computed=start,
+                scheduled=count,
                 spans=(),
                 prompt_len=length - decoding,
                 params=SimpleNamespace(prompt_logprobs=choose.choice([None, 1])),
             )
     planner = Planner(buckets)
-    plan = planner.plan(counts, drafts, live, set(choose.sample(sorted(live), len(live) // 3)))
+    admitted = set(choose.sample(sorted(live), len(live) // 3))
+    plan = planner.plan(counts, drafts, live, admitted)
 
     positions, rows = {id_: [] for id_ in live}, []
     assert {batch.shape for batch in plan.passes} <= set(buckets.shapes())
@@ -96,7 +98,10 @@ def test_passes_cover_the_step_on_known_shapes(
             positions[request.id] += range(start, start + len(tokens))
             rows += [row for row in targets if row != planner.spare_row]
     for id_, request in live.items():
-        assert positions[id_] == list(range(request.computed, request.computed + counts[id_]))
+        # With recurrent layers, a request that comes with a prefill has its drafts rejected unseen.
+        unseen = len(drafts[id_]) if limits.states and id_ in admitted else 0
+        assert request.scheduled == counts[id_] - unseen
+        assert positions[id_] == list(range(request.computed, request.computed + request.scheduled))
     assert len(rows) == len(set(rows))
     drawing = [request.id for request, drafts in plan.draws if not drafts]
     assert plan.ids[: len(drawing)] == drawing and sorted(plan.ids) == sorted(live)

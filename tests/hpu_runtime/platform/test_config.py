@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from hpu_runtime.settings import IGNORED
 from tests.support.engines import configure, engine, generate
 from tests.support.models import assert_agrees, random_prompts
 
@@ -35,6 +36,7 @@ def test_auto_is_bfloat16(llama, stored):
 def test_our_variables_are_known(llama, monkeypatch):
     manual = (Path(__file__).parents[3] / "docs/gaudi.md").read_text()
     names = {*re.findall(r"`(VLLM_[A-Z0-9_]+)`", manual), "VLLM_PROMPT_SEQ_BUCKET_PAD_MAX"}
+    names |= {name for name in IGNORED if name.startswith("VLLM_")}
     words = {"VLLM_BUCKETING_STRATEGY": "lin", "VLLM_BUCKETING_FROM_FILE": ""}
     assert len(names) > 10
     for name in names:

@@ -167,9 +167,13 @@ def test_first_ray_executor_is_refused(llama, monkeypatch):
         configure(llama.path, distributed_executor_backend="ray")
 
 
-def test_other_kind_of_state_is_refused(checkpoint):
+def test_other_kind_of_state_is_refused(checkpoint, monkeypatch):
     """Jamba's layers are Mamba 1."""
     path = checkpoint("jamba", num_experts=1, use_mamba_kernels=False).path
+    with pytest.raises(ValueError, match=r"does not support JambaForCausalLM: .* Mamba 1"):
+        configure(path)
+    # A model that no table names is refused for the layer itself.
+    monkeypatch.setattr("hpu_runtime.architectures.refusals.listed", dict)
     with pytest.raises(ValueError, match=r"does not support.* state"), engine(path):
         pass
 

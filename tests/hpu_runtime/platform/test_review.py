@@ -81,7 +81,7 @@ def test_simple_offloading(llama, monkeypatch):
 
 @pytest.mark.parametrize("option", ["enable_lora", "enable_prompt_embeds"])
 def test_a_draft_model_with_other_inputs(llama, option):
-    with refused("a draft model together with LoRA, prompt embeddings"):
+    with refused("a draft model together with LoRA or prompt embeddings"):
         configure(llama.path, speculative_config=draft(llama), **{option: True})
 
 
