@@ -128,6 +128,8 @@ def _home(site: Site) -> tuple[str, str] | None:
 def _replace_function(change: Change[Patch], site: Site) -> None:
     def make(original: Function) -> Function:
         function = callables.copy_of(callables.function_in(change.impl))
+        if inspect.isfunction(function):
+            callables.annotate_like(function, original)
         if isinstance(original, CACHED) and not isinstance(function, CACHED):
             return callables.cached_like(original, function)
         return function

@@ -185,6 +185,21 @@ def copy_of(function: Any) -> Any:
     return copy
 
 
+def annotate_like(function: FunctionType, original: Any) -> None:
+    """Lend the original's type to each parameter that has none, or only that type's name.
+
+    vLLM's engine decodes the arguments of a call from another process by these types, and passes
+    over one that `from __future__ import annotations` has left as text.
+    """
+    own = dict(function.__annotations__)  # A copy shares them with the implementation.
+    for name, theirs in getattr(original, "__annotations__", {}).items():
+        if name != "return" and isinstance(theirs, type):
+            ours = own.get(name, theirs.__name__)
+            if isinstance(ours, str) and ours.rpartition(".")[2] == theirs.__name__:
+                own[name] = theirs
+    function.__annotations__ = own
+
+
 def cached_like(original: Any, function: Function) -> Function:
     return functools.lru_cache(**original.cache_parameters())(function)
 

@@ -238,6 +238,26 @@ def test_a_cached_function_stays_cached(toys, fields):
 
 
 @pytest.mark.parametrize(
+    ("ours", "seen"),
+    [
+        ("a", bytes),
+        ("a: 'bytes'", bytes),
+        ("a: 'x.bytes'", bytes),
+        ("a: int", int),
+        ("a: 'B'", "B"),
+    ],
+)
+def test_a_replacement_keeps_the_types_that_callers_read(toys, ours, seen):
+    m = toys.patched(
+        "def f(a: bytes): pass",
+        f"def f({ours}): pass",
+        entry("toy.m:f", "replace", impl="fix.m:f"),
+    )
+    assert inspect.signature(m.f).parameters["a"].annotation == seen
+    assert bytes not in sys.modules["fix.m"].f.__annotations__.values()
+
+
+@pytest.mark.parametrize(
     ("theirs", "ours", "problem"),
     [
         ("blocks, evict_first=False", "blocks", "does not take `evict_first=`"),

@@ -31,6 +31,17 @@ def test_an_adapter_is_loaded_again_from_its_folder(tmp_path):
         assert stage.tokens_computed_for([Job("cached", [greedy_turn(prompt)], adapter=1)]) < 16
 
 
+def test_an_adapter_arrives_whole_from_a_server():
+    """Between processes it travels as a list, which the engine decodes by its method's types."""
+    import msgspec
+    from vllm.lora.request import LoRARequest
+    from vllm.v1.engine.core import EngineCoreProc
+
+    sent = LoRARequest("tuned", 1, "folder")
+    method = EngineCoreProc.__new__(EngineCoreProc).add_lora
+    assert EngineCoreProc._convert_msgspec_args(method, [msgspec.to_builtins(sent)]) == (sent,)
+
+
 def test_a_request_that_sits_a_step_out_keeps_its_slot(tmp_path):
     """In older releases a session does, while its last token is in flight."""
     first, second, other = healthy_prompts([9, 4, 12])
