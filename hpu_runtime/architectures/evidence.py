@@ -15,19 +15,20 @@ if TYPE_CHECKING:
 
 logger = init_logger("vllm.hpu")
 
-# transformers has these under other names, or not at all. tests/support/towers compares them.
-_TESTED_IN_THEIR_MAKERS_FORM = (
+# The sweep has no speech, and transformers has the others under other names or not at all.
+_COMPARED_BY_TESTS = (
     "DeepseekOCRForCausalLM",
     "KimiK25ForConditionalGeneration",
     "KimiVLForConditionalGeneration",
     "Ovis",
     "PixtralForConditionalGeneration",
+    "WhisperForConditionalGeneration",
 )
 
 
 def is_covered(architecture: str, in_transformers: bool) -> bool:
     """Whether it agreed in the sweep of some release. `make sweep` writes those records."""
-    if architecture in _TESTED_IN_THEIR_MAKERS_FORM and not in_transformers:
+    if architecture in _COMPARED_BY_TESTS and not in_transformers:
         return True
     for file in resources.files(__package__).joinpath("swept").iterdir():
         record = json.loads(file.read_bytes()).get(architecture, {})
