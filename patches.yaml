@@ -270,6 +270,17 @@ patches:
     reason: It does not tell the implementation that values are narrower than keys, as in MiMo.
     proof: tests/hpu_runtime/models/test_families.py::test_mimo
 
+  - id: attention-follows-cache-dtype
+    target: vllm.model_executor.layers.attention.attention:Attention.__init__
+    action: wrap
+    impl: hpu_runtime.attention.layer:with_cache_options
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Some models, such as Falcon, do not pass it the cache's options, and it then disregards
+      `--kv-cache-dtype`.
+    proof: tests/hpu_runtime/quantization/test_fp8_cache.py::test_a_model_that_passes_no_options_on
+
   - id: mimo-any-backend
     target: vllm.model_executor.models.mimo_v2:MiMoV2Attention.__init__
     action: edit
@@ -780,6 +791,23 @@ patches:
     reason: It takes the mask of the images' tokens for a tensor of the host.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3OmniMoeThinkerForConditionalGeneration]
 
+  - id: qwen3-omni-positions
+    target: vllm.model_executor.models.qwen3_omni_moe_thinker:Qwen3OmniMoeThinkerForConditionalGeneration.get_mrope_input_positions
+    action: edit
+    edits:
+      - old: |
+          llm_pos_ids_list.append(bos_pos)
+          st_idx += 1
+        new: ""
+      - old: offset + 1 + image_len
+        new: offset + image_len
+      - old: offset + 1 + video_len
+        new: offset + video_len
+    vllm: ">=0.26,<0.32"
+    phase: load_general_plugins
+    reason: It takes an image's first token for the mark before it, and so shifts every position.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3OmniMoeThinkerForConditionalGeneration]
+
   - id: qwen3-vl-experts-either-layout
     target: vllm.model_executor.models.qwen3_vl:Qwen3VLForConditionalGeneration.load_weights
     action: wrap
@@ -1121,6 +1149,21 @@ patches:
     proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[drafts]
 
   # ---- Failures ----
+
+  - id: workers-meet-in-a-file
+    target: vllm.v1.executor.multiproc_executor:MultiprocExecutor._init_executor
+    action: edit
+    edits:
+      - old: distributed_init_method = get_distributed_init_method(get_loopback_ip(), get_open_port())
+        new: |
+          import tempfile, uuid
+          distributed_init_method = f"file://{tempfile.gettempdir()}/hpu-workers-{uuid.uuid4()}"
+    vllm: "<0.28"
+    phase: load_general_plugins
+    reason: >-
+      It chooses a port long before a worker listens on it, and start-up fails if any connection
+      takes that port meanwhile.
+    proof: tests/hpu_runtime/worker/test_distributed.py::test_a_port_that_is_taken_while_the_workers_start
 
   - id: worker-failure-has-cause
     target: vllm.v1.engine.core:EngineCore.log_error_detail

@@ -1,8 +1,11 @@
 """Fits vLLM's `Attention` layer to our implementation, and to compiled graphs."""
 
+import copy
+import inspect
 from collections.abc import Callable
 
 import torch
+from vllm.config import get_current_vllm_config
 from vllm.model_executor.layers.attention.attention import Attention
 
 from hpu_runtime.attention.dense import HPUAttentionImpl
@@ -43,3 +46,14 @@ def with_any_widths(
     if self.head_size_v != self.head_size and isinstance(self.impl, HPUAttentionImpl):
         widths = self.head_size, self.head_size_v
         self.impl.packing = SideBySide(self.num_kv_heads, widths, self.impl.format.dtype)
+
+
+def with_cache_options(original: Callable[..., None], *args: object, **kwargs: object) -> None:
+    """Wraps `Attention.__init__`, and gives the engine's options to a decoder that got none."""
+    call = inspect.signature(original).bind(*args, **kwargs)
+    given = call.arguments
+    if given.get("cache_config") is None and given.get("attn_type", "decoder") == "decoder":
+        given["cache_config"] = copy.copy(get_current_vllm_config().cache_config)
+        # Such a model gives each layer its own window, or none.
+        given["cache_config"].sliding_window = None
+    original(*call.args, **call.kwargs)

@@ -72,7 +72,8 @@ def sequences(
         for x in parts
     ]
     output, state = _chunks(state, *chunked)
-    output = output.permute(1, 0, 3, 2, 4).flatten(1, 2)[:, :length]
+    # From permuted inputs, `where` gives other strides at run time than while it is traced.
+    output = output.permute(1, 0, 3, 2, 4).contiguous().flatten(1, 2)[:, :length]
     return (
         torch.where(spoiled[..., None, None], nan, output).flatten(0, 1),
         torch.where(spoiled[:, -1].view(-1, 1, 1, 1), nan, state),

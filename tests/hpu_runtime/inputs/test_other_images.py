@@ -24,11 +24,20 @@ MENDED = [
     "GlmOcrForConditionalGeneration",
     "Granite4VisionForConditionalGeneration",
     "GraniteDoclingForConditionalGeneration",
-    "HunYuanVLForConditionalGeneration",
+    # Older releases read it only in its maker's form.
+    pytest.param("HunYuanVLForConditionalGeneration", marks=pytest.mark.release(">=0.35")),
     "Qwen2_5OmniThinkerForConditionalGeneration",
     "Qwen3OmniMoeThinkerForConditionalGeneration",
     "Qwen3VLMoeForConditionalGeneration",
 ]
+# These are published as a part of a model that also speaks.
+THINKERS = {
+    "Qwen2_5OmniThinkerForConditionalGeneration": ("qwen2_5_omni", "Qwen2_5OmniModel"),
+    "Qwen3OmniMoeThinkerForConditionalGeneration": (
+        "qwen3_omni_moe",
+        "Qwen3OmniMoeForConditionalGeneration",
+    ),
+}
 ONLY_IMAGES = {"limit_mm_per_prompt": {"image": 2, "video": 0, "audio": 0}}
 
 
@@ -37,7 +46,12 @@ def saved(name, folder):
 
     if not hasattr(transformers, name):
         pytest.skip(f"transformers lacks {name}")
-    return Seer(str(folder), *images.save(Architecture(name, "images", name), folder))
+    seer = Seer(str(folder), *images.save(Architecture(name, "images", name), folder))
+    if name in THINKERS:
+        file, (model_type, whole) = folder / "config.json", THINKERS[name]
+        config = {"model_type": model_type, "architectures": [whole], "enable_audio_output": False}
+        file.write_text(json.dumps(config | {"thinker_config": json.loads(file.read_text())}))
+    return seer
 
 
 @pytest.mark.parametrize("name", MENDED)

@@ -52,7 +52,7 @@ def test_answers(tmp_path, name):
 def test_whole_prompts_that_are_preempted(tmp_path, name):
     tower = saved(name, tmp_path)
     questions = [("{} and so on", [drawn(40, 24 + 8 * (n % 3), n)]) for n in range(6)]
-    blocks = 30 if name == "llama4" else 10  # It has four tables of blocks.
+    blocks = 36 if name == "llama4" else 10  # It has four tables of blocks.
     with tower.engine(max_model_len=128, num_gpu_blocks_override=blocks) as llm:
         results = tower.ask(llm, questions, max_tokens=30)
         assert metric(llm, "vllm:num_preemptions") > 0

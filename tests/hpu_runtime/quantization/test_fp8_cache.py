@@ -109,6 +109,16 @@ def test_layers_that_are_left_out(tmp_path):
     assert_close(attending(model, in_full_layers), path, **options)
 
 
+def test_a_model_that_passes_no_options_on(simulator, tmp_path):
+    """vLLM's Falcon builds its attention without them."""
+    model = random_family("falcon")
+    with engine(save_model(model, tmp_path), kv_cache_dtype="fp8") as llm:
+        layers = worker_of(llm).runner.model.attention
+        assert {layer.impl.format.dtype for layer in layers} == {fp8.FP8}
+        errors = logprob_errors(model, generate(llm, PROMPTS, max_tokens=6))
+    assert 1e-3 < errors.median() < 0.3
+
+
 def test_twice_the_tokens_fit(simulator, llama):
     tokens, taken = [], []
     for dtype in ("auto", "fp8"):

@@ -1,5 +1,7 @@
 """Several workers, each in a process of its own, over hccl."""
 
+import socket
+
 import pytest
 
 from tests.support.engines import engine, generate
@@ -20,6 +22,17 @@ def test_tensor_parallel(llama):
     with engine(llama.path, env=WORKERS, worker_extension_cls=EXTENSION, **options) as llm:
         assert_agrees(llama.reference, generate(llm, random_prompts(LENGTHS)))
         assert [worker["module"] for worker in llm.collective_rpc("probe")] == ["1", "0"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(180)
+@pytest.mark.release("<0.28")
+def test_a_port_that_is_taken_while_the_workers_start(llama, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        monkeypatch.setattr("vllm.v1.executor.multiproc_executor.get_open_port", lambda: port)
+        with engine(llama.path, tensor_parallel_size=2) as llm:
+            assert_agrees(llama.reference, generate(llm, random_prompts([9])))
 
 
 @newer
