@@ -92,7 +92,7 @@ sweep: setup ## Compare a tiny model of each architecture with transformers
 	$(BIN)/python -m tests.sweep -n $(JOBS) $(ARGS)
 
 prove: setup ## Show that each entry of the manifest is still needed
-	$(BIN)/python -m tests.prove $(ARGS)
+	$(BIN)/python -m tests.prove -n $(JOBS) $(ARGS)
 
 bench: setup ## Measure speed and memory against their goals
 	@status=0; \

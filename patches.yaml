@@ -2363,6 +2363,15 @@ patches:
     reason: The drafters have no bridge in these releases.
     proof: tests/hpu_runtime/platform/test_features.py::test_speculation
 
+  - id: nixl-stages-unavailable
+    target: hpu_runtime.compat.features:NIXL_STAGES
+    action: set
+    value: false
+    vllm: "<0.35"
+    phase: register
+    reason: A decoder reads only the prefiller's first stage, and fails each request.
+    proof: tests/hpu_runtime/platform/test_features.py::test_nixl_from_a_pipeline
+
   - id: multimodal-unavailable
     target: hpu_runtime.compat.features:MULTIMODAL
     action: set

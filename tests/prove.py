@@ -9,7 +9,9 @@ import os
 import signal
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -91,6 +93,7 @@ def main():
     parser = argparse.ArgumentParser(prog="make prove", description=__doc__)
     parser.add_argument("ids", nargs="*", help="only these entries")
     parser.add_argument("--overlay", action="append", default=[], type=Path)
+    parser.add_argument("-n", dest="jobs", type=int, default=1, help="proofs to run at a time")
     arguments = parser.parse_args()
     release = Version(metadata.version("vllm").partition("+")[0])
     try:
@@ -106,12 +109,14 @@ def main():
     ]
     proofs = sorted({entry.proof for entry in entries if entry.proof})
     print(f"vLLM {release}: running {len(proofs)} proofs with every entry on", flush=True)
-    on = run(proofs) if proofs else {}
+    by_file = [list(some) for _, some in groupby(proofs, lambda proof: proof.partition("::")[0])]
     needed = 0
-    for entry in entries:
-        word, why = verdict(entry, on)
-        needed += word == "needed"
-        print(f"{word:9} {entry.id:38} {why[:110] if word == 'needed' else why}", flush=True)
+    with ThreadPoolExecutor(arguments.jobs or 1) as pool:
+        on = {proof: outcome for some in pool.map(run, by_file) for proof, outcome in some.items()}
+        verdicts = pool.map(lambda entry: verdict(entry, on), entries)
+        for entry, (word, why) in zip(entries, verdicts, strict=True):
+            needed += word == "needed"
+            print(f"{word:9} {entry.id:38} {why[:110] if word == 'needed' else why}", flush=True)
     print(f"vLLM {release}: {needed} of {len(entries)} entries are shown to be needed.")
     return int(needed < len(entries))
 

@@ -21,6 +21,7 @@ PROMPT_EMBEDDINGS = True
 LOGITS_PROCESSORS = True
 DATA_PARALLEL = True
 NIXL = True
+NIXL_STAGES = True  # A decoder can read from a prefiller that is a pipeline.
 SLEEP = True  # And reloading weights, which its second level needs.
 PROFILER = True
 ASYNCHRONOUS = True

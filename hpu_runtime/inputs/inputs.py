@@ -68,13 +68,14 @@ class Inputs:
             from hpu_runtime.inputs.mrope import AxisPositions
 
             self.axes = AxisPositions(module)
-        if hasattr(module, "visual_token_mask") and multimodal.takes_media(model):
+        takes_media = features.MULTIMODAL and multimodal.takes_media(model)
+        if takes_media and hasattr(module, "visual_token_mask"):
             from hpu_runtime.inputs.media.ernie import VisualTokens
 
             self.visual_tokens = VisualTokens(model.hf_config)
         if not self._pipeline.is_first_rank:
             return
-        if features.MULTIMODAL and multimodal.takes_media(model):
+        if takes_media:
             from hpu_runtime.inputs.media.images import Images
             from hpu_runtime.inputs.media.speech import Speech
 

@@ -56,6 +56,12 @@ def unavailable_features(config: VllmConfig) -> Iterator[str]:
             "0.26",
         ),
         (features.NIXL, uses_nixl(config), "disaggregated prefill", "0.26"),
+        (
+            features.NIXL_STAGES,
+            uses_nixl(config) and config.parallel_config.pipeline_parallel_size > 1,
+            "disaggregated prefill with pipeline parallelism",
+            "0.35",
+        ),
         (features.SLEEP, model.enable_sleep_mode, "sleep mode", "0.26"),
         (features.PROFILER, config.profiler_config.profiler, "profiling", "0.26"),
         (features.RAY, config.parallel_config.use_ray, "the Ray executor", "0.26"),

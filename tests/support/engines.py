@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import sys
 from contextlib import contextmanager
 from unittest import mock
 
@@ -76,16 +77,21 @@ def _references_intact():
     from vllm.compilation import decorators
 
     decorate, before = decorators._support_torch_compile, {}
+    replaced = []
 
     def noting(cls, *args, **kwargs):
         if cls.__module__.startswith("transformers."):
             before.setdefault(cls, (cls.__bases__, dict(vars(cls))))
+        elif cls.__name__ == "SupportTorchCompileWrapper":  # 0.20 puts a subclass in its place.
+            replaced.append(cls.__base__)
         return decorate(cls, *args, **kwargs)
 
     try:
         with mock.patch.object(decorators, "_support_torch_compile", noting):
             yield
     finally:
+        for cls in reversed(replaced):
+            setattr(sys.modules[cls.__module__], cls.__name__, cls)
         for cls, (bases, members) in before.items():
             cls.__bases__, cls.__init__ = bases, members["__init__"]
             # A class whose `__new__` has been deleted can no longer take arguments.

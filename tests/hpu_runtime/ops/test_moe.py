@@ -140,7 +140,7 @@ def test_layers_share_one_graph(config):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"activation": "gelu_tanh", "swiglu_limit": 7.0}, "the activation gelu_tanh with"),
+        ({"activation": "gelu", "swiglu_limit": 7.0}, "the activation gelu with"),
         ({"has_bias": True}, "biases"),
         ({"params_dtype": torch.float16}, "float16 .use --dtype bfloat16"),
         ({"apply_router_weight_on_input": True}, "router weights on the input"),

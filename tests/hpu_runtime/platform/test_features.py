@@ -21,6 +21,13 @@ def refused(feature, release):
     return pytest.raises(ValueError, match=re.escape(message))
 
 
+def nixl(role):
+    from vllm.config import KVTransferConfig
+
+    transfer = KVTransferConfig(kv_connector="NixlConnector", kv_role=role, kv_buffer_device="cpu")
+    return {"kv_transfer_config": transfer}
+
+
 @pytest.mark.release("==0.13.0")
 def test_models(llama):
     with refused("running a model", "0.14"):
@@ -127,13 +134,8 @@ def test_data_parallelism(llama):
 
 @before_0_26
 def test_nixl(llama):
-    from vllm.config import KVTransferConfig
-
-    transfer = KVTransferConfig(
-        kv_connector="NixlConnector", kv_role="kv_both", kv_buffer_device="cpu"
-    )
     with refused("disaggregated prefill", "0.26"):
-        configure(llama.path, kv_transfer_config=transfer)
+        configure(llama.path, **nixl("kv_both"))
 
 
 @before_0_26
@@ -156,6 +158,12 @@ def test_asynchronous_scheduling(llama):
     with logged() as records:
         assert not configure(llama.path, async_scheduling=True).scheduler_config.async_scheduling
     assert "needs vLLM 0.26" in records[0].getMessage()
+
+
+@pytest.mark.release("<0.35")
+def test_nixl_from_a_pipeline(llama):
+    with refused("disaggregated prefill with pipeline parallelism", "0.35"):
+        configure(llama.path, pipeline_parallel_size=2, **nixl("kv_producer"))
 
 
 def test_messages_name_the_releases_of_the_manifest():

@@ -167,6 +167,7 @@ def test_first_ray_executor_is_refused(llama, monkeypatch):
         configure(llama.path, distributed_executor_backend="ray")
 
 
+@pytest.mark.release(">=0.26")
 def test_other_kind_of_state_is_refused(checkpoint, monkeypatch):
     """Jamba's layers are Mamba 1."""
     path = checkpoint("jamba", num_experts=1, use_mamba_kernels=False).path
