@@ -640,6 +640,15 @@ patches:
       cuts one that starts its chunk.
     proof: tests/hpu_runtime/inputs/test_images.py::test_gemma3
 
+  - id: adjacent-images-pass
+    target: vllm.v1.core.sched.scheduler:Scheduler._try_schedule_encoder_inputs
+    action: wrap
+    impl: hpu_runtime.mends.adjacent_images:finish_the_first
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: If two images share a token and the encoder's cache is full, the request waits for ever.
+    proof: tests/hpu_runtime/inputs/test_images.py::test_adjacent_images_take_turns_in_the_cache
+
   - id: pixtral-real-rotation
     target: vllm.model_executor.models.pixtral:apply_rotary_emb_vit
     action: replace
@@ -1286,6 +1295,19 @@ patches:
 
   # ---- KV offloading and NIXL ----
 
+  - id: nixl-layers-of-any-size
+    target: vllm.distributed.kv_transfer.kv_connector.v1.nixl.base_worker:NixlBaseConnectorWorker.register_kv_caches
+    action: edit
+    edits:
+      - old: tensor_size_bytes == curr_tensor_size_bytes
+        new: "True"
+    vllm: ">=0.26,<0.29"
+    phase: load_general_plugins
+    reason: >-
+      It keeps each layer's size, and still asserts that they are equal. MiMo's layers differ in
+      their number of heads.
+    proof: tests/hpu_runtime/test_combinations.py::test_every_pair[narrow_values-decoder]
+
   - id: nixl-offers-prompt-blocks
     target: vllm.distributed.kv_transfer.kv_connector.v1.nixl.pull_scheduler:NixlPullConnectorScheduler.request_finished
     action: wrap
@@ -1690,6 +1712,28 @@ patches:
     phase: load_general_plugins
     reason: The key that it reads leaves out the query's own token, which transformers counts.
     proof: tests/hpu_runtime/models/test_families.py::test_mimo
+
+  - id: granite-hybrid-stages
+    target: vllm.model_executor.models.granitemoehybrid:GraniteMoeHybridModel.load_weights
+    action: edit
+    edits:
+      - old: "for n, p in weights:"
+        new: "for n, p in (each for each in weights if not is_pp_missing_parameter(each[0], self)):"
+    vllm: ">=0.26,<0.35"
+    phase: load_general_plugins
+    reason: It fails on the weights of another pipeline stage's layers.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_two_stages
+
+  - id: granite-hybrid-own-layers
+    target: vllm.model_executor.models.granitemoehybrid:GraniteMoeHybridModel.forward
+    action: edit
+    edits:
+      - old: enumerate(self.layers)
+        new: "enumerate(list(self.layers)[self.start_layer : self.end_layer])"
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: It calls the stand-ins for another pipeline stage's layers.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_two_stages
 
   - id: laguna-routing-bias
     target: vllm.model_executor.models.laguna:LagunaModel.load_weights

@@ -48,9 +48,11 @@ def arrivals(step: SchedulerOutput) -> Arrivals:
 def arrivals_before_0_34(step: SchedulerOutput) -> Arrivals:
     """A preempted request comes back among the running ones, unless the user asked otherwise."""
     cached = step.scheduled_cached_reqs
+    # A set has another order in each rank's process, and the order decides who gets which seed.
+    resumed = [id_ for id_ in cached.req_ids if id_ in cached.resumed_req_ids]
     return Arrivals(
         list(map(_with_tokens, step.scheduled_new_reqs)),
-        {id_: cached.all_token_ids.get(id_) for id_ in cached.resumed_req_ids},
+        {id_: cached.all_token_ids.get(id_) for id_ in resumed},
         resumes_in_place=True,
     )
 

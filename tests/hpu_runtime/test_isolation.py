@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.support import quantized
-from tests.support.engines import engine, generate, metric
+from tests.support.engines import engine, generate, metric, tokens_of
 from tests.support.families import random_family
 from tests.support.models import (
     OVERFLOWING,
@@ -19,6 +19,7 @@ from tests.support.models import (
     healthy_prompts,
     overflowing,
     random_model,
+    random_prompts,
     save_model,
 )
 
@@ -198,3 +199,18 @@ def test_with_each_kind_of_layer(plugin, tmp_path, feature):
     byte_tokenizer("<|end|>").save_pretrained(path)  # gpt-oss's reasoning parser looks for it.
     workloads = workloads_of(path, SEEDS[:1], **{**options, "num_gpu_blocks_override": 128})
     assert_isolated(path, workloads, (25, 50), enable_prefix_caching=True, **options)
+
+
+def test_every_rank_would_draw_the_same_tokens(llama):
+    """Ranks sample without communicating, so no draw may depend on the order of a set of ids.
+
+    Two engines stand in for two ranks. Their requests' ids differ by a random suffix.
+    """
+
+    def sampled():
+        with engine(llama.path, seed=0, num_gpu_blocks_override=10, max_model_len=128) as llm:
+            results = generate(llm, random_prompts([2] * 24), temperature=1, max_tokens=40)
+            assert metric(llm, "vllm:num_preemptions") > 8
+        return tokens_of(results)
+
+    assert sampled() == sampled()

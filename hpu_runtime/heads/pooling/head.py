@@ -37,7 +37,7 @@ class Pooling(Head):
 
     def collect(self, batch: Pass, hidden: torch.Tensor) -> None:
         jobs = [self._jobs[chunk.request.id] for chunk in batch.chunks]
-        for task in {job.params.task for job in jobs}:
+        for task in dict.fromkeys(job.params.task for job in jobs):
             own = {row: job for row, job in enumerate(jobs) if job.params.task == task}
             self._results |= self._methods[task].pool(batch, hidden, own)
         if not jobs:

@@ -56,6 +56,14 @@ def test_gemma3(tmp_path):
     assert_sees(SEERS["gemma3"](tmp_path), chunk=17)
 
 
+@pytest.mark.timeout(90)
+def test_adjacent_images_take_turns_in_the_cache(tmp_path):
+    """It holds one of them, and their placeholders share a token."""
+    seer, questions = SEERS["gemma3"](tmp_path), [("Are {}{} alike?", [WIDE, TALL])]
+    with engine(seer.path, max_num_batched_tokens=23, **IMAGES_ONLY) as llm:
+        seer.assert_agrees(questions, seer.ask(llm, questions))
+
+
 @sweep
 @pytest.mark.parametrize("name", ["qwen2_vl", "qwen3_5", "gemma4", "llava"])
 def test_other_models(tmp_path, name):

@@ -71,6 +71,14 @@ def test_two_cards(plugin, tmp_path, model_type):
         assert_agrees(model, generate(llm, random_prompts([1, 17, 100])))
 
 
+@pytest.mark.slow
+def test_two_stages(plugin, tmp_path):
+    model = random_family("granitemoehybrid")
+    options = {"pipeline_parallel_size": 2, "max_num_batched_tokens": 48}
+    with engine(save_model(model, tmp_path), **options) as llm:
+        assert_agrees(model, generate(llm, random_prompts([1, 17, 100])))
+
+
 def test_what_would_lose_a_state_is_refused(plugin, tmp_path):
     path = save_model(random_family("granitemoehybrid"), tmp_path)
     with pytest.raises(ValueError, match=r"moving the cache .* hybrid model"):

@@ -69,7 +69,7 @@ class Stage:
         self._jobs = {job.name: job for job in jobs}
         last_arrival = max(job.arrives for job in jobs)
         for step in count():
-            assert step < _MOST_STEPS, f"Stuck: {[job.name for job in jobs if job.is_open]}"
+            assert step < _MOST_STEPS, f"Stuck, with {self._held()}"
             for job in jobs:
                 self._attend(job, step)
             if step in events:
@@ -80,6 +80,15 @@ class Stage:
                     self._take(result)
             elif step >= last_arrival and not any(job.is_open for job in jobs):
                 return
+
+    def _held(self):
+        """Each request that the scheduler still has, with its state and its number of blocks."""
+        scheduler = self._front.engine_core.engine_core.scheduler
+        blocks = scheduler.kv_cache_manager.get_block_ids
+        return {
+            name: (request.status.name, request.num_tokens, sum(map(len, blocks(name))))
+            for name, request in scheduler.requests.items()
+        }
 
     def _attend(self, job, step):
         if step < job.arrives or (job.cancelled is not None and step > job.cancelled):
