@@ -2781,6 +2781,15 @@ platform:
     reason: The variable that limits a job to some cards.
     proof: tests/hpu_runtime/worker/test_calls.py::test_device_ids_pick_the_card
 
+  - id: platform-stages-share-block-size
+    target: vllm.platforms.interface:Platform._find_non_ssm_backend
+    action: wrap
+    impl: hpu_runtime.compat.recurrent:attention_backend_of_any_stage
+    vllm: ">=0.26,<0.28"
+    phase: register
+    reason: A pipeline stage with only recurrent layers would keep a smaller block than the others.
+    proof: tests/hpu_runtime/recurrent/test_hybrids.py::test_two_stages
+
   - id: platform-ray-device-key
     target: vllm.platforms.interface:Platform.ray_device_key
     action: set

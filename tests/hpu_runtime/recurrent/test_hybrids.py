@@ -73,10 +73,9 @@ def test_two_cards(plugin, tmp_path, model_type):
 
 @pytest.mark.slow
 def test_two_stages(plugin, tmp_path):
+    """The second has no layer of attention."""
     model = random_family("granitemoehybrid")
-    options = {"pipeline_parallel_size": 2, "max_num_batched_tokens": 48}
-    with engine(save_model(model, tmp_path), **options) as llm:
-        assert_agrees(model, generate(llm, random_prompts([1, 17, 100])))
+    assert_serves(model, save_model(model, tmp_path), pipeline_parallel_size=2)
 
 
 def test_what_would_lose_a_state_is_refused(plugin, tmp_path):
