@@ -2784,7 +2784,7 @@ platform:
   - id: platform-stages-share-block-size
     target: vllm.platforms.interface:Platform._find_non_ssm_backend
     action: wrap
-    impl: hpu_runtime.compat.recurrent:attention_backend_of_any_stage
+    impl: hpu_runtime.recurrent.stages:attention_backend_of_any_stage
     vllm: ">=0.26,<0.28"
     phase: register
     reason: A pipeline stage with only recurrent layers would keep a smaller block than the others.
