@@ -26,6 +26,7 @@ from hpu_patches.settings import DISABLE_VARIABLE
 # Each run needs a process of its own, and these imports would be most of its time. None of them
 # imports vLLM. The first sets the variables that the others read.
 PRELOADED = ["tests.conftest", "torch._dynamo", "transformers.modeling_utils", "openai", "fastapi"]
+SECONDS_TO_EXIT = 60
 
 
 class Outcome(NamedTuple):
@@ -51,14 +52,21 @@ def run(proofs, disabled=""):
     with tempfile.TemporaryDirectory() as folder:
         process = context.Process(target=_run_pytest, args=(proofs, disabled, folder))
         process.start()
-        process.join()
+        report = Path(folder, "report.xml")
+        while process.is_alive() and not report.exists():
+            process.join(1)
+        # pytest's own time limit does not cover an exit that a broken engine holds up.
+        process.join(SECONDS_TO_EXIT)
+        if process.is_alive():
+            process.kill()
+            return dict.fromkeys(proofs, Outcome("failed", "its process did not end"))
         if process.exitcode < 0:
             return dict.fromkeys(proofs, Outcome("failed", signal.strsignal(-process.exitcode)))
         if process.exitcode > 1:  # pytest could not run them.
             output = Path(folder, "output").read_text().splitlines()
             cause = next((line for line in output if line.startswith("ERROR")), output[-1])
             return dict.fromkeys(proofs, Outcome("skipped", cause))
-        cases = list(ElementTree.parse(Path(folder, "report.xml")).iter("testcase"))
+        cases = list(ElementTree.parse(report).iter("testcase"))
     return {proof: _outcome([case for case in cases if _is_of(case, proof)]) for proof in proofs}
 
 
@@ -112,7 +120,10 @@ def main():
     by_file = [list(some) for _, some in groupby(proofs, lambda proof: proof.partition("::")[0])]
     needed = 0
     with ThreadPoolExecutor(arguments.jobs or 1) as pool:
-        on = {proof: outcome for some in pool.map(run, by_file) for proof, outcome in some.items()}
+        on = {}
+        for some in pool.map(run, by_file):
+            on |= some
+            print(f"{len(on)} of {len(proofs)} have run", flush=True)
         verdicts = pool.map(lambda entry: verdict(entry, on), entries)
         for entry, (word, why) in zip(entries, verdicts, strict=True):
             needed += word == "needed"

@@ -42,10 +42,14 @@ def llm(world, loop):
         given = {name: value for name, value in given.items() if value is not None}
         return AsyncLLM.from_engine_args(AsyncEngineArgs(world.paths[0], **given))
 
+    # Outside its loop, vLLM leaves the sockets open, and the process may then never end.
+    async def stop():
+        llm.shutdown()
+
     import_architecture(world.paths[0])
     llm = loop.run_until_complete(start())
     yield llm
-    llm.shutdown()
+    loop.run_until_complete(stop())
 
 
 async def assert_answers(llm, world, number=None, **adapter):
