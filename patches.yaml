@@ -817,6 +817,17 @@ patches:
     reason: It takes an image's first token for the mark before it, and so shifts every position.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Qwen3OmniMoeThinkerForConditionalGeneration]
 
+  - id: aria-masks-padding
+    target: vllm.model_executor.models.aria:AriaVisionTransformer.__init__
+    action: edit
+    edits:
+      - old: prefix=prefix
+        new: prefix=prefix, apply_encoder_attention_mask=True
+    vllm: ">=0.31,<0.34"
+    phase: load_general_plugins
+    reason: Its encoder attends to the padding of an image that is not square.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[AriaForConditionalGeneration]
+
   - id: qwen3-vl-experts-either-layout
     target: vllm.model_executor.models.qwen3_vl:Qwen3VLForConditionalGeneration.load_weights
     action: wrap

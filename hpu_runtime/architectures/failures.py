@@ -26,6 +26,7 @@ _GPU_WORDS = re.compile(
 )
 _MISSING_KEY = re.compile(r"'\w*Config' object has no attribute '(\w+)'")
 _STRAY_TENSOR = re.compile(r"There is no module or parameter named '([^']+)'")
+_UNFILLED = re.compile(r"Following weights were not initialized from checkpoint: \{(.+)\}")
 _OTHER_SHAPE = re.compile(r"exceeds dimension size|must match the size of tensor")
 _NO_PLACE = (
     "the checkpoint has `{}`, for which vLLM's code has no place. It may be in another form than "
@@ -80,6 +81,8 @@ def _cause_of(error: Exception) -> str | None:
         return _NO_PLACE.format(error.args[0])
     if stray := _STRAY_TENSOR.match(str(error)):
         return _NO_PLACE.format(stray[1])
+    if unfilled := _UNFILLED.match(str(error)):
+        return f"the checkpoint lacks {unfilled[1]}, which vLLM's code for it expects"
     if _OTHER_SHAPE.search(str(error)) and any(each.name == "load_weights" for each in frames):
         return f"a tensor of the checkpoint has another shape than vLLM expects ({where}: {error})"
     return None

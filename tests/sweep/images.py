@@ -147,7 +147,7 @@ def _seer(architecture, recipe):
         processor = _processor(recipe.processor_of or architecture.model_type, recipe, tokenizer)
     except ImportError as error:
         raise Unavailable(" ".join(str(error).split())) from None
-    if (mark := recipe.mended_with) and not any(hasattr(part, mark) for part in model.modules()):
+    if (mark := recipe.mended_with) and mark not in inspect.getsource(inspect.getmodule(model)):
         raise Unavailable("This release of transformers has a fault in its own code for it")
     placeholder = recipe.placeholder.format(**recipe.tokens)
     processor.chat_template = _TEMPLATE % placeholder

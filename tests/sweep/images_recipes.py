@@ -38,7 +38,7 @@ class Recipe:
     side: int = 24
     one_size: bool = False
     one_image: bool = False  # In a prompt.
-    #: An attribute that some module has since transformers mended its own code for the model.
+    #: Text that transformers' own code for the model has since a fault in it was mended.
     mended_with: str | None = None
 
 
@@ -208,6 +208,7 @@ RECIPES = {
                 "rope_parameters": {"full_attention": _axes(4, 2, 2)["rope_parameters"]},
             },
         },
+        mended_with="freqs_thw",  # Its axes were once in ERNIE's order, and not interleaved.
     ),
     "cosmos3_edge": replace(
         _text(_QWEN, **_axes(4, 2, 2)),
@@ -388,7 +389,7 @@ RECIPES = {
             "vision_start": "<|IMAGE_START|>",
             "vision_end": "<|IMAGE_END|>",
         },
-        mended_with="interpolation_align_corners",
+        mended_with="interpolation_align_corners = False",
     ),
     "qianfan_ocr": replace(
         _INTERN,

@@ -52,7 +52,9 @@ def handed_over(engine: Engine, prompts: Prompts) -> Answers:
         )
     finally:
         prefiller.llm.llm_engine.engine_core.shutdown()
-    came = engine.metric("external_prefix_cache_hits")
+    # Older releases drop the metrics of a step that only waits for blocks. Newer ones give an
+    # answer the prefiller's count of cached tokens.
+    came = engine.metric("external_prefix_cache_hits") or any(x.cached for x in answers)
     return Answers(answers, missed=None if came else "no block came from the prefiller")
 
 

@@ -104,10 +104,36 @@ def test_a_key_that_is_missed_before_loading(tmp_path):
         configure(named(tmp_path, "NomicBertModel", "nomic_bert"))
 
 
+@pytest.mark.parametrize(
+    ("name", "release", "covered"),
+    [
+        ("DbrxForCausalLM", "0.36.0", True),
+        ("DbrxForCausalLM", "0.36.1+cpu", True),
+        ("DbrxForCausalLM", "0.37.0.dev5", True),
+        ("DbrxForCausalLM", "0.35.0", False),
+        ("DbrxForCausalLM", "0.26.0", False),
+        ("Qwen3ForCausalLM", "0.35.0", True),
+        ("Qwen3ForCausalLM", "0.20.0", True),
+    ],
+)
+def test_a_sweep_covers_only_the_releases_around_it(name, release, covered):
+    from hpu_runtime.architectures.evidence import is_covered
+
+    assert is_covered(name, False, release) is covered
+
+
 def test_a_checkpoint_in_another_form(tmp_path):
     model = random_family("qwen3")
     model.model.stranger = torch.nn.Linear(2, 2)
     refused = pytest.raises(ValueError, match=r"Qwen3ForCausalLM: the checkpoint has `.*stranger")
+    with refused, engine(save_model(model, tmp_path)):
+        pass
+
+
+def test_a_checkpoint_without_a_tensor(tmp_path):
+    model = random_family("qwen3")
+    del model.model.norm
+    refused = pytest.raises(ValueError, match=r"Qwen3ForCausalLM: the checkpoint lacks .*norm")
     with refused, engine(save_model(model, tmp_path)):
         pass
 

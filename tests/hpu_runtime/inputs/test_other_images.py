@@ -21,6 +21,7 @@ pytestmark = [
 
 QUESTIONS = [("Compare {} with {}, and say why.", [drawn(40, 24), drawn(24, 32, seed=1)])]
 MENDED = [
+    pytest.param("AriaForConditionalGeneration", marks=pytest.mark.release(">=0.31,<0.34")),
     "GlmOcrForConditionalGeneration",
     "Granite4VisionForConditionalGeneration",
     "GraniteDoclingForConditionalGeneration",
