@@ -828,6 +828,32 @@ patches:
     reason: Its encoder attends to the padding of an image that is not square.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[AriaForConditionalGeneration]
 
+  - id: pixels-normalized-on-host
+    target: vllm.config.model:ModelConfig._resolve_mm_device_do_normalize
+    action: edit
+    edits:
+      - old: return mm_device_do_normalize
+        new: |
+          heirs = ("Exaone4_5_ForConditionalGeneration", "OpenCUAForConditionalGeneration")
+          return mm_device_do_normalize and self.architecture not in heirs
+    vllm: ">=0.28,<0.35"
+    phase: load_general_plugins
+    reason: >-
+      These two inherit Qwen2.5-VL's claim to normalize pixels on the device, and never do it.
+      EXAONE 4.5 does from 0.33.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_pixels_are_normalized_somewhere
+
+  - id: granite4-vision-processor-text
+    target: vllm.model_executor.models.granite4_vision:Granite4VisionMultiModalProcessor._get_hf_processor_text
+    action: add
+    source: |
+      def _get_hf_processor_text(self, mm_counts):
+          return "<image>" * mm_counts.get("image", 0)
+    vllm: ">=0.29,<0.31"
+    phase: load_general_plugins
+    reason: Its processor fails on images without a text.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Granite4VisionForConditionalGeneration]
+
   - id: qwen3-vl-experts-either-layout
     target: vllm.model_executor.models.qwen3_vl:Qwen3VLForConditionalGeneration.load_weights
     action: wrap

@@ -347,7 +347,8 @@ RECIPES = {
         names=_TOWER_NAME,
     ),
     "minicpm_ocr": _MINICPM,
-    "minicpmv4_6": _MINICPM,
+    # It once took every slice to have the same size.
+    "minicpmv4_6": replace(_MINICPM, mended_with="reshape(-1, window_size, embed_dim)"),
     "minicpmv4_7": replace(
         _MINICPM,
         config={

@@ -22,6 +22,7 @@ pytestmark = [
 QUESTIONS = [("Compare {} with {}, and say why.", [drawn(40, 24), drawn(24, 32, seed=1)])]
 MENDED = [
     pytest.param("AriaForConditionalGeneration", marks=pytest.mark.release(">=0.31,<0.34")),
+    pytest.param("Exaone4_5_ForConditionalGeneration", marks=pytest.mark.release(">=0.28,<0.35")),
     "GlmOcrForConditionalGeneration",
     "Granite4VisionForConditionalGeneration",
     "GraniteDoclingForConditionalGeneration",
@@ -61,6 +62,18 @@ def test_mended(tmp_path, name):
     with engine(seer.path, max_num_batched_tokens=23, **ONLY_IMAGES) as llm:
         results = seer.ask(llm, QUESTIONS)
     seer.assert_agrees(QUESTIONS, results)
+
+
+@pytest.mark.release(">=0.28,<0.35")
+@pytest.mark.parametrize(
+    ("name", "on_device"),
+    [("OpenCUAForConditionalGeneration", False), ("Qwen2_5_VLForConditionalGeneration", True)],
+)
+def test_pixels_are_normalized_somewhere(tmp_path, name, on_device):
+    """transformers has no OpenCUA, whose encoder in vLLM takes the pixels as they come."""
+    path = saved("Qwen2_5_VLForConditionalGeneration", tmp_path).path
+    config = configure(path, hf_overrides={"architectures": [name]})
+    assert config.model_config.multimodal_config.mm_device_do_normalize is on_device
 
 
 def test_a_refused_encoder_names_the_way_out(tmp_path):
