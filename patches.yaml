@@ -703,7 +703,7 @@ patches:
     phase: load_general_plugins
     reason: >-
       The cache takes a weight at the same address for the same weight, so it outlives a reload.
-    proof: tests/hpu_runtime/inputs/test_towers.py::test_new_weights[deepseek_ocr]
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_positions_that_are_loaded_in_place
 
   - id: ovis-indicators-in-order
     target: vllm.model_executor.models.ovis:OvisMultiModalProcessor.image_indicators_to_visual_tokens
@@ -867,7 +867,7 @@ patches:
     target: vllm.transformers_utils.config:HFConfigParser.parse
     action: wrap
     impl: hpu_runtime.architectures.refusals:while_reading
-    vllm: ">=0.36"
+    vllm: ">=0.33"
     phase: load_general_plugins
     reason: Its classes for some refused models fail on the configuration that transformers saves.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_refused_though_unreadable

@@ -24,6 +24,7 @@ _EXPERT = re.compile(r"(.*\.experts)\.(\d+)\.(w[123])\.(\w+)")
 _RENAMES = (
     (r"\.mlp\.gate\.(e_score_correction_bias)", r".block_sparse_moe.\1"),
     (r"\.mlp\.(experts|gate|shared_experts)\.", r".block_sparse_moe.\1."),
+    (r"\.block_sparse_moe\.(\w+_proj)\.", r".mlp.\1."),  # Some releases misname a dense layer.
     (r"\.indexer\.", ".index_"),
 )
 

@@ -94,8 +94,10 @@ def test_a_key_that_the_processor_needs_is_named(tmp_path):
         pass
 
 
-@pytest.mark.release(">=0.36")
-@pytest.mark.parametrize("family", ["MuseSpark", "Inkling2Loop"])
+@pytest.mark.release(">=0.33")
+@pytest.mark.parametrize(
+    "family", ["MuseSpark", pytest.param("Inkling2Loop", marks=pytest.mark.release(">=0.36"))]
+)
 def test_refused_though_unreadable(tmp_path, family):
     name = f"{family}ForConditionalGeneration"
     unbuilt(Architecture(name, "images", name), tmp_path)

@@ -5,7 +5,7 @@ import pytest
 
 from hpu_selftest.models.images import drawn
 from hpu_selftest.models.text import Unavailable
-from tests.support.engines import WARM, greedy, metric, no_new_shapes
+from tests.support.engines import WARM, greedy, metric, no_new_shapes, worker_of
 from tests.support.towers import OTHER, QUESTIONS, TALL, TOWERS
 
 pytestmark = [
@@ -75,6 +75,19 @@ def test_new_weights(tmp_path, name):
         llm.collective_rpc("reload_weights", kwargs={"weights_path": new.path})
         results = new.ask(llm, QUESTIONS)
     new.assert_agrees(QUESTIONS, results)
+
+
+@slow
+def test_positions_that_are_loaded_in_place(tmp_path):
+    """A reload may leave a weight at its address too, but that is the allocator's choice."""
+    tower = saved("deepseek_ocr", tmp_path)
+    (table,) = (x.data for name, x in tower.model.named_parameters() if name.endswith("pos_embed"))
+    with tower.engine() as llm:
+        tower.ask(llm, QUESTIONS[1:2])
+        table.normal_()
+        worker_of(llm).get_model().load_weights([("model.sam_model.pos_embed", table)])
+        results = tower.ask(llm, QUESTIONS[2:3])
+    tower.assert_agrees(QUESTIONS[2:3], results)
 
 
 @sweep
