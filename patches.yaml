@@ -1227,7 +1227,7 @@ patches:
     vllm: ">=0.26"
     phase: load_general_plugins
     reason: An engine that was asked to stop looks like one that has died.
-    proof: tests/hpu_runtime/mends/test_shutdown.py::test_sigterm_under_load
+    proof: tests/hpu_runtime/mends/test_shutdown.py::test_sigterm_under_load[0]
 
   - id: server-fails-with-engine
     target: vllm.entrypoints.launchers.launcher:serve_http

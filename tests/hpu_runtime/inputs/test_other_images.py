@@ -96,7 +96,7 @@ def test_a_key_that_the_processor_needs_is_named(tmp_path):
 
 @pytest.mark.release(">=0.33")
 @pytest.mark.parametrize(
-    "family", ["MuseSpark", pytest.param("Inkling2Loop", marks=pytest.mark.release(">=0.36"))]
+    "family", ["MuseSpark", pytest.param("Inkling2Loop", marks=pytest.mark.release(">=0.35"))]
 )
 def test_refused_though_unreadable(tmp_path, family):
     name = f"{family}ForConditionalGeneration"

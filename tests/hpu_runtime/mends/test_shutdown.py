@@ -91,6 +91,6 @@ def test_sigterm_under_load(llama, tmp_path, seed):
         wait_until(lambda: server.gauge("vllm:num_requests_running") >= 8)
         time.sleep(random.Random(seed).random())
         server.process.send_signal(signal.SIGTERM)
-        server.process.wait(timeout=PATIENCE)
+        assert server.process.wait(timeout=PATIENCE) == 0
         assert len(list(clients)) == 16
         assert server.survivors() == []
