@@ -867,7 +867,7 @@ patches:
     target: vllm.transformers_utils.config:HFConfigParser.parse
     action: wrap
     impl: hpu_runtime.architectures.refusals:while_reading
-    vllm: ">=0.33"
+    vllm: ">=0.31"
     phase: load_general_plugins
     reason: Its classes for some refused models fail on the configuration that transformers saves.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_refused_though_unreadable

@@ -94,9 +94,13 @@ def test_a_key_that_the_processor_needs_is_named(tmp_path):
         pass
 
 
-@pytest.mark.release(">=0.33")
 @pytest.mark.parametrize(
-    "family", ["MuseSpark", pytest.param("Inkling2Loop", marks=pytest.mark.release(">=0.35"))]
+    "family",
+    [
+        pytest.param("Qwen4Exp", marks=pytest.mark.release(">=0.31")),
+        pytest.param("MuseSpark", marks=pytest.mark.release(">=0.33")),
+        pytest.param("Inkling2Loop", marks=pytest.mark.release(">=0.35")),
+    ],
 )
 def test_refused_though_unreadable(tmp_path, family):
     name = f"{family}ForConditionalGeneration"
