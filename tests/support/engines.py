@@ -157,8 +157,15 @@ def logged(name="vllm.hpu", level=logging.WARNING):
     records, logger = [], logging.getLogger(name)
     handler = logging.Handler(level)
     handler.emit = records.append
-    logger.addHandler(handler)
+
+    def attach(record=None):
+        logger.addHandler(handler)
+        return True
+
+    attach()
+    logger.addFilter(attach)  # vLLM drops the handlers when it first configures its logging.
     try:
         yield records
     finally:
+        logger.removeFilter(attach)
         logger.removeHandler(handler)
