@@ -1183,7 +1183,7 @@ patches:
     vllm: ">=0.26,<0.27"
     phase: load_general_plugins
     reason: A request has no count of its stale steps.
-    proof: tests/hpu_runtime/engine/test_resets.py::test_a_forced_reset_at_any_step[drafts]
+    proof: tests/hpu_runtime/engine/test_resets.py::test_no_token_of_the_old_weights_comes_after_a_reload
 
   - id: restarted-tokens-sent-again
     target: hpu_runtime.compat.steps:drop_in_flight

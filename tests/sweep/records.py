@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
+from itertools import groupby
 from pathlib import Path
 
 from packaging.version import Version
@@ -58,23 +59,34 @@ def _served(releases, kind):
             if record["kind"] == kind and record["status"] == "passed":
                 agreeing[name].append(release)
     for name, on in agreeing.items():
-        groups[", ".join(on)].append(name)
+        groups[_spans(on, releases)].append(name)
     rows = [[on, _names(names)] for on, names in sorted(groups.items(), key=lambda x: -len(x[1]))]
     return _table(_TITLES[kind], ["Agree on", "Architectures"], rows)
 
 
 def _refused(releases):
-    """Each with the cause on the newest release that refuses it, and the releases that serve it."""
-    causes, groups = {}, defaultdict(list)
-    for release, records in reversed(releases.items()):
+    """Each with the cause on the newest release that refuses it."""
+    refusals, groups = defaultdict(dict), defaultdict(list)
+    for release, records in releases.items():
         for name, record in records.items():
             if record["status"] == "refused":
-                causes[name] = release, _briefly(record["cause"])
-    for name, (release, cause) in causes.items():
-        served = releases[next(iter(releases))].get(name, {}).get("status") == "passed"
-        groups[f"On {release}: {cause}" if served else cause].append(name)
+                refusals[name][release] = _briefly(record["cause"])
+    for name, causes in refusals.items():
+        cause = next(iter(causes.values()))
+        served = any(each.get(name, {}).get("status") == "passed" for each in releases.values())
+        groups[f"On {_spans(causes, releases)}: {cause}" if served else cause].append(name)
     rows = [[cause, _names(names)] for cause, names in sorted(groups.items())]
     return _table("Refused", ["Cause", "Architectures"], rows)
+
+
+def _spans(chosen, releases):
+    """Such as `0.26 to 0.30, 0.33`."""
+    spans = []
+    for is_chosen, run in groupby(reversed(releases), lambda release: release in chosen):
+        first, *rest = (release.removesuffix(".0") for release in run)
+        if is_chosen:
+            spans.append(" to ".join([first, *rest[-1:]]))
+    return ", ".join(spans)
 
 
 def _briefly(cause):

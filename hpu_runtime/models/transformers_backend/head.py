@@ -52,9 +52,9 @@ def _form_of(model: ModelConfig) -> tuple[float, float | None]:
         logits = _logits_for(products, model)
     except Exception as error:  # The model's code may be anyone's.
         raise ValueError(
-            f"hpu-patches does not support {model.architectures} in transformers' own code on this "
-            "vLLM release (it needs 0.35 or later). It could not find out whether the model scales "
-            f"or caps its logits: {error!r}"
+            f"hpu-patches does not support {', '.join(model.architectures)}: in transformers' own "
+            "code it needs a newer vLLM (0.35 or later). A trial could not find out whether the "
+            f"model scales or caps its logits: {error!r}"
         ) from error
     return scale_and_cap(products, logits)
 

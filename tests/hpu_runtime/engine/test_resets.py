@@ -32,6 +32,13 @@ def test_a_forced_reset_at_any_step(tmp_path, name):
     assert stage.tally["on_the_card"] == stage.tally["twice_everywhere"] == 8
 
 
+def test_no_token_of_the_old_weights_comes_after_a_reload(tmp_path):
+    with staged(Setup(), tmp_path) as stage:
+        job = Job("reloaded", [greedy_turn(*healthy_prompts([20]), max_tokens=12)])
+        stage.play([job], {5: stage.reload})
+    assert len(set(job.turns[0].versions)) == 2
+
+
 def test_a_reset_while_blocks_are_loaded(tmp_path):
     """Two requests fit only while they share a prefix, and the reset ends that."""
     stem, *ends = healthy_prompts([96, 44, 44])

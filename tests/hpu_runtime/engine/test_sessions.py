@@ -1,5 +1,7 @@
 """Streaming input: each turn of a session is right, whatever was in flight when the last ended."""
 
+from itertools import product
+
 import pytest
 
 from hpu_selftest.models.images import drawn
@@ -69,6 +71,16 @@ class TestOnOneEngine:
         assert job.turns[0].versions[-1] != job.turns[1].versions[0]
 
     def test_a_turn_ends_while_preempted(self, stage):
+        """The two fill the cache. The elder needs another block at each step of the turn in turn."""
+        for length, hasty in product(range(119, 127), (False, True)):
+            seed = 2 * length + hasty
+            (prompt,) = healthy_prompts([length], seed + 100)
+            elder = Job("elder", [greedy_turn(prompt, max_tokens=14)])
+            job = session(seed, lengths=(82, 4), hasty=hasty, max_tokens=3)
+            stage.play([elder, job])
+            assert [turn.ending for turn in job.turns] == ["length"] * 2
+
+    def test_a_reset_at_any_step_of_a_turn(self, stage):
         """The reset preempts the session while each of its tokens in turn is in flight."""
         for step in range(1, 8):
             jobs = [session(20 + step + 10 * hasty, hasty=hasty, max_tokens=3) for hasty in (0, 1)]
