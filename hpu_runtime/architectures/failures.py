@@ -27,7 +27,7 @@ _GPU_WORDS = re.compile(
 _MISSING_KEY = re.compile(r"'\w*Config' object has no attribute '(\w+)'")
 _STRAY_TENSOR = re.compile(r"There is no module or parameter named '([^']+)'")
 _UNFILLED = re.compile(r"Following weights were not initialized from checkpoint: \{(.+)\}")
-_OTHER_SHAPE = re.compile(r"exceeds dimension size|must match the size of tensor")
+_OTHER_SHAPE = re.compile(r"exceeds dimension size|must match the size of tensor|Attempted to load")
 _NO_PLACE = (
     "the checkpoint has `{}`, for which vLLM's code has no place. It may be in another form than "
     "the one that its maker publishes"

@@ -382,7 +382,8 @@ RECIPES = {
             "vision_config": {"pos_emb_height": 4, "pos_emb_width": 4},
         },
         pixels={"max_image_tokens": 16},
-        published={"vision_config": {"output_dim": 128}},  # Before 0.33 it has the maker's default.
+        # Before 0.33 vLLM reads these, and its defaults are the maker's sizes.
+        published={"vision_config": {"output_dim": 128, "adapter_dim": 48}},
     ),
     "paddleocr_vl": replace(
         _text(_QWEN, **_axes(4, 2, 2)),
