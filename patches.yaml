@@ -854,6 +854,17 @@ patches:
     reason: Its processor fails on images without a text.
     proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[Granite4VisionForConditionalGeneration]
 
+  - id: backend-positions-without-video
+    target: vllm.model_executor.models.transformers.multimodal:MultiModalMixin.get_mrope_input_positions
+    action: edit
+    edits:
+      - old: video_grid_thw=video_grid_thw,
+        new: '**({} if video_grid_thw is None else {"video_grid_thw": video_grid_thw}),'
+    vllm: ">=0.29,<0.30"
+    phase: load_general_plugins
+    reason: It passes a grid of videos to a model that takes none, such as HunyuanOCR.
+    proof: tests/hpu_runtime/inputs/test_other_images.py::test_mended[HunYuanVLForConditionalGeneration]
+
   - id: qwen3-vl-experts-either-layout
     target: vllm.model_executor.models.qwen3_vl:Qwen3VLForConditionalGeneration.load_weights
     action: wrap
@@ -2203,7 +2214,7 @@ patches:
     vllm: ">=0.26,<0.29"
     phase: load_general_plugins
     reason: Pixtral's layers have no MMEncoderAttention by which to find them.
-    proof: tests/hpu_runtime/inputs/test_towers.py::test_nothing_is_compiled_after_warm_up[pixtral]
+    proof: tests/hpu_runtime/inputs/test_towers.py::test_pixtrals_layers_are_compiled
 
   - id: kimi-positions-added-here
     target: hpu_runtime.compat.media:kimi_patches

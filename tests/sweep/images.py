@@ -7,9 +7,11 @@ import shutil
 import string
 from dataclasses import replace
 from functools import partial
+from importlib import metadata
 
 import torch
 import transformers
+from packaging.specifiers import SpecifierSet
 from safetensors.torch import load_file, save_file
 from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 from transformers.models.auto.processing_auto import PROCESSOR_MAPPING_NAMES
@@ -136,6 +138,8 @@ def build(architecture, folder):
 def _seer(architecture, recipe):
     if architecture.model_type in seers.SEERS:
         return seers.SEERS[architecture.model_type](0)
+    if metadata.version("vllm") not in SpecifierSet(recipe.shrinks_on):
+        raise Unavailable("This release of vLLM has the sizes of the maker's images in its code")
     named = {f"{role}_token": text for role, text in recipe.tokens.items()}
     special = dict.fromkeys([*named.values(), *recipe.more_tokens])
     ends = dict.fromkeys(("bos_token", "pad_token", "unk_token"), "<eos>")

@@ -40,6 +40,8 @@ class Recipe:
     one_image: bool = False  # In a prompt.
     #: Text that transformers' own code for the model has since a fault in it was mended.
     mended_with: str | None = None
+    #: The releases of vLLM whose processor takes its sizes from the checkpoint.
+    shrinks_on: str = ""
 
 
 def _axes(*sections, **more):
@@ -382,8 +384,7 @@ RECIPES = {
             "vision_config": {"pos_emb_height": 4, "pos_emb_width": 4},
         },
         pixels={"max_image_tokens": 16},
-        # Before 0.33 vLLM reads these, and its defaults are the maker's sizes.
-        published={"vision_config": {"output_dim": 128, "adapter_dim": 48}},
+        shrinks_on=">=0.33",
     ),
     "paddleocr_vl": replace(
         _text(_QWEN, **_axes(4, 2, 2)),

@@ -71,7 +71,7 @@ class TestOnOneEngine:
         assert job.turns[0].versions[-1] != job.turns[1].versions[0]
 
     def test_a_turn_ends_while_preempted(self, stage):
-        """The two fill the cache. The elder needs another block at each step of the turn in turn."""
+        """The two fill the cache, and the elder needs another block at each step in turn."""
         for length, hasty in product(range(119, 127), (False, True)):
             seed = 2 * length + hasty
             (prompt,) = healthy_prompts([length], seed + 100)

@@ -27,7 +27,7 @@ MENDED = [
     "Granite4VisionForConditionalGeneration",
     "GraniteDoclingForConditionalGeneration",
     # Older releases read it only in its maker's form.
-    pytest.param("HunYuanVLForConditionalGeneration", marks=pytest.mark.release(">=0.35")),
+    pytest.param("HunYuanVLForConditionalGeneration", marks=pytest.mark.release(">=0.29")),
     "Qwen2_5OmniThinkerForConditionalGeneration",
     "Qwen3OmniMoeThinkerForConditionalGeneration",
     "Qwen3VLMoeForConditionalGeneration",

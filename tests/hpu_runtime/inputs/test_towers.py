@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from hpu_selftest.models.images import drawn
 from hpu_selftest.models.text import Unavailable
@@ -65,6 +66,20 @@ def test_nothing_is_compiled_after_warm_up(simulator, tmp_path, name):
     with tower.engine(**{**WARM, "max_model_len": 160}) as llm, no_new_shapes(simulator):
         results = tower.ask(llm, QUESTIONS)
     tower.assert_agrees(QUESTIONS, results)
+
+
+@slow
+def test_pixtrals_layers_are_compiled(tmp_path):
+    tower = saved("pixtral", tmp_path)
+    with tower.engine(enforce_eager=False, env={"VLLM_SKIP_WARMUP": "true"}) as llm:
+        traced = []
+        for layer in worker_of(llm).get_model().vision_encoder.transformer.layers:
+            layer.ffn_norm.register_forward_hook(
+                lambda *_: traced.append(torch.compiler.is_compiling())
+            )
+        torch._dynamo.reset()
+        tower.ask(llm, QUESTIONS[2:3])
+    assert set(traced) == {True}
 
 
 @every_model()
