@@ -17,7 +17,8 @@ def assert_refused(path, folder, part, missing, **options):
     """The message lists exactly what is `missing`."""
     broken = changed(path, folder / "broken", without(part))
     # The newest releases notice a missing part of an unquantized linear layer themselves.
-    message = rf"broken lacks {missing}\. |from checkpoint: {{'\S+_proj\.(weight|bias)\.[qkv0]'}}"
+    theirs = r"checkpoint lacks '\S+_proj\.(weight|bias)\.[qkv0]', which"
+    message = rf"broken lacks {missing}\. |{theirs}"
     with pytest.raises(ValueError, match=message), engine(broken, **options):
         pass
 
