@@ -1132,6 +1132,35 @@ patches:
     reason: The scheduler has other queues.
     proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_turn_ends_while_preempted
 
+  - id: waiting-sessions-make-room
+    target: vllm.v1.core.sched.scheduler:Scheduler.schedule
+    action: wrap
+    impl: hpu_runtime.engine.eviction:make_room
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: >-
+      Sessions keep their blocks between turns and are never preempted there, so the engine stalls
+      for good once they fill the cache.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_sessions_that_fill_the_cache_take_turns
+
+  - id: lack-of-room-noted
+    target: vllm.v1.core.kv_cache_manager:KVCacheManager.allocate_slots
+    action: wrap
+    impl: hpu_runtime.engine.eviction:note_who_does_not_fit
+    vllm: ">=0.26"
+    phase: load_general_plugins
+    reason: A waiting session gives up its blocks only for a request that did not fit.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_sessions_that_fill_the_cache_take_turns
+
+  - id: reserved-room-in-one-set
+    target: hpu_runtime.compat.steps:unreserve
+    action: replace
+    impl: hpu_runtime.compat.steps:unreserve_before_0_34
+    vllm: ">=0.26,<0.34"
+    phase: load_general_plugins
+    reason: The scheduler reserves room for loaded requests in the set of its unfinished prefills.
+    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_sessions_that_fill_the_cache_take_turns
+
   - id: block-holders-go-first
     target: vllm.v1.core.sched.scheduler:Scheduler.schedule
     action: wrap
@@ -1141,7 +1170,7 @@ patches:
     reason: >-
       The engine stalls for good if a request that does not fit waits in front of those that hold
       the blocks.
-    proof: tests/hpu_runtime/engine/test_sessions.py::TestOnOneEngine::test_a_request_that_does_not_fit_holds_no_session_up
+    proof: tests/hpu_runtime/engine/test_sessions.py::test_an_urgent_request_that_does_not_fit
 
   - id: emptied-holders-step-back
     target: vllm.v1.core.sched.scheduler:Scheduler.schedule

@@ -1,4 +1,4 @@
-"""How the scheduler disregards the outputs of steps that are in flight."""
+"""How the scheduler lets go of a request: its steps in flight, its queue and its reserved room."""
 
 from __future__ import annotations
 
@@ -66,3 +66,12 @@ def dequeue(scheduler: Scheduler, request: Request) -> None:
 def dequeue_before_0_31(scheduler: Scheduler, request: Request) -> None:
     scheduler.waiting.remove_requests([request])
     scheduler.skipped_waiting.remove_requests([request])
+
+
+def unreserve(scheduler: Scheduler, request: Request) -> None:
+    """Give up the room that is kept for the rest of a request whose blocks a connector loaded."""
+    scheduler._unreserve_parked(request)
+
+
+def unreserve_before_0_34(scheduler: Scheduler, request: Request) -> None:
+    scheduler._inflight_prefills.discard(request)

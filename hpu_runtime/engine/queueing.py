@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from vllm.v1.core.sched.request_queue import SchedulingPolicy
+
 if TYPE_CHECKING:
     from vllm.v1.core.sched.output import SchedulerOutput
     from vllm.v1.core.sched.scheduler import Scheduler
@@ -34,14 +36,25 @@ def holders_first_before_0_31(
     A session between turns holds blocks while it waits, and so does a request whose blocks a
     connector has loaded. If nothing is running, only their progress can make room.
     """
-    if not self.running:
-        waiting, blocks = (*self.skipped_waiting, *self.waiting), self.kv_cache_manager
-        if holders := [each for each in waiting if any(blocks.get_block_ids(each.request_id))]:
-            self.waiting.remove_requests(holders)
-            self.skipped_waiting.remove_requests(holders)
-            for request in reversed(holders):
-                self.skipped_waiting.prepend_request(request)
-    return original(self, *args, **kwargs)
+    if self.running:
+        return original(self, *args, **kwargs)
+    waiting, blocks = (*self.skipped_waiting, *self.waiting), self.kv_cache_manager
+    holders = [each for each in waiting if any(blocks.get_block_ids(each.request_id))]
+    if not holders:
+        return original(self, *args, **kwargs)
+    self.waiting.remove_requests(holders)
+    self.skipped_waiting.remove_requests(holders)
+    if self.policy == SchedulingPolicy.PRIORITY:  # It would sort the holders in among these.
+        while self.skipped_waiting:
+            self.waiting.add_request(self.skipped_waiting.pop_request())
+    for request in reversed(holders):
+        self.skipped_waiting.prepend_request(request)
+    # Only this policy drains `skipped_waiting` first. Each queue still keeps its own order.
+    policy, self.policy = self.policy, SchedulingPolicy.FCFS
+    try:
+        return original(self, *args, **kwargs)
+    finally:
+        self.policy = policy
 
 
 def reserve_only_for_holders(

@@ -34,11 +34,11 @@ def _restart_all(scheduler: Scheduler) -> None:
         scheduler._preempt_request(scheduler.running.pop(), now)
     for request in scheduler.requests.values():
         if request.num_computed_tokens and not request.is_finished():
-            _restart_waiting(scheduler, request)
+            restart_waiting(scheduler, request)
     steps.drop_in_flight(scheduler)
 
 
-def _restart_waiting(scheduler: Scheduler, request: Request) -> None:
+def restart_waiting(scheduler: Scheduler, request: Request) -> None:
     """It is a session between two turns, or its blocks come from a connector."""
     if request.status == RequestStatus.WAITING_FOR_REMOTE_KVS:
         # The scheduler frees the blocks of a failed load once nothing writes to them.
@@ -46,5 +46,6 @@ def _restart_waiting(scheduler: Scheduler, request: Request) -> None:
     else:
         scheduler._free_request_blocks(request)
         scheduler.encoder_cache_manager.free(request)
+        steps.unreserve(scheduler, request)
         scheduler.reset_preempted_req_ids.add(request.request_id)
     request.num_computed_tokens = 0

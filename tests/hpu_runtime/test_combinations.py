@@ -15,6 +15,7 @@ from hpu_runtime.compat import features
 from hpu_selftest.models.text import Unavailable
 from tests.support.combinations.jobs import Dealer
 from tests.support.combinations.setups import (
+    BY_PRIORITY,
     KINDRED,
     ROLES,
     TOWER_SETUPS,
@@ -29,8 +30,8 @@ pytestmark = [pytest.mark.engine, pytest.mark.release(">=0.26"), pytest.mark.use
 
 JOBS = 24
 FEWEST_ROUNDS = 2
-SESSIONS = 2  # More could hold every block while they wait.
-EVERY_PAIR = [*covering(), *KINDRED]
+SESSIONS = 6  # Enough to hold every block while they wait.
+EVERY_PAIR = [*covering(), *KINDRED, *BY_PRIORITY]
 #: `make soak` sets it, to spread that many requests over the setups.
 REQUESTS = int(os.environ.get("SOAK_REQUESTS", "0"))
 SHORT = [

@@ -93,6 +93,25 @@ class TestOnOneEngine:
         stage.play([session(50, lengths=(100, 4), hasty=True), large])
         assert large.turns[0].ending == "length"
 
+    def test_sessions_that_fill_the_cache_take_turns(self, stage):
+        """Both first turns fit, and neither second turn fits beside the other session."""
+        jobs = [session(seed, lengths=(90, 50, 2), max_tokens=3) for seed in (60, 61)]
+        for job in jobs:
+            job.turns[1].earliest = 30
+        stage.play(jobs)
+        assert [turn.ending for job in jobs for turn in job.turns] == ["length"] * 6
+
+    def test_a_silent_session_holds_no_request_up(self, stage):
+        silent = session(62, lengths=(100, 4), max_tokens=3)
+        silent.turns[1].earliest = 60
+        large = Job("large", [greedy_turn(healthy_prompts([140], seed=63)[0])], arrives=15)
+
+        def look():
+            assert large.turns[0].ending == "length"
+
+        stage.play([silent, large], {59: look})
+        assert silent.turns[1].ending == "length"
+
     def test_a_session_outgrows_the_context(self, stage):
         job = session(40, lengths=(100, 100), max_tokens=3)
         stage.run([job])
@@ -109,3 +128,15 @@ def test_offloaded_turns(tmp_path):
         said = [token for turn in job.turns for token in (*turn.given, *turn.tokens[:-1])]
         generate(stage.llm, healthy_prompts([120] * 3, seed=1), max_tokens=1)
         assert stage.tokens_computed_for([Job("again", [greedy_turn(said)])]) < len(said) - 48
+
+
+def test_an_urgent_request_that_does_not_fit(tmp_path):
+    """It needs the blocks that the connector is loading for a less urgent one."""
+    stored, other = healthy_prompts([140, 140])
+    with staged(Setup(connector="offloading", priorities=True), tmp_path) as stage:
+        stage.play([Job("stored", [greedy_turn(stored)])])
+        assert stage.llm.reset_prefix_cache(True, False)
+        loaded = Job("loaded", [greedy_turn(stored)], priority=1)
+        urgent = Job("urgent", [greedy_turn(other)], arrives=1)
+        assert stage.tokens_computed_for([loaded, urgent]) < 200
+    assert [job.turns[0].ending for job in (loaded, urgent)] == ["length"] * 2

@@ -43,6 +43,7 @@ def test_custom_ops_take_their_own_path(vllm_config, hpu, monkeypatch):
     from vllm.model_executor.layers.layernorm import RMSNorm
 
     monkeypatch.setattr(RMSNorm, "forward_native", None)
+    monkeypatch.setattr(RMSNorm, "forward_cuda", None)
     with hpu:
         assert RMSNorm(4, eps=0)(torch.full((1, 4), 3.0)).tolist() == [[1.0] * 4]
 

@@ -54,6 +54,7 @@ class Job:
     cancelled: int | None = None
     #: Whether it sends all of its turns at once.
     hasty: bool = False
+    priority: int = 0
     sent: int = 0
 
     @property
@@ -99,6 +100,7 @@ class Dealer:
             arrives=arrives,
             cancelled=arrives + choose.randrange(12) if choose.random() < 0.15 else None,
             hasty=choose.random() < 0.3,
+            priority=choose.randrange(3) if setup.priorities else 0,
         )
 
     def _turn(self, first, alone):

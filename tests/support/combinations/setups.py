@@ -14,13 +14,15 @@ class Setup(NamedTuple):
     steps: str = "asynchronous"
     cards: str | None = None
     prefix_cache: bool = True
+    priorities: bool = False
 
     @property
     def other_processes(self):
         return 2 * bool(self.cards) + (self.connector in ROLES)
 
     def __str__(self):
-        words = [self.model, *(name for name in ("lora", "embeddings") if getattr(self, name))]
+        switches = ("lora", "embeddings", "priorities")
+        words = [self.model, *(name for name in switches if getattr(self, name))]
         words += [self.drafts, self.connector, self.cards]
         words += ["synchronous"] * (self.steps == "synchronous") + ["uncached"] * (
             not self.prefix_cache
@@ -63,6 +65,7 @@ VALUES = Setup(
     steps=("asynchronous", "synchronous"),
     cards=(None, "tensor", "pipeline"),
     prefix_cache=(True, False),
+    priorities=(False,),  # `BY_PRIORITY` has the others.
 )
 
 
@@ -79,6 +82,15 @@ KINDRED = [
     Setup("sparse_runs", drafts="ngram", steps="synchronous"),
     Setup("sparse_runs", connector="prefiller"),
     Setup("auto_round", lora=True),
+]
+
+#: The policy changes only who waits and who is preempted, so it meets the features that hold blocks.
+BY_PRIORITY = [
+    Setup(lora=True, connector="offloading", priorities=True),
+    Setup("window", drafts="draft_model", priorities=True),
+    Setup("mamba", priorities=True),
+    Setup("images", drafts="ngram", steps="synchronous", priorities=True),
+    Setup(connector="decoder", priorities=True),
 ]
 
 
@@ -107,6 +119,7 @@ def options_of(setup, drafter):
         + (20 if setup.drafts else 8) * (setup.model in HYBRIDS),
         "enable_prefix_caching": setup.prefix_cache,
         "async_scheduling": setup.steps == "asynchronous",
+        "scheduling_policy": "priority" if setup.priorities else "fcfs",
         "enable_prompt_embeds": setup.embeddings,
         "enable_sleep_mode": True,
         "tensor_parallel_size": 2 if setup.cards == "tensor" else 1,

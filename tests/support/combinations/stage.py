@@ -123,6 +123,7 @@ class Stage:
             self._params(turn, transfer, "DELTA"),
             supported_tasks=front.get_supported_tasks(),
             lora_request=adapter,
+            priority=job.priority,
             resumable=is_session,
         )
         request.external_req_id = job.name
