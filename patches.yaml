@@ -1914,6 +1914,17 @@ patches:
     reason: A preempted request comes back in resumed_req_ids, not as a new request.
     proof: tests/hpu_runtime/test_engine.py::test_preemption
 
+  - id: cached-images-keep-pixels
+    target: vllm.multimodal.utils:strip_covered_mm_data
+    action: replace
+    impl: hpu_runtime.compat.scheduler:whole_media_before_0_34
+    vllm: ">=0.29,<0.34"
+    phase: load_general_plugins
+    reason: >-
+      An image in a cached prefix reaches the worker without its pixels. The engine ends if the
+      request is preempted and must encode the image after all.
+    proof: tests/hpu_runtime/engine/test_resets.py::test_a_cached_image_is_encoded_after_all
+
   - id: scheduler-first-protocol
     target: vllm.config.vllm:VllmConfig.use_v2_model_runner
     action: replace

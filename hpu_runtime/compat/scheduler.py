@@ -1,9 +1,12 @@
 """How the scheduler announces requests and grammars to a worker."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from vllm.v1.core.sched.output import GrammarOutput, NewRequestData, SchedulerOutput
+
+if TYPE_CHECKING:
+    from vllm.multimodal.inputs import MultiModalFeatureSpec
 
 #: Stands in a prompt where it is given as embeddings.
 NO_TOKEN = -1
@@ -55,6 +58,13 @@ def arrivals_before_0_34(step: SchedulerOutput) -> Arrivals:
         {id_: cached.all_token_ids.get(id_) for id_ in resumed},
         resumes_in_place=True,
     )
+
+
+def whole_media_before_0_34(
+    mm_features: "list[MultiModalFeatureSpec]", *args: object, **kwargs: object
+) -> "list[MultiModalFeatureSpec]":
+    """Replaces `strip_covered_mm_data`. A worker is sent a request's images only once."""
+    return mm_features
 
 
 def grammar_masks(grammar: GrammarOutput, step: SchedulerOutput) -> dict[str, np.ndarray]:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.combinations.jobs import Job, greedy_turn
+from hpu_selftest.models.images import drawn
+from tests.support.combinations.jobs import Job, Turn, greedy_turn
 from tests.support.combinations.setups import Setup
 from tests.support.combinations.stage import staged
 from tests.support.models import healthy_prompts
@@ -56,3 +57,22 @@ def test_a_reset_while_blocks_are_loaded(tmp_path):
         stage.play([Job("stem", [greedy_turn([*stem, 9])])])
         stage.play(loaded := jobs("loaded"), {1: reset})
     assert [job.turns[0].ending for job in loaded] == ["length"] * 2
+
+
+def test_a_cached_image_is_encoded_after_all(tmp_path):
+    """The request starts from a cached prefix, and loses both that and the encoder's output."""
+    image = drawn(40, 40, 0)
+    options = {**greedy_turn([]).options, "allowed_token_ids": list(range(8, 256))}
+    with staged(Setup("images"), tmp_path) as stage:
+        text = f"ab{stage.world.seer.placeholder}{'c' * 40}"
+        prompt = {"prompt": text, "multi_modal_data": {"image": image}}
+        cold, cached, again = (Job(name, [Turn(prompt, options, (image,))]) for name in "abc")
+
+        def resets():
+            assert stage.llm.reset_prefix_cache(True)
+            stage.llm.llm_engine.reset_encoder_cache()
+
+        stage.play([cold])
+        assert stage.tokens_computed_for([cached]) < 40
+        stage.play([again], {3: resets})
+    assert again.turns[0].tokens == cold.turns[0].tokens
