@@ -84,7 +84,7 @@ KINDRED = [
     Setup("auto_round", lora=True),
 ]
 
-#: The policy changes only who waits and who is preempted, so it meets the features that hold blocks.
+#: The policy only decides who waits, so it meets the features that hold blocks.
 BY_PRIORITY = [
     Setup(lora=True, connector="offloading", priorities=True),
     Setup("window", drafts="draft_model", priorities=True),
